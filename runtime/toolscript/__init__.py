@@ -1,0 +1,111 @@
+"""Programmatic tool calling for Claude: real CPython in a sandbox, with your tools on the host."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from toolscript.agent.agent import Agent, arun_program_task, run_program_task
+    from toolscript.agent.compare import Comparison, compare_modes
+    from toolscript.agent.result import Result, Usage
+    from toolscript.errors import (
+        ImageBuildError,
+        InputFileError,
+        JournalError,
+        MissingExtra,
+        ModelError,
+        SandboxUnavailable,
+        ServerError,
+        ToolDefinitionError,
+        ToolError,
+        ToolscriptError,
+        UsageError,
+    )
+    from toolscript.sandbox.backends.docker import Docker
+    from toolscript.sandbox.execution import Execution, ProgramError
+    from toolscript.sandbox.limits import Limits
+    from toolscript.sandbox.pool import Pool
+    from toolscript.sandbox.sandbox import Sandbox
+    from toolscript.toolbox.image import Image
+    from toolscript.toolbox.mcp import MCPServer
+    from toolscript.toolbox.permissions import ApprovalRequest, Permissions, Rule
+    from toolscript.toolbox.tally import Calls
+    from toolscript.toolbox.tool import Tool, tool
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `import toolscript` pays for none of anthropic, pydantic or docker.
+_HOMES = {
+    "agent.agent": ["Agent", "arun_program_task", "run_program_task"],
+    "agent.compare": ["Comparison", "compare_modes"],
+    "agent.result": ["Result", "Usage"],
+    "errors": [
+        "ImageBuildError",
+        "InputFileError",
+        "JournalError",
+        "MissingExtra",
+        "ModelError",
+        "SandboxUnavailable",
+        "ServerError",
+        "ToolDefinitionError",
+        "ToolError",
+        "ToolscriptError",
+        "UsageError",
+    ],
+    "sandbox.backends.docker": ["Docker"],
+    "sandbox.execution": ["Execution", "ProgramError"],
+    "sandbox.limits": ["Limits"],
+    "sandbox.pool": ["Pool"],
+    "sandbox.sandbox": ["Sandbox"],
+    "toolbox.image": ["Image"],
+    "toolbox.mcp": ["MCPServer"],
+    "toolbox.permissions": ["ApprovalRequest", "Permissions", "Rule"],
+    "toolbox.tally": ["Calls"],
+    "toolbox.tool": ["Tool", "tool"],
+}
+
+__all__ = [
+    "Agent",
+    "ApprovalRequest",
+    "Calls",
+    "Comparison",
+    "Docker",
+    "Execution",
+    "Image",
+    "ImageBuildError",
+    "InputFileError",
+    "JournalError",
+    "Limits",
+    "MCPServer",
+    "MissingExtra",
+    "ModelError",
+    "Permissions",
+    "Pool",
+    "ProgramError",
+    "Result",
+    "Rule",
+    "Sandbox",
+    "SandboxUnavailable",
+    "ServerError",
+    "Tool",
+    "ToolDefinitionError",
+    "ToolError",
+    "ToolscriptError",
+    "Usage",
+    "UsageError",
+    "arun_program_task",
+    "compare_modes",
+    "run_program_task",
+    "tool",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"toolscript.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'toolscript' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The conversation with the model: loop, modes, context budget and result."""

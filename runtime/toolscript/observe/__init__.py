@@ -1,0 +1,1 @@
+"""Listeners to the event stream: metrics, progress, traces and the report."""

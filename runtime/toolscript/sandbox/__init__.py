@@ -1,0 +1,1 @@
+"""Running a program: the session, the link, the backends and the files."""

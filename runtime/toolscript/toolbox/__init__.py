@@ -1,0 +1,1 @@
+"""One tool call: schema, stub, permission, limits, retries and search."""

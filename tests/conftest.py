@@ -1,0 +1,45 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+
+@cache
+def engine_answers():
+    import docker
+
+    try:
+        with docker.from_env(timeout=10).api as api:
+            return api.ping()
+    except Exception:
+        return False
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("docker") and not engine_answers():
+        if os.environ.get("TOOLSCRIPT_REQUIRE_DOCKER"):
+            pytest.fail("No Docker engine answers, and TOOLSCRIPT_REQUIRE_DOCKER is set.")
+        pytest.skip("no Docker engine answers")
+
+
+@pytest.fixture(scope="session", params=[pytest.param("docker", marks=pytest.mark.docker), "local"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public spreadsheets and tool catalogues, which the project doesn't ship."""
+    folder = os.environ.get("TOOLSCRIPT_PUBLIC_DATA")
+    if not folder:
+        pytest.skip("TOOLSCRIPT_PUBLIC_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test writes into the checkout or reaches the real API."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
