@@ -1,0 +1,97 @@
+import base64
+import json
+
+import pytest
+
+from toolscript.testing import ScriptedModel
+
+TEXT = {"type": "text", "text": "Hello"}
+USE = {"type": "tool_use", "id": "a", "name": "add", "input": {}}
+RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "3"}
+SERVER_USE = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+MARK = {"cache_control": {"type": "ephemeral"}}
+ADD = {"name": "add", "input_schema": {"type": "object"}}
+
+
+def history(*turns):
+    roles = ["user", "assistant"] * len(turns)
+    return {"messages": [{"role": r, "content": c} for r, c in zip(roles, [[TEXT], *turns], strict=False)]}
+
+
+def png(side):
+    header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + side.to_bytes(4) * 2
+    return {"type": "image", "source": {"type": "base64", "data": base64.b64encode(header).decode()}}
+
+
+def schema(**keywords):
+    return {"tools": [ADD | {"input_schema": {"type": "object"} | keywords}]}
+
+
+def send(change):
+    model = ScriptedModel(["Hi."], window=50_000)
+    body = {"model": "claude-sonnet-5-6", "max_tokens": 9, "tools": [ADD]} | history() | change
+    return model.respond("/v1/messages", json.dumps(body).encode()).status, "".join(model.rejections)
+
+
+REFUSED = [
+    (history([USE], [TEXT]), "has no tool_result"),
+    (history([USE], [TEXT, RESULT]), "must come first"),
+    (history([TEXT], [RESULT]), "has no tool_use"),
+    (history([USE], [RESULT], [USE], [RESULT]), "ids must be unique"),
+    (history([SERVER_USE, USE], [RESULT, TEXT]), "server tool is pending"),
+    (history([USE | {"toolset_name": "computer"}], [RESULT]), "echo the toolset_name"),
+    (history([TEXT]), "prefill"),
+    (history([TEXT], []), "must have content"),
+    (history([TEXT], [TEXT | {"text": " "}]), "must not be empty"),
+    (history([TEXT | {"parsed_output": None}], [TEXT]), "Extra inputs"),
+    (history([{"type": "redacted_thinking", "data": "x"}], [TEXT]), "end in thinking"),
+    (history([USE], [RESULT | {"is_error": True, "content": ""}]), "With is_error"),
+    (history([USE], [RESULT | {"is_error": True, "content": [png(9)]}]), "With is_error"),
+    (history([USE], [RESULT | {"is_error": True, "status": "failed"}]), "cannot be sent together"),
+    (history([USE], [RESULT | {"status": "running"}]), "wait_20261101"),
+    (history([USE], [RESULT | {"content": [TEXT | MARK]}]), "inside tool_result"),
+    (history([USE], [RESULT | {"content": [{"type": "tool_reference", "tool_name": "x"}]}]), "unknown tool"),
+    (history([TEXT], [png(8001)]), "8000 pixels"),
+    (history([TEXT], [png(2001)] * 21), "2000 pixels"),
+    (history([TEXT], [TEXT | MARK] * 4) | MARK, "At most 4"),
+    (history([TEXT], [TEXT | MARK]) | {"cache_control": {"type": "ephemeral", "ttl": "1h"}}, "1h"),
+    (history([TEXT], [TEXT | {"text": "x" * 300_000}]), "prompt is too long"),
+    ({"tools": [ADD, ADD]}, "names must be unique"),
+    ({"tools": [ADD | {"name": "docs.find"}]}, "Bad tool name"),
+    ({"tools": [ADD | {"defer_loading": True}]}, "never all"),
+    ({"tools": [ADD | {"strict": True}]}, "strict schema"),
+    (schema(type="array"), "must be an object"),
+    (schema(anyOf=[]), "at its root"),
+    (schema(properties={"a": {"x-order": 1}}), "x-order"),
+    ({"temperature": 0}, "temperature"),
+    ({"thinking": {"type": "enabled"}}, "not supported"),
+    ({"thinking": {"type": "disabled"}}, "not supported"),
+    ({"thinking": {"type": "adaptive"}, "model": "claude-haiku-4-5"}, "not supported"),
+    ({"tool_choice": {"type": "any"}}, "may not force"),
+    ({"tool_choice": {"type": "any"}, "thinking": {"type": "enabled"}, "model": "claude-haiku-4-5"}, "force"),
+]
+
+
+@pytest.mark.parametrize(("change", "reason"), REFUSED, ids=[reason for _, reason in REFUSED])
+def test_a_request_that_the_api_refuses_gets_400(change, reason):
+    status, rejection = send(change)
+    assert status == 400 and reason in rejection
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        history([USE], [RESULT, TEXT]),
+        history([SERVER_USE, USE], [RESULT]),
+        history([SERVER_USE]),
+        {"messages": history()["messages"] * 2},
+        schema(properties={"x-id": {"type": "string"}}),
+        {"tool_choice": {"type": "tool", "name": "add"}, "model": "claude-sonnet-4-6"},
+    ],
+)
+def test_its_valid_neighbour_is_answered(change):
+    assert send(change) == (200, "")
+
+
+def test_an_unknown_model_is_not_found():
+    assert send({"model": "claude-sonet"}) == (404, "model: claude-sonet")
