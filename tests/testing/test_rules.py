@@ -14,7 +14,7 @@ ADD = {"name": "add", "input_schema": {"type": "object"}}
 
 
 def history(*turns):
-    roles = ["user", "assistant"] * len(turns)
+    roles = ["user", "assistant"] * (len(turns) + 1)
     return {"messages": [{"role": r, "content": c} for r, c in zip(roles, [[TEXT], *turns], strict=False)]}
 
 

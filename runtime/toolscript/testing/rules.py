@@ -16,8 +16,9 @@ Body = dict[str, Any]
 
 MODEL = re.compile(r"claude-(opus|sonnet|haiku|fable|mythos)-(\d)(?:-(\d))?(?:-\d{8})?")
 FIELDS = {
-    "request": "model max_tokens messages system tools tool_choice stream cache_control container diagnostics "
-    "inference_geo metadata output_config service_tier speed stop_sequences thinking context_management",
+    "request": "model max_tokens messages system tools tool_choice stream cache_control container "
+    "diagnostics inference_geo metadata output_config service_tier speed stop_sequences thinking "
+    "context_management",
     "message": "role content",
     "text": "type text cache_control citations",
     "thinking": "type thinking signature",
