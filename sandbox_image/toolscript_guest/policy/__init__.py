@@ -1,0 +1,31 @@
+"""The check before a run: a courtesy to the model, and a second layer. The boundary is the kernel.
+
+It refuses what can't work in the sandbox and what is sure to fail uncaught. When it isn't sure, the
+program runs.
+"""
+
+import ast
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
+
+from .rules import Policy
+
+__all__ = ["check"]
+
+MAX_REFUSALS = 10
+
+
+def check(
+    tree: ast.Module, source: str, tools: Mapping[str, Sequence[Any]], known: Container[str]
+) -> list[str]:
+    """The reasons not to run a program, each with its line and its fix. `tree` is left as it is.
+
+    `tools` maps each stub's name to its [registered name, alias, keywords or None, writes], and `known`
+    holds the names that are already defined.
+    """
+    policy = Policy(tree, source, tools, known)
+    try:
+        policy.visit(tree)
+    except RecursionError:
+        return []
+    return list(dict.fromkeys(policy.errors))[:MAX_REFUSALS]

@@ -1,0 +1,142 @@
+"""The refusals."""
+
+import ast
+import builtins
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+from . import unavailable
+from .coroutine_uses import needed_as_data, thrown_away
+from .sure_path import SurePath
+
+STUB_FORMS = frozenset({"", "map", "again", "again.map", "sync", "again.sync"})
+MAX_LISTED = 12
+
+
+class Policy(SurePath):
+    def __init__(
+        self, tree: ast.Module, source: str, tools: Mapping[str, Sequence[Any]], known: Container[str]
+    ) -> None:
+        super().__init__(tree)
+        self.source = source
+        self.tools = tools
+        self.known = known
+        # Calls of a tool that nothing has awaited so far, and the variables that hold one.
+        self.unawaited: set[ast.expr] = set()
+        self.holders: dict[str, ast.expr] = {}
+
+    def examine(self, node: ast.AST) -> None:
+        function = ""
+        if isinstance(node, ast.Call):
+            function = self.dotted(node.func)
+            self.check_call(node, function)
+        elif isinstance(node, ast.Attribute) and unavailable.climbs(node):
+            self.error(node, f"`{node.attr}` {unavailable.INTERNALS}")
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            self.check_import(node)
+        if self.unawaited:
+            self.check_awaits(node, function)
+
+    def check_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module]
+        for module in modules:
+            if module in unavailable.MODULES and unavailable.only_imports(self.tree):
+                self.error(node, f"`{module}` {unavailable.MODULES[module]}")
+
+    def check_call(self, call: ast.Call, function: str) -> None:
+        name, _, form = function.partition(".")
+        if reason := unavailable.why_unavailable(function, self.source):
+            self.refuse_unavailable(call, function, reason)
+        elif not name or form not in STUB_FORMS or type(root(call.func)) is not ast.Name:
+            return
+        elif name in self.tools or name == "search_tools":
+            self.check_tool_call(call, name, form)
+        elif self.tools and name not in self.known and not hasattr(builtins, name):
+            self.check_spelling(call, name)
+
+    def refuse_unavailable(self, call: ast.Call, function: str, reason: str) -> None:
+        start, survey = root(call.func), self.survey
+        if not isinstance(start, ast.Name):
+            self.error(call, f"`{function}` {reason}")
+        elif (
+            start.id in self.imports
+            and survey.binds(start.id, survey.imported[start.id])
+            and survey.assigned_attributes.isdisjoint(function.split("."))
+        ):
+            self.error(call, f"`{function}` (imported on line {self.imports[start.id][1]}) {reason}")
+
+    def check_spelling(self, call: ast.Call, name: str) -> None:
+        if name in self.functions or not self.is_never_bound(call):
+            return
+        registered = {spec[0]: alias for alias, spec in self.tools.items()}
+        if meant := registered.get(name) or closest(name, self.tools):
+            self.error(call, f"there is no tool `{name}`. Fix: did you mean `{meant}`?")
+        elif call in self.awaited:
+            few = len(self.tools) <= MAX_LISTED
+            fix = f"use one of {listed(self.tools)}" if few else "find one with `await search_tools(query)`"
+            self.error(call, f"there is no tool or function `{name}`. Fix: {fix}.")
+
+    def check_tool_call(self, call: ast.Call, name: str, form: str) -> None:
+        blocking, awaited = form.endswith("sync"), call in self.awaited
+        if not blocking and not awaited:
+            self.unawaited.add(call)
+        elif blocking and awaited:
+            self.refuse_tool_call(call, f"`{name}.sync` returns the result itself. Fix: remove `.sync`.")
+        elif name in self.tools and not form.endswith("map"):
+            self.check_keywords(call, name)
+
+    def check_keywords(self, call: ast.Call, name: str) -> None:
+        accepted = self.tools[name][2]
+        for keyword in call.keywords:
+            if accepted is None or keyword.arg is None or keyword.arg in accepted:
+                continue
+            fix = f"use {listed(accepted)}." if accepted else "call it with no arguments."
+            if meant := closest(keyword.arg, accepted):
+                fix = f"did you mean `{meant}`? It takes {listed(accepted)}."
+            self.refuse_tool_call(call, f"`{name}` has no parameter `{keyword.arg}`. Fix: {fix}")
+
+    def check_awaits(self, node: ast.AST, function: str) -> None:
+        match node:
+            case ast.Assign([ast.Name(id=name)], value) | ast.AnnAssign(ast.Name(id=name), value=value):
+                if value in self.unawaited:
+                    self.holders[name] = value
+        for child in needed_as_data(node, function):
+            self.check_awaited(child, function)
+        for child in thrown_away(node, function):
+            # A coroutine may be printed first and awaited later.
+            if not isinstance(child, ast.Name) or self.survey.read[child.id] == 1:
+                self.check_awaited(child, function)
+
+    def check_awaited(self, value: ast.expr, consumer: str) -> None:
+        if isinstance(value, ast.Name) and value.id in self.holders and self.survey.binds(value.id, 1):
+            value = self.holders[value.id]
+        if isinstance(value, ast.Call) and value in self.unawaited and not self.survey.bound[consumer]:
+            name = self.dotted(value.func)
+            fix = f"write `(await {name}(...))`"
+            if name in self.tools:
+                fix += f", or `{name}.sync(...)` in a plain function"
+            self.refuse_tool_call(value, f"`{name}(...)` is not awaited, so it never runs. Fix: {fix}.")
+
+    def refuse_tool_call(self, call: ast.Call, info: str) -> None:
+        if self.is_never_bound(call):
+            self.error(call, info)
+
+    def is_never_bound(self, call: ast.Call) -> bool:
+        start = root(call.func)
+        return isinstance(start, ast.Name) and start.id not in self.imports and self.survey.binds(start.id, 0)
+
+
+def root(node: ast.expr) -> ast.expr:
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return node
+
+
+def closest(name: str, choices: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name, list(choices), n=1, cutoff=0.7)), None)
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in list(names)[: 2 * MAX_LISTED])

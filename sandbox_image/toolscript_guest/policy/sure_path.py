@@ -1,0 +1,212 @@
+"""A walk over only the code that is sure to run, with nothing around it that could catch its failure."""
+
+import ast
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from RestrictedPython import RestrictingNodeTransformer
+
+from .survey import Survey, bound_by
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+# Any other context manager might swallow an exception.
+TRANSPARENT = frozenset(
+    {"open", "asyncio.TaskGroup", "asyncio.timeout", "pandas.ExcelWriter", "tempfile.TemporaryDirectory"}
+)
+AWAITING = frozenset({"asyncio.gather", "asyncio.wait_for"})
+
+
+class SurePath(RestrictingNodeTransformer):  # type: ignore[misc]
+    """Calls `examine` on each such node.
+
+    RestrictedPython's own visitors put run-time guards into the tree and refuse syntax that they don't know,
+    so none of them is used: the `follow_` methods say which children are sure to run, and change nothing.
+    """
+
+    def __init__(self, tree: ast.Module) -> None:
+        super().__init__()
+        self.tree = tree
+        self.imports: dict[str, tuple[str, int]] = {}
+        self.functions: dict[str, Function] = {}
+        self.awaited: set[ast.AST] = set()
+        self.entry_line = 0
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.tree)
+
+    def examine(self, node: ast.AST) -> None:
+        raise NotImplementedError
+
+    def visit(self, node: Any) -> Any:
+        if type(node) is not ast.Name and type(node) is not ast.Constant:
+            getattr(self, f"follow_{type(node).__name__}", self.follow_children)(node)
+            self.examine(node)
+        return node
+
+    def error(self, node: Any, info: str) -> None:
+        if self.survey.first_exit >= max(node.lineno, self.entry_line):
+            self.errors.append(f"line {node.lineno}: {info}")
+
+    def dotted(self, node: ast.expr) -> str:
+        """An expression's full name by this program's imports, such as "os.path.join"; else ""."""
+        match node:
+            case ast.Name(id=name):
+                return self.imports[name][0] if name in self.imports else name
+            case ast.Attribute(value=owner, attr=name):
+                return f"{prefix}.{name}" if (prefix := self.dotted(owner)) else ""
+            case ast.Call(func=function, args=[ast.Constant(value=str(module))]):
+                return module if self.dotted(function) in ("__import__", "importlib.import_module") else ""
+        return ""
+
+    def follow_children(self, node: ast.AST) -> None:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr | ast.keyword):
+                self.visit(child)
+
+    def follow_block(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self.visit(statement)
+            if may_jump(statement):
+                return
+
+    def follow_Module(self, node: ast.Module) -> None:
+        for statement in node.body:
+            self.entry_line = statement.lineno
+            self.visit(statement)
+            if type(statement) is ast.Raise:
+                return
+
+    def follow_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            self.imports[bound_by(alias)] = (alias.name if alias.asname else bound_by(alias), node.lineno)
+
+    def follow_ImportFrom(self, node: ast.ImportFrom) -> None:
+        for alias in node.names:
+            self.imports[bound_by(alias)] = (f"{'.' * node.level}{node.module}.{alias.name}", node.lineno)
+
+    def follow_FunctionDef(self, node: Function) -> None:
+        if not node.decorator_list:
+            self.functions[node.name] = node
+
+    follow_AsyncFunctionDef = follow_FunctionDef
+
+    def follow_Await(self, node: ast.Await) -> None:
+        self.awaited.add(node.value)
+        self.visit(node.value)
+
+    def follow_Call(self, node: ast.Call) -> None:
+        name = self.dotted(node.func)
+        if name == "asyncio.run" or (name in AWAITING and node in self.awaited and not keeps_errors(node)):
+            self.awaited.update(unstarred(node.args))
+        self.follow_children(node)
+        if type(node.func) is ast.Name and name in self.functions:
+            self.enter(self.functions[name], node)
+
+    def enter(self, function: Function, call: ast.Call) -> None:
+        if type(function) is ast.AsyncFunctionDef and call not in self.awaited:
+            return
+        del self.functions[function.name]
+        is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
+        if not is_generator and self.survey.binds(function.name, 1):
+            self.follow_block(function.body)
+
+    def follow_If(self, node: ast.If | ast.While) -> None:
+        self.visit(node.test)
+        if is_true(node.test):
+            self.follow_block(node.body)
+
+    follow_While = follow_If
+
+    def follow_For(self, node: ast.For) -> None:
+        self.visit(node.iter)
+        if has_items(node.iter):
+            self.follow_block(node.body)
+
+    def follow_With(self, node: ast.With | ast.AsyncWith) -> None:
+        for item in node.items:
+            opening = self.visit(item.context_expr)
+            if type(opening) is not ast.Call or self.dotted(opening.func) not in TRANSPARENT:
+                return
+        self.follow_block(node.body)
+
+    follow_AsyncWith = follow_With
+
+    def follow_Try(self, node: ast.Try) -> None:
+        if not node.handlers and not any(map(may_jump, node.finalbody)):
+            self.follow_block(node.body)
+
+    def follow_ListComp(self, node: Comprehension) -> None:
+        first = node.generators[0]
+        self.visit(first.iter)
+        if type(node) is not ast.GeneratorExp and is_unfiltered(node) and has_items(first.iter):
+            self.follow_children(node)
+
+    follow_SetComp = follow_DictComp = follow_GeneratorExp = follow_ListComp
+
+    def follow_BoolOp(self, node: ast.BoolOp) -> None:
+        self.visit(node.values[0])
+
+    def follow_Compare(self, node: ast.Compare) -> None:
+        self.visit(node.left)
+        self.visit(node.comparators[0])
+
+    def follow_IfExp(self, node: ast.IfExp | ast.Assert) -> None:
+        self.visit(node.test)
+
+    follow_Assert = follow_IfExp
+
+    def follow_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.visit(node.value)
+
+    def follow_Lambda(self, node: ast.AST) -> None:
+        """Its body runs later, if ever."""
+
+    follow_TypeAlias = follow_Lambda
+
+
+def may_jump(node: ast.AST) -> bool:
+    """Whether a statement may skip those after it."""
+    if isinstance(node, ast.expr | Function):
+        return False
+    jumps = isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
+    return jumps or any(map(may_jump, ast.iter_child_nodes(node)))
+
+
+def is_true(test: ast.expr) -> bool:
+    match test:
+        case ast.Compare(ast.Name(id="__name__"), [ast.Eq()], [ast.Constant(value="__main__")]):
+            return True
+    return isinstance(test, ast.Constant) and bool(test.value)
+
+
+def has_items(iterable: ast.expr) -> bool:
+    match iterable:
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            return any(type(item) is not ast.Starred for item in items)
+        case ast.Call(ast.Name(id="range"), [ast.Constant(value=int(stop))]):
+            return stop > 0
+        case ast.Call(ast.Name(id="range"), [ast.Constant(value=int(start)), ast.Constant(value=int(stop))]):
+            return stop > start
+    return False
+
+
+def is_unfiltered(node: Comprehension) -> bool:
+    return len(node.generators) == 1 and not node.generators[0].ifs
+
+
+def keeps_errors(call: ast.Call) -> bool:
+    return any(keyword.arg in ("return_exceptions", None) for keyword in call.keywords)
+
+
+def unstarred(arguments: list[ast.expr]) -> Iterable[ast.expr]:
+    for argument in arguments:
+        match argument:
+            case ast.Starred(value=ast.ListComp(elt=item)):
+                yield item
+            case _:
+                yield argument
