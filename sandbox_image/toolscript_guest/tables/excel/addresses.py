@@ -1,0 +1,104 @@
+"""Cell addresses and sheet names. Rows and columns count from 1."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from toolscript_guest.tables.errors import TableError
+
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+MAX_SHEET_NAME = 31
+
+_COLUMN = r"\$?(?:[A-W][A-Z]{2}|X[A-E][A-Z]|XF[A-D]|[A-Z]{1,2})"
+_ROW = r"\$?[0-9]{1,7}"
+AREA_PATTERN = rf"{_COLUMN}{_ROW}(?::{_COLUMN}{_ROW})?|{_COLUMN}:{_COLUMN}|{_ROW}:{_ROW}"
+CORNER = re.compile(r"(?=[$\w])(?:(\$?)([A-Za-z]+))?(?:(\$?)([0-9]+))?")
+"""One end of an area: the column's "$" and letters, then the row's "$" and digits."""
+
+Position = tuple[int, int]
+"""A row and a column."""
+
+
+@cache
+def column_letters(column: int) -> str:
+    rest, last = divmod(column - 1, 26)
+    return (column_letters(rest) if rest else "") + chr(ord("A") + last)
+
+
+@cache
+def column_number(letters: str) -> int:
+    return column_number(letters[:-1]) * 26 + ord(letters[-1].upper()) - ord("A") + 1 if letters else 0
+
+
+def cell_name(row: int, column: int) -> str:
+    return f"{column_letters(column)}{row}"
+
+
+class Area(NamedTuple):
+    """A rectangle of cells, with both ends included."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def of(cls, text: str) -> "Area":
+        """Read a well-formed address: "B2", "$B$2:C9", "B:C" or "2:9"."""
+        corners = CORNER.findall(text)
+        rows = [int(digits) for *_, digits in corners if digits] or [1, MAX_ROWS]
+        columns = [column_number(letters) for _, letters, _, _ in corners if letters] or [1, MAX_COLUMNS]
+        return cls(min(rows), min(columns), max(rows), max(columns))
+
+    @classmethod
+    def checked(cls, text: object) -> "Area":
+        """Read an address that a program gave."""
+        if isinstance(text, str) and re.fullmatch(AREA_PATTERN, text.strip(), re.IGNORECASE):
+            area = cls.of(text)
+            if area.top >= 1 and area.bottom <= MAX_ROWS:
+                return area
+        raise TableError(
+            f'{text!r} is not an address from A1 to XFD{MAX_ROWS}. Give one like "B2" or "B2:D9".'
+        )
+
+    @property
+    def is_cell(self) -> bool:
+        return self.top == self.bottom and self.left == self.right
+
+    @property
+    def rows(self) -> range:
+        return range(self.top, self.bottom + 1)
+
+    @property
+    def columns(self) -> range:
+        return range(self.left, self.right + 1)
+
+    def positions(self) -> list[Position]:
+        return [(row, column) for row in self.rows for column in self.columns]
+
+    def holds(self, row: int, column: int) -> bool:
+        return self.top <= row <= self.bottom and self.left <= column <= self.right
+
+    def overlaps(self, other: "Area") -> bool:
+        rows_meet = self.top <= other.bottom and other.top <= self.bottom
+        return rows_meet and self.left <= other.right and other.left <= self.right
+
+    def __str__(self) -> str:
+        first = cell_name(self.top, self.left)
+        return first if self.is_cell else f"{first}:{cell_name(self.bottom, self.right)}"
+
+
+def quote_sheet(name: str) -> str:
+    """Return a sheet's name as a formula spells it. Quotes are always allowed."""
+    return "'" + name.replace("'", "''") + "'"
+
+
+def unquote_sheet(text: str) -> str:
+    return text[1:-1].replace("''", "'") if text.startswith("'") else text
+
+
+def legal_sheet_name(name: str) -> str:
+    """Return the nearest name that Excel accepts."""
+    legal = re.sub(r"[\[\]:*?/\\\x00-\x1f]", "-", name)[:MAX_SHEET_NAME].strip("'")
+    return f"{legal}_" if legal.casefold() == "history" else legal or "Sheet"

@@ -1,0 +1,69 @@
+"""Finding and rewriting the references in a formula, while every other character stays as it is."""
+
+import re
+from collections.abc import Callable
+
+from toolscript_guest.tables.excel.addresses import (
+    AREA_PATTERN,
+    CORNER,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    column_letters,
+    column_number,
+)
+
+Token = re.Match[str]
+
+BROKEN = "#REF!"
+
+_NAME = r"(?:[^\W\d]|\\)[\w.\\?]*"
+_IN_BRACKETS = r"(?:'.|[^\[\]'])"
+TOKEN = re.compile(
+    rf"""
+      (?P<text>"(?:[^"]|"")*")
+    | (?:(?P<sheet>'(?:[^']|'')+'|(?:\[[^\[\]]+\])?[\w.]+(?::[\w.]+)?|\[\d+\])!)?
+      (?: (?P<area>{AREA_PATTERN})(?![\w.(\[!])(?P<spill>\#)?
+        | (?P<error>\#[A-Z][A-Z0/_]*[!?]?)
+        | (?P<function>{_NAME})\(
+        | (?P<table>{_NAME})?(?P<columns>\[(?:{_IN_BRACKETS}|\[{_IN_BRACKETS}*\])*\])
+        | (?P<name>{_NAME}) )
+    | (?P<number>(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?)
+    | (?P<sign>\S)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def replace_group(token: Token, group: str, text: str) -> str:
+    """Return a token's text with one of its parts replaced."""
+    start, end = token.span(group)
+    return token.string[token.start() : start] + text + token.string[end : token.end()]
+
+
+def rewrite_areas(formula: str, rewrite: Callable[[Token], str]) -> str:
+    """Replace each cell or range, apart from its sheet's name, by what `rewrite` gives for its token."""
+    return TOKEN.sub(lambda t: replace_group(t, "area", rewrite(t)) if t["area"] else t[0], formula)
+
+
+def copied(formula: str, rows: int, columns: int = 0) -> str:
+    """Return a formula as it reads once it is copied so many rows down and columns to the right."""
+
+    def move(corner: Token) -> str:
+        column_mark, letters, row_mark, digits = corner.groups("")
+        if letters and not column_mark:
+            letters = column_letters((column_number(letters) + columns - 1) % MAX_COLUMNS + 1)
+        if digits and not row_mark:
+            digits = str((int(digits) + rows - 1) % MAX_ROWS + 1)
+        return column_mark + letters + row_mark + digits
+
+    return rewrite_areas(formula, lambda token: CORNER.sub(move, token["area"]))
+
+
+def function_name(token: Token) -> str:
+    """Return a function's name without the prefixes that files give to the newer ones."""
+    return token["function"].upper().removeprefix("_XLFN.").removeprefix("_XLWS.")
+
+
+def escape_column(name: str) -> str:
+    """Return a table column's name as it is spelt between brackets."""
+    return re.sub(r"([\[\]#'@])", r"'\1", name)

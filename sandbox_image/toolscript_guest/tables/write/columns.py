@@ -1,0 +1,111 @@
+"""How a column looks in a workbook: its number format, width and alignment."""
+
+import math
+import unicodedata
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from toolscript_guest.tables.excel.addresses import Area
+from toolscript_guest.tables.excel.spelling import StoredFormula, stored_formula
+from toolscript_guest.tables.excel.values import DATE_FORMAT, DATETIME_FORMAT, fits_number
+from toolscript_guest.tables.formula import Formula
+
+HEADER_FILL = "#1F3864"
+HEADER_COLOR = "#FFFFFF"
+
+_NARROWEST, _WIDEST = 9, 60
+_FILTER_BUTTON = 3
+_FITS_A_PAGE = 12
+_SAMPLE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnLook:
+    number_format: str | None
+    """For the column's numbers or dates. With None, each value takes the format that it needs."""
+    width: float
+    is_numeric: bool
+    holds_long_ids: bool
+    """Some whole number has too many digits for Excel, so all go as text and still match each other."""
+
+
+def look_of(name: str, values: list[Any], number_format: str | None = None) -> ColumnLook:
+    present = [value for value in values if value is not None]
+    types = set(map(type, present))
+    holds_long_ids = types == {int} and not (fits_number(min(present)) and fits_number(max(present)))
+    is_numeric = not holds_long_ids and bool(types) and all(map(_aligns_right, types))
+    number_format = number_format or _number_format(present, types)
+    if types and types <= {int, float, Decimal}:
+        content = max(_number_width(value, number_format) for value in (min(present), max(present)))
+    elif number_format in (DATE_FORMAT, DATETIME_FORMAT):
+        content = len(number_format)
+    else:
+        sample = present[:: len(present) // _SAMPLE + 1]
+        content = max((14 if isinstance(v, Formula) else _text_width(str(v)) for v in sample), default=0)
+    width = min(max(content, _text_width(name) + _FILTER_BUTTON, _NARROWEST), _WIDEST) + 2
+    return ColumnLook(number_format, width, is_numeric, holds_long_ids)
+
+
+def sheet_frame(looks: list[ColumnLook], rows: int, is_selected: bool) -> tuple[str, str]:
+    """Return the XML before and after the rows of a sheet with a frozen, filtered header."""
+    area = Area(1, 1, rows + 1, max(1, len(looks)))
+    widths = "".join(
+        f'<col min="{number}" max="{number}" width="{look.width}" customWidth="1"/>'
+        for number, look in enumerate(looks, 1)
+    )
+    pane = '<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/>' if looks else ""
+    opening = (
+        '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
+        '<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main">'
+        f'<sheetPr><pageSetUpPr fitToPage="{0 < len(looks) <= _FITS_A_PAGE:d}"/></sheetPr>'
+        f'<dimension ref="{area}"/>'
+        f'<sheetViews><sheetView tabSelected="{is_selected:d}" workbookViewId="0">{pane}</sheetView>'
+        f"</sheetViews>{f'<cols>{widths}</cols>' if looks else ''}<sheetData>"
+    )
+    filters = f'<autoFilter ref="{area}"/>' if looks else ""
+    return opening, f'</sheetData>{filters}<pageSetup fitToHeight="0"/></worksheet>'
+
+
+def filled_down(values: list[Any], table: str = "") -> StoredFormula | None:
+    """Return the formula, if one `Formula` was given for the whole column."""
+    if values and isinstance(values[0], Formula) and all(value is values[0] for value in values):
+        return stored_formula(values[0], table)
+    return None
+
+
+def _aligns_right(kind: type) -> bool:
+    return kind is not bool and issubclass(kind, int | float | Decimal | date | time | timedelta | Formula)
+
+
+def _number_format(values: list[Any], types: set[type]) -> str | None:
+    if types and all(issubclass(kind, date) for kind in types):
+        midnight = time()
+        has_times = any(isinstance(value, datetime) and value.time() != midnight for value in values)
+        return DATETIME_FORMAT if has_times else DATE_FORMAT
+    if not types or not types <= {int, float, Decimal}:
+        return None
+    if types == {int}:
+        return "0"  # No separators, as these are often years or ids; General would show 1.23E+11.
+    numbers = np.array([value for value in values if abs(value) < 1e15], dtype=float)
+    if len(numbers) < len(values):
+        return None
+    for decimals, number_format in ((0, "0"), (2, "#,##0.00"), (3, "#,##0.000"), (4, "#,##0.0000")):
+        if np.allclose(numbers, numbers.round(decimals), rtol=1e-13, atol=0):
+            return number_format
+    typical = np.median(np.abs(numbers[numbers != 0]))
+    return "#,##0.00" if typical >= 100 else "#,##0.0000" if typical >= 0.01 else None
+
+
+def _number_width(value: Any, number_format: str | None) -> int:
+    if number_format is None or (isinstance(value, float) and not math.isfinite(value)):
+        return 12
+    return len(f"{value:,.0f}" if abs(value) < 1e30 else str(value)) + len(number_format.lstrip("#,0")[:12])
+
+
+def _text_width(text: str) -> int:
+    line = max(text.splitlines() or [""], key=len)[:_WIDEST]
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in line)
