@@ -1,0 +1,89 @@
+"""Times `read_table` beside pandas on one mixed table of ten columns.
+
+python benchmarks/reading.py [--rows 200000] [--formats csv xlsx] [--plain] [--openpyxl]
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+
+def ledger(rows):
+    import numpy as np
+    import pandas as pd
+
+    random = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "invoice": [f"INV-{number:07}" for number in range(rows)],
+            "date": np.datetime64("2024-01-01") + random.integers(0, 366, rows),
+            "customer": random.choice([f"Grün & Söhne, Werk {number}" for number in range(500)], rows),
+            "country": random.choice(["DE", "FR", "GB", "US"], rows),
+            "account": random.integers(100_000, 999_999, rows),
+            "quantity": random.integers(1, 500, rows),
+            "price": random.uniform(1, 900, rows).round(2),
+            "amount": random.normal(0, 9000, rows).round(2),
+            "paid": random.random(rows) < 0.8,
+            "note": random.choice(["", "late", "paid in part", "see contract"], rows),
+        }
+    )
+
+
+def save(table, path):
+    if path.suffix == ".csv":
+        table.to_csv(path, index=False)
+    else:
+        table.to_excel(path, index=False, engine="xlsxwriter")
+
+
+def race(readers, path, rows, repeats):
+    """The best wall and CPU seconds of each reader, taking turns so that noise hits them alike."""
+    times = {name: [] for name in readers}
+    for _ in range(repeats):
+        for name, read in readers.items():
+            wall, cpu = time.perf_counter(), time.process_time()
+            frame = read(path)
+            times[name].append((time.perf_counter() - wall, time.process_time() - cpu))
+            assert frame.shape == (rows, 10)
+    return {name: tuple(map(min, zip(*runs, strict=True))) for name, runs in times.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[20_000, 200_000])
+    parser.add_argument("--formats", nargs="+", choices=["csv", "xlsx"], default=["csv", "xlsx"])
+    parser.add_argument("--plain", action="store_true", help="as on an install without pyarrow")
+    parser.add_argument("--openpyxl", action="store_true", help="also time default read_excel, which is slow")
+    options = parser.parse_args()
+    if options.plain:
+        sys.modules["pyarrow"] = None
+
+    import pandas as pd
+
+    from toolscript_guest.tables import read_table
+
+    peers = {
+        "csv": {"pandas.read_csv": pd.read_csv},
+        "xlsx": {"pandas with calamine": partial(pd.read_excel, engine="calamine")},
+    }
+    if options.openpyxl:
+        peers["xlsx"]["pandas with openpyxl"] = pd.read_excel
+    with tempfile.TemporaryDirectory() as folder:
+        for kind in options.formats:
+            for rows in options.rows:
+                path = Path(folder, f"ledger.{kind}")
+                save(ledger(rows), path)
+                best = race({"read_table": read_table} | peers[kind], path, rows, 9 if kind == "csv" else 2)
+                wall, cpu = best.pop("read_table")
+                print(f"{kind} {rows:,} rows: read_table {wall:.3f} s ({cpu:.3f} s of CPU)")
+                for name, (peer_wall, peer_cpu) in best.items():
+                    print(
+                        f"  {name} {peer_wall:.3f} s: we take {wall / peer_wall:.2f}x ({cpu / peer_cpu:.2f}x CPU)"
+                    )
+
+
+if __name__ == "__main__":
+    main()

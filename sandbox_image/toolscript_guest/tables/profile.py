@@ -1,0 +1,210 @@
+"""What the prompt says of each input file: sheets, columns, types and row counts, and no cell values."""
+
+import io
+import re
+import time
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.read.delimited import read_delimited
+from toolscript_guest.tables.read.formats import EXTENSIONS, WORKBOOKS, identify
+from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read.records import open_parquet, read_json
+from toolscript_guest.tables.read.wording import quoted, some
+from toolscript_guest.tables.read.workbook import Workbook, read_sheet
+from toolscript_guest.tables.read.xlsx import sheet_parts, whole_rows
+
+MOST_CHARACTERS = 8000
+_SECONDS = 8
+_WHOLE_BYTES = 4 << 20
+"""A larger text file or sheet is judged by its start."""
+_START_BYTES = 1 << 18
+_MOST_LOADED = 40 << 20
+"""The most that is loaded of a file that has no usable start."""
+_MOST_SHEETS = 50
+_TYPES = {"i": "integer", "u": "integer", "f": "number", "M": "date", "m": "duration", "b": "boolean"}
+
+Columns = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One line: a file or a sheet."""
+
+    label: str
+    facts: str
+    columns: Columns = ()
+
+
+def profile_files(names: list[str]) -> str:
+    """Describe the files in at most MOST_CHARACTERS. A file that can't be read is still named."""
+    deadline = time.monotonic() + _SECONDS
+    entries = [entry for name in names for entry in _entries(name, deadline)]
+    for most_columns in (200, 60, 25, 10):
+        lines = _lines(entries, most_columns)
+        if sum(len(line) + 1 for line in lines) <= MOST_CHARACTERS:
+            return "\n".join(lines)
+    return _cut(lines)
+
+
+def _lines(entries: list[_Entry], most_columns: int) -> list[str]:
+    lines, first_with = [], dict[Columns, str]()
+    for entry in entries:
+        columns = ""
+        if entry.columns in first_with:
+            columns = f"; columns as in {first_with[entry.columns]}"
+        elif entry.columns:
+            first_with[entry.columns] = entry.label.strip(" -")
+            listed = some(entry.columns, lambda column: f"{quoted(column[0], 64)} {column[1]}", most_columns)
+            columns = f"; columns: {listed}"
+        lines.append(f"{entry.label}: {entry.facts}{columns}")
+    return lines
+
+
+def _cut(lines: list[str]) -> str:
+    room = MOST_CHARACTERS - 120
+    kept = [line for line in lines if (room := room - len(line) - 1) >= 0]
+    rest = f"... and {len(lines) - len(kept):,} more files or sheets. os.listdir() lists every file."
+    return "\n".join([*kept, rest])
+
+
+def _entries(name: str, deadline: float) -> list[_Entry]:
+    file, label = Path(name), f"- {quoted(name, 255)}"
+    try:
+        size = _size(file.stat().st_size)
+        if file.suffix.lower().lstrip(".") not in EXTENSIONS or time.monotonic() > deadline:
+            return [_Entry(label, size)]
+        kind = identify(file, None)
+        if kind in WORKBOOKS:
+            return _workbook(file, kind, label, deadline)
+        return [_parquet(file, label) if kind == "parquet" else _text(file, kind, label)]
+    except Exception as error:  # Whatever is wrong with one file, the program may still have a use for it.
+        return [_unread(label, error)]
+
+
+def _unread(label: str, error: Exception) -> _Entry:
+    # What is in brackets comes from a library, which may quote the file.
+    cause = re.sub(r" \(.*\)", "", str(error), flags=re.DOTALL) if isinstance(error, TableError) else ""
+    return _Entry(label, f"not profiled: {cause[:200] or type(error).__name__}")
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 100_000 else f"{size:,} bytes"
+
+
+def _text(file: Path, kind: str, label: str) -> _Entry:
+    size = file.stat().st_size
+    is_whole = size <= (_MOST_LOADED // 2 if file.suffix.lower() == ".json" else _WHOLE_BYTES)
+    with file.open("rb") as stream:
+        data = stream.read() if is_whole else _whole_lines(stream.read(_START_BYTES))
+    if not is_whole and (file.suffix.lower() == ".json" or not data):
+        return _Entry(label, f"{_size(size)}, too large to profile")
+    notes: list[str] = []
+    frame = (
+        read_json(data, None, Overrides(), notes)
+        if kind == "json"
+        else read_delimited(data, Overrides(), notes)
+    )
+    return _table(label, frame, size / len(data), notes)
+
+
+def _whole_lines(start: bytes) -> bytes:
+    """Up to the last line end that is outside quotes."""
+    end = len(start)
+    for _ in range(200):
+        end = max(start.rfind(b"\n", 0, end), 0) or max(start.rfind(b"\r", 0, end), 0)
+        if start.count(b'"', 0, end) % 2 == 0:
+            break
+    is_utf16_le = start[end + 1 : end + 2] == b"\0" and end % 2 == 0
+    return start[: end + 1 + is_utf16_le] if end else b""
+
+
+def _parquet(file: Path, label: str) -> _Entry:
+    parquet = open_parquet(file)
+    empty = parquet.schema_arrow.empty_table().to_pandas(date_as_object=False)
+    return _Entry(label, f"{parquet.metadata.num_rows:,} rows", _columns(empty))
+
+
+def _workbook(file: Path, kind: str, label: str, deadline: float) -> list[_Entry]:
+    source, scales = _shortened(file) if kind == "xlsx" else (file, {})
+    if _loaded_size(source) > _MOST_LOADED:
+        return [_Entry(label, f"{_size(file.stat().st_size)}, too large to profile")]
+    book = Workbook(source, kind)
+    entries = [_Entry(label, f"workbook with {len(book.names)} sheet{'s' * (len(book.names) != 1)}")]
+    for name in book.names[:_MOST_SHEETS]:
+        sheet_label, notes = f"  - sheet {book.label(name)}", list[str]()
+        if time.monotonic() > deadline:
+            entries.append(_Entry(sheet_label, "not profiled"))
+            continue
+        try:
+            frame = read_sheet(book.load(name), Overrides(), notes)
+            entries.append(_table(sheet_label, frame, scales.get(name, 1), notes))
+        except Exception as error:
+            entries.append(_unread(sheet_label, error))
+    if rest := book.names[_MOST_SHEETS:]:
+        entries.append(_Entry("  - more sheets", some(rest)))
+    return entries
+
+
+def _loaded_size(source: Path | io.BytesIO) -> int:
+    if isinstance(source, Path) and not zipfile.is_zipfile(source):
+        return source.stat().st_size
+    with zipfile.ZipFile(source) as archive:
+        return sum(part.file_size for part in archive.infolist() if "media/" not in part.filename)
+
+
+def _shortened(file: Path) -> tuple[Path | io.BytesIO, dict[str, float]]:
+    """The workbook with only the start of each long sheet, and how many times longer those really are."""
+    with zipfile.ZipFile(file) as archive:
+        sizes = {part.filename: part.file_size for part in archive.infolist()}
+        long = {
+            part: name for name, part in sheet_parts(archive).items() if sizes.get(part, 0) > _WHOLE_BYTES
+        }
+        if not long:
+            return file, {}
+        copy, scales = io.BytesIO(), {}
+        with zipfile.ZipFile(copy, "w") as short:
+            for part, size in sizes.items():
+                if part in long:
+                    start = next(whole_rows(archive, part))
+                    short.writestr(part, start + b"</sheetData></worksheet>")
+                    scales[long[part]] = _scale(start, size)
+                elif part.endswith((".xml", ".rels")) and (size <= _WHOLE_BYTES or "sharedStrings" in part):
+                    short.writestr(part, _first_strings(archive, part))
+    copy.seek(0)
+    return copy, scales
+
+
+def _scale(start: bytes, size: int) -> float:
+    """By the sheet's declared height where that is believable, and else by bytes."""
+    by_bytes = size / len(start)
+    declared = re.search(rb'<dimension ref="[A-Z\d]+:[A-Z]+(\d+)"', start)
+    by_rows = int(declared[1]) / max(start.count(b"<row"), 1) if declared else 0
+    return by_rows if by_bytes / 2 < by_rows < by_bytes * 2 else by_bytes
+
+
+def _first_strings(archive: zipfile.ZipFile, part: str) -> bytes:
+    """A part, cut short if it is a long table of shared strings. The first rows use the first strings."""
+    with archive.open(part) as stream:
+        xml = stream.read(_MOST_LOADED // 2)
+        return xml[: xml.rfind(b"</si>") + 5] + b"</sst>" if stream.read(1) else xml
+
+
+def _table(label: str, frame: pd.DataFrame, scale: float, notes: list[str]) -> _Entry:
+    rows = f"{len(frame):,} rows"
+    if scale != 1:
+        rows = f"about {float(f'{len(frame) * scale:.2g}'):,.0f} rows (types from the first {len(frame):,})"
+    if any(note.startswith("More than one table") for note in notes):
+        rows += " in the first of several tables"
+    return _Entry(label, rows, _columns(frame))
+
+
+def _columns(frame: pd.DataFrame) -> Columns:
+    return tuple(
+        (str(name), _TYPES.get(dtype.kind, "object" if dtype == object else "text"))
+        for name, dtype in frame.dtypes.items()
+    )

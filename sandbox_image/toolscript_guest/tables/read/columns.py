@@ -1,0 +1,206 @@
+"""Gives each column its type. A column is converted only when every value fits."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.read.cells import ERRORS, PLACEHOLDERS, as_text, kind_of
+from toolscript_guest.tables.read.numbers import MOST_DIGITS, possible_marks, spelling_of
+from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans, parse_dates, parse_numbers
+from toolscript_guest.tables.read.text import TEXT, is_clean, tidy
+from toolscript_guest.tables.read.wording import quoted, rows_named, some
+
+CODE_NAME = re.compile(r"(?i)(?<![a-z])(id|code|version|sku|section|wbs|icd\d*)$")
+"""Under such a name, 1.10 is not 1.1."""
+_DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])")
+_PARSERS = {"number": parse_numbers, "integer": parse_numbers, "date": parse_dates, "boolean": parse_booleans}
+_NATIVE = {int: "number", float: "number", date: "date", datetime: "date", bool: "boolean"}
+_SAMPLE = 40
+_MOST_NOTES = 12
+
+
+def typed_frame(
+    columns: Mapping[str, pd.Series], overrides: Overrides, habits: Habits, notes: list[str]
+) -> Any:
+    """The finished table. Each column comes indexed by row number."""
+    check_typed_names(list(columns), overrides)
+    typed, remarked = {}, dict[str, list[str]]()
+    for name, cells in columns.items():
+        column = _Column(name, overrides.type_of(name), habits)
+        typed[name] = _narrowed(column.convert(cells)).reset_index(drop=True)
+        for remark in column.remarks:
+            remarked.setdefault(remark, []).append(name)
+    told = [f"Column {some(names)}: {remark}." for remark, names in remarked.items()]
+    notes += told[:_MOST_NOTES]
+    if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
+        notes.append(f"Check the type of column {some(rest)} too: there are more notes like these.")
+    return pd.DataFrame(typed, copy=False)
+
+
+def check_typed_names(names: list[str], overrides: Overrides) -> None:
+    if isinstance(overrides.types, Mapping) and (unknown := [n for n in overrides.types if n not in names]):
+        raise TableError(f"types names no such column: {some(unknown)}. There are {some(names, most=30)}.")
+
+
+def shown_decimal(body: pd.DataFrame) -> str | None:
+    """The decimal mark that the file's first numbers prove, if they agree."""
+    proven = set()
+    for cells in body.iloc[:_SAMPLE].to_numpy(dtype=object).T:
+        spellings = [spelling_of(cell.strip()) for cell in cells if isinstance(cell, str)]
+        if all(spellings) and len(marks := possible_marks([each for each in spellings if each])) == 1:
+            proven |= marks
+    return proven.pop() if len(proven) == 1 else None
+
+
+def _narrowed(column: pd.Series) -> pd.Series:
+    """Nullable types are for the columns that need them."""
+    if column.dtype in ("Int64", "boolean") and not column.hasnans:
+        return column.astype(column.dtype.numpy_dtype)
+    return column
+
+
+@dataclass
+class _Column:
+    name: str
+    wanted: str | None
+    habits: Habits
+    remarks: list[str] = field(default_factory=list)
+
+    def convert(self, cells: pd.Series) -> pd.Series:
+        if cells.dtype == object:
+            column = self._from_objects(cells)
+        elif cells.dtype == TEXT:
+            column = self._from_text(cells)
+        else:
+            column = self._from_typed(cells)
+        if self.wanted == "integer" and column.dtype.kind == "f":
+            if (fractions := column.notna() & (column % 1 != 0)).any():
+                raise self._unfit(f"{rows_named(column.index[fractions])} would lose a fraction")
+            return column.astype("Int64")
+        if self.wanted == "number" and column.dtype.kind == "i" and not (column.abs() > 2**53).any():
+            return column.astype(float)
+        looks_serial = not self.wanted and column.dtype.kind in "if" and _DATE_NAME.search(self.name)
+        if looks_serial and column.dropna().gt(10_000).all() and column.count():
+            self.remarks.append('these numbers may be dates, so pass types={name: "date"} if they are')
+        return column
+
+    def _from_typed(self, column: pd.Series) -> pd.Series:
+        suits = {"i": ("integer", "number"), "f": ("integer", "number"), "M": ("date",), "b": ("boolean",)}
+        if self.wanted in (None, *suits.get(column.dtype.kind, ())):
+            return column
+        return self._from_text(_as_texts(column))
+
+    def _from_objects(self, cells: pd.Series) -> pd.Series:
+        """A workbook's cells, each of which has its own type."""
+        types = set(map(type, cells.to_numpy())) - {type(None)}
+        if types <= {str}:
+            return self._from_text(cells.astype(TEXT), is_stored_as_text=True)
+        if types in ({time}, {timedelta}):
+            return self._from_typed(cells.infer_objects())
+        kinds = {_NATIVE.get(each) for each in types - {str}}
+        if len(kinds) > 1 or (kind := kinds.pop()) is None or self.wanted == "text":
+            if not self.wanted:
+                self.remarks.append("kept as text, since its cells are of mixed types")
+            return self._from_text(_as_texts(cells)) if self.wanted else _as_texts(cells)
+        if str not in types:
+            return self._from_typed(self._native(cells, kind))
+        is_text = cells.map(type).eq(str)
+        parsed = self._parse(cells[is_text].astype(TEXT), self.wanted or kind, is_stored_as_text=True)
+        if parsed is None:
+            return _as_texts(cells)
+        native = self._from_typed(self._native(cells[~is_text], kind))
+        if native.dtype == TEXT or getattr(parsed.dtype, "tz", None):
+            return _as_texts(cells)
+        if "f" in (native.dtype.kind, parsed.dtype.kind):
+            native, parsed = native.astype(float), parsed.astype(float)
+        return pd.concat([native, parsed]).reindex(cells.index)
+
+    def _native(self, cells: pd.Series, kind: str) -> pd.Series:
+        if kind == "boolean":
+            return cells.astype("boolean")
+        if kind == "date":
+            return pd.to_datetime(cells).dt.as_unit("us")
+        numbers = cells.astype(float)
+        known = numbers.dropna().to_numpy()
+        if (known != np.floor(known)).any():
+            return numbers
+        if (np.abs(known) >= 10**MOST_DIGITS).any():
+            self.remarks.append(
+                f"a spreadsheet keeps {MOST_DIGITS} digits, so these long numbers may be rounded"
+            )
+            return numbers
+        return numbers.astype("Int64")
+
+    def _from_text(self, cells: pd.Series, is_stored_as_text: bool = False) -> pd.Series:
+        if self.wanted == "text":
+            return cells
+        kind = self.wanted or self._likely_kind(cells)
+        if kind and (parsed := self._parse(cells, kind, is_stored_as_text)) is not None:
+            return parsed
+        return cells if is_clean(cells) else tidy(cells, self.remarks)
+
+    def _likely_kind(self, cells: pd.Series) -> str | None:
+        """What most of a spread of the values are, so that plain text is never parsed."""
+        spread = cells.array[:: max(1, len(cells) // _SAMPLE)].dropna()
+        sample = [text.strip() for text in (spread if len(spread) else cells.array.dropna()[:_SAMPLE])]
+        if sample and all(text.lower() in ("true", "false") for text in sample):
+            return "boolean"
+        kinds = Counter(kind for kind in map(kind_of, sample) if kind != "missing")
+        if not kinds and sample:
+            kinds = Counter(
+                kind for text in cells.dropna().unique()[:_SAMPLE] if (kind := kind_of(text)) != "missing"
+            )
+        spellings = [each for each in map(spelling_of, sample) if each]
+        if any(each.is_id or (each.has_mark and CODE_NAME.search(self.name)) for each in spellings):
+            return None
+        return next((kind for kind in ("number", "date") if kinds[kind] * 2 >= kinds.total() > 0), None)
+
+    def _parse(self, cells: pd.Series, kind: str, is_stored_as_text: bool) -> pd.Series | None:
+        """Each distinct value is parsed once. None if the column stays text."""
+        codes, distinct = cells.array.factorize()
+        texts = [text.strip() for text in distinct.tolist()]
+        blanks = {text for text in texts if text in ERRORS or (self.wanted and text.lower() in PLACEHOLDERS)}
+        values = [text for text in texts if text and text not in blanks]
+        result = _PARSERS[kind](values, self.habits, bool(self.wanted))
+        if isinstance(result, Refused):
+            self._refuse(result, cells, kind)
+            return None
+        if len(values) < len(texts):
+            is_value = np.array([*(bool(text) and text not in blanks for text in texts), False])
+            codes = np.where(is_value, is_value.cumsum() - 1, -1)[codes]
+        if blanks:
+            self.remarks.append(f"errors or placeholders in {_rows_holding(cells, blanks)} became blanks")
+        if is_stored_as_text and kind == "number" and not self.wanted:
+            self.remarks.append('numbers stored as text were converted (types={name: "text"} keeps them)')
+        self.remarks += filter(None, [result.remark])
+        return pd.Series(result.values.take(codes, allow_fill=True), index=cells.index, copy=False)
+
+    def _refuse(self, refusal: Refused, cells: pd.Series, kind: str) -> None:
+        reason = refusal.reason
+        if refusal.misfits:
+            reason += f" (see {_rows_holding(cells, set(refusal.misfits))})"
+        if self.wanted:
+            raise self._unfit(reason)
+        if refusal.misfits and all(text.lower() in PLACEHOLDERS for text in refusal.misfits):
+            reason += f'. Those are placeholders like n/a, which types={{name: "{kind}"}} reads as blanks'
+        if reason:
+            self.remarks.append(f"kept as text: {reason}")
+
+    def _unfit(self, reason: str) -> TableError:
+        return TableError(f"column {quoted(self.name)} can't be {self.wanted}: {reason}. Or read it as text.")
+
+
+def _as_texts(cells: pd.Series) -> pd.Series:
+    return cells.astype(object).map(as_text, na_action="ignore").astype(TEXT)
+
+
+def _rows_holding(cells: pd.Series, texts: set[str]) -> str:
+    return rows_named(cells.index[cells.str.strip().isin(texts)])

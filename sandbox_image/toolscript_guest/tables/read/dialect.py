@@ -1,0 +1,118 @@
+"""How a text file separates and quotes its fields."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from toolscript_guest.tables.read.cells import kind_of
+
+_SEPARATORS = "\t;|,"
+_DECLARATION = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
+_SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 18, 120
+
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    spaced: bool = False
+    """A space follows each separator."""
+    escape: str | None = None
+
+
+class Records:
+    """A file's records one by one, with the offset in bytes at which each starts."""
+
+    def __init__(self, data: bytes, dialect: Dialect, strict: bool = False) -> None:
+        self.data, self.dialect, self.strict = data, dialect, strict
+        self.starts = [0]
+        self.widths: list[int] = []
+        self._offset = 0
+
+    def __iter__(self) -> Iterator[list[str]]:
+        dialect = self.dialect
+        for record in csv.reader(
+            self._lines(),
+            delimiter=dialect.separator,
+            skipinitialspace=dialect.spaced,
+            escapechar=dialect.escape,
+            strict=self.strict,
+        ):
+            self.starts.append(self._offset)
+            self.widths.append(len(record))
+            yield record
+
+    def _lines(self) -> Iterator[str]:
+        for line in io.TextIOWrapper(io.BytesIO(self.data), "utf-8", "surrogateescape", newline=""):
+            self._offset += len(line.encode("utf-8", "surrogateescape"))
+            yield line
+
+
+def find_dialect(data: bytes, stated: str | None) -> tuple[Dialect, bytes]:
+    """The dialect, and the data without a first line such as "sep=;", which no spreadsheet shows."""
+    if declared := _DECLARATION.match(data):
+        stated, data = stated or declared[1].decode(), data[declared.end() :]
+    sample = data[:_SAMPLE_BYTES]
+    separator = stated or max(_SEPARATORS, key=lambda each: _fit(sample, each))
+    dialect = Dialect(separator if stated or _fit(sample, separator) else _lone_column_separator(sample))
+    wide = [record[1:] for record in _sample(sample, dialect) if len(record) > 1]
+    if wide and any(all(field.startswith(" ") for field in record) for record in wide[:3]):
+        dialect = replace(dialect, spaced=True)
+    escaped = replace(dialect, escape="\\")
+    if b'\\"' in sample and misquoted_row(sample, dialect, _SAMPLE_ROWS):
+        dialect = dialect if misquoted_row(sample, escaped, _SAMPLE_ROWS) else escaped
+    return dialect, data
+
+
+def misquoted_row(data: bytes, dialect: Dialect, most: int | None = None) -> int | None:
+    """The number of the first row whose quotes don't pair up."""
+    records = Records(data, dialect, strict=True)
+    try:
+        for _ in islice(records, most):
+            pass
+    except csv.Error:
+        return len(records.starts)
+    return None
+
+
+def _sample(data: bytes, dialect: Dialect) -> list[list[str]]:
+    return [record for record in islice(Records(data, dialect), _SAMPLE_ROWS) if record]
+
+
+def _fit(sample: bytes, separator: str) -> float:
+    """How well a separator splits the rows evenly, the header too, into fields that make sense."""
+    if separator.encode() not in sample:
+        return 0
+    records = _sample(sample, Dialect(separator, spaced=separator != "\t"))
+    widths = Counter(len(record) for record in records if len(record) > 1)
+    if not widths:
+        return 0
+    width, count = max(widths.items(), key=lambda each: (each[1], each[0]))
+    even = [record for record in records if len(record) == width]
+    if _is_one_column(records, separator, even):
+        return 0
+    fields = [field for record in even[:8] for field in record[:20]]
+    others = re.compile(f'^"|"$|[{re.escape(_SEPARATORS[:-1].replace(separator, ""))}]')
+    leftovers = sum(bool(others.search(field)) for field in fields) / len(fields)
+    return (count + widths.total()) / len(records) * (1 - leftovers / 2) * (1 + min(width, 20) / 200)
+
+
+def _is_one_column(records: list[list[str]], separator: str, even: list[list[str]]) -> bool:
+    """One name over values such as 12,5 or "Doe, Jo", of which only some hold the separator."""
+    if len(records[0]) > 1:
+        return False
+    if separator == "," and all(kind_of(",".join(record).strip()) == "number" for record in records[1:]):
+        return True
+    split = sum(len(record) > 1 for record in records)
+    is_block = all(len(record) > 1 for record in records[records.index(even[0]) :][:split])
+    return split < len(records) / 2 and not (is_block and split > 1)
+
+
+def _lone_column_separator(sample: bytes) -> str:
+    """A separator that leaves every line whole."""
+    return "\x1f" if b"," in sample else ","

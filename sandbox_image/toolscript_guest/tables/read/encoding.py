@@ -1,0 +1,33 @@
+"""Bytes in whatever encoding, as UTF-8."""
+
+import codecs
+
+import chardet
+
+from toolscript_guest.tables.errors import TableError
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_LIKELY = (*_UNICODE, "cp1252", "cp932", "gb18030")
+
+
+def to_utf8(data: bytes, stated: str | None, notes: list[str]) -> bytes:
+    encoding = stated or _detect(data, notes)
+    if stated or encoding not in ("ascii", "utf-8"):
+        try:
+            data = data.decode(encoding).encode()
+        except LookupError:
+            raise TableError(f'there is no encoding {encoding!r}. Pass one such as "cp1251".') from None
+        except UnicodeError:
+            raise TableError(f"the file is truncated, or is not {encoding} text. Pass encoding=.") from None
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def _detect(data: bytes, notes: list[str]) -> str:
+    found = chardet.detect(data, max_bytes=len(data), include_encodings=_LIKELY, compat_names=False)
+    if (encoding := found["encoding"]) is None:
+        raise TableError("mislabelled or damaged: it holds binary data. If it is text, pass encoding=.")
+    if encoding not in _UNICODE:
+        notes.append(
+            f'Not Unicode: read as {encoding}. If letters look wrong, pass encoding="cp1250" or such.'
+        )
+    return encoding

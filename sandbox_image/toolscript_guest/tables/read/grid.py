@@ -1,0 +1,53 @@
+"""From a grid of cells, out of a text file or a sheet, to the table in it."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice, pairwise
+from typing import Any
+
+import pandas as pd
+
+from toolscript_guest.tables.read.cells import Row
+from toolscript_guest.tables.read.columns import shown_decimal, typed_frame
+from toolscript_guest.tables.read.header import HEAD_ROWS, Header, column_names
+from toolscript_guest.tables.read.overrides import Area, Overrides
+from toolscript_guest.tables.read.parsing import Habits
+from toolscript_guest.tables.read.wording import column_letters, some
+
+
+def head_of(rows: Iterable[Sequence[Any]], area: Area, top: int = 1, left: int = 0) -> list[Row]:
+    """The first rows in the area that aren't blank. `top` and `left` place the first cell of `rows`."""
+    numbered = islice(enumerate(rows, top), max(area.top - top, 0), max(area.bottom - top + 1, 0))
+    within = (
+        Row.of(number, ((at, cell) for at, cell in enumerate(cells, left) if area.left <= at <= area.right))
+        for number, cells in numbered
+        if any(cell is not None for cell in cells)
+    )
+    return list(islice(filter(None, within), HEAD_ROWS))
+
+
+def crop(body: pd.DataFrame, area: Area) -> pd.DataFrame:
+    return body.loc[: area.bottom, area.left : area.right]
+
+
+def table_of(
+    body: pd.DataFrame,
+    header: Header,
+    overrides: Overrides,
+    notes: list[str],
+    usual_decimal: str | None = None,
+) -> pd.DataFrame:
+    """Name and type the data rows. `usual_decimal` is the mark that this kind of file has as a rule."""
+    columns = [at for at in body.columns if at in header.names or body[at].notna().any()]
+    gaps = [left + 1 for left, right in pairwise(columns) if right > left + 1]
+    if gaps and overrides.range is None:
+        notes.append(
+            f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one table, "
+            "side by side. All were read as one: pass range= to read each."
+        )
+    names = column_names(header, columns, notes)
+    if body.empty:
+        notes.append("There is a header but no data rows.")
+    habits = Habits(overrides.decimal, shown_decimal(body) or usual_decimal, overrides.date_order)
+    return typed_frame(
+        {name: body[at] for name, at in zip(names, columns, strict=True)}, overrides, habits, notes
+    )

@@ -1,0 +1,250 @@
+"""Which of a file's first rows name the columns, and which are titles above them."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.read.cells import Row, typed_columns
+from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read.wording import column_letters, rows_named, some
+
+HEAD_ROWS = 100
+"""The header is looked for among this many rows that aren't blank."""
+_LOOK_BELOW = 12
+_YEAR = re.compile(r"(19|20)\d\d")
+_UNIT = re.compile(
+    r"(?i)[(\[].{1,20}[)\]]|[-–%#$€£¥]|°[CF]|[kmµ]?(g|m[23²³]?|l|s|wh?|v|pa|hz)(/\w{1,3})?|cm|lbs?|ft|hrs?|h|min"
+    r"|pcs|units?|days|years|count|(in )?(usd|eur|gbp|chf|jpy|thousands|millions|%)|yyyy-mm-dd"
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    names: dict[int, str]
+    """By column. A column may have none, and two may have the same."""
+    rows: list[Row]
+    titles: list[Row]
+    start: int
+    """The number of the row at which the data may start."""
+
+
+def find_header(head: list[Row], overrides: Overrides, notes: list[str]) -> Header:
+    if not head:
+        raise TableError("there is no data: it is empty" + (" in that range." if overrides.range else "."))
+    if (stated := overrides.header_rows) is not None:
+        rows = [row for row in head if row.number in stated]
+        if len(rows) < len(set(stated)):
+            raise TableError(f"header_row={overrides.header_row} names a blank row. Rows count from 1.")
+        return Header(_names(rows), rows, [], stated[-1] + 1 if stated else head[0].number)
+    at = 0 if overrides.range else _table_start(head)
+    rows = _stack(head, at) if _is_header(head, at) else []
+    if len(rows) > 1 and _names_all(rows[-1], rows):
+        at, rows = at + len(rows) - 1, rows[-1:]
+    start = rows[-1].number + 1 if rows else head[at].number
+    _tell(head[:at], rows, start, notes)
+    if rows and _has_units_row(head, at + len(rows), notes):
+        start += 1
+    return Header(_names(rows), rows, head[:at], start)
+
+
+def column_names(header: Header, columns: list[int], notes: list[str]) -> list[str]:
+    """One distinct name for each column."""
+    unnamed = [at for at in columns if at not in header.names]
+    if unnamed and header.rows:
+        letters = some(unnamed, column_letters)
+        notes.append(f"No name over column {letters}: kept as column_{column_letters(unnamed[0])} and so on.")
+    names = [header.names.get(at) or f"column_{column_letters(at)}" for at in columns]
+    taken, seen, renamed = set(names), Counter[str](), []
+    for position, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1:
+            while f"{name}_{seen[name]}" in taken:
+                seen[name] += 1
+            names[position] = f"{name}_{seen[name]}"
+            renamed.append(names[position])
+    if renamed:
+        notes.append(f"Repeated column names were numbered: {some(renamed)}.")
+    return names
+
+
+def words_over_values(row: Row, below: list[Row]) -> int:
+    """In how many columns the row has a word where the rows below have numbers or dates."""
+    return sum(row.kinds.get(at) == "text" for at in typed_columns(below[:_LOOK_BELOW]))
+
+
+def _table_start(head: list[Row]) -> int:
+    widest = 0
+    start = _first_wide_row(head)
+    for at, row in enumerate(head):
+        if at > start and len(row) >= widest and _ends_preamble(head, start, at, widest):
+            start = at
+        widest = max(widest, len(row))
+    # A sparse row right above the widest belongs to the header if it names what that one leaves blank.
+    while start and _stacks_on(head, start - 1) and (len(head[start - 1]) > 1 or min(head[start - 1].cells)):
+        start -= 1
+    return start
+
+
+def _first_wide_row(head: list[Row]) -> int:
+    widths = sorted(map(len, head))
+    usual = widths[-2] if len(widths) > 2 and widths[-2] > 1 else widths[-1]
+    at = next(at for at, row in enumerate(head) if len(row) > usual / 2 and not _is_comment(row, usual))
+    if _is_header(head, at) and not (at > 1 and _names_columns(head[0], head[1 : at + 1])):
+        return at
+    # Rows of data can be sparse, and so can a header: step back to a row of names.
+    for above in reversed(range(at)):
+        row = head[above]
+        if _names_columns(row, head[above + 1 : at + 1]) and (above == 0 or len(head[above - 1]) < len(row)):
+            return above
+    if usual == 2 and at and head[0].is_words and sum(len(row) == 1 for row in head) > len(head) / 2:
+        return 0
+    while at and not head[at - 1].is_words and head[at - 1].number + 1 == head[at].number:
+        at -= 1
+    return at
+
+
+def _names_columns(row: Row, below: list[Row]) -> bool:
+    """Whether a narrow row is the header of the unbroken run of records below it."""
+    unbroken = below[-1].number - row.number == len(below)
+    is_names = row.is_words and (len(row) > 1 or min(row.cells) > min(below[0].cells))
+    return unbroken and is_names and not _is_comment(row, 0) and not any(each.is_words for each in below)
+
+
+def _is_comment(row: Row, width: int) -> bool:
+    return (row.first.startswith("#") and len(row) < width) or (row.first.endswith(":") and len(row) <= 2)
+
+
+def _ends_preamble(head: list[Row], start: int, at: int, widest: int) -> bool:
+    """Whether the rows above `at` are export details or a summary, and the table starts here."""
+    row, above, below = head[at], head[start:at], head[at + 1 :]
+    after_gap = row.number > above[-1].number + 1
+    if not below or not (after_gap or len(row) > widest):
+        return False
+    if not (row.is_words or _is_periods(row, below)) or len(set(row.texts.values())) < len(row) / 2:
+        return False
+    is_table = len(above) > 2 and above[0].is_words and words_over_values(above[0], above[1:]) > 0
+    if is_table and (len(row) == widest or (widest > 2 and len(above) > len(below))):
+        return False
+    stands_out = words_over_values(row, below) > 0 or not row.is_words
+    if len(row) == widest:
+        is_details = widest <= 2 or len(above) <= 2
+        return stands_out and is_details and len(above) <= min(len(below), _LOOK_BELOW)
+    if after_gap:
+        return stands_out or len(above) < len(below)
+    return (
+        stands_out
+        and not _stacks_on(head, at - 1)
+        and (len(above) > 1 or len(row) > widest + 1 or min(above[0].cells) == min(row.cells))
+    )
+
+
+def _is_header(head: list[Row], at: int) -> bool:
+    row, below = head[at], head[at + 1 :]
+    kinds = list(row.kinds.values())
+    values = sum(kind not in ("text", "missing") for kind in kinds)
+    if not values:
+        return words_over_values(row, below) > 0 or ("text" in kinds and not _recurs(row, below))
+    return _is_periods(row, below) or words_over_values(row, below) >= values
+
+
+def _recurs(row: Row, below: list[Row]) -> bool:
+    """Whether the row's words turn up again in their columns, as values do and names don't."""
+    others = [other for other in below if other.cells != row.cells]
+    again = sum(sum(other.cells.get(at) == cell for other in others) > 1 for at, cell in row.cells.items())
+    return again >= max(1, len(row) / 2)
+
+
+def _is_periods(row: Row, below: list[Row]) -> bool:
+    """Whether all but the words are years, dates or 1, 2, 3, over values that aren't."""
+    periods = {at: row.texts[at] for at, kind in row.kinds.items() if kind != "text"}
+    under = [(other, at) for other in below[:_LOOK_BELOW] for at in periods if at in other.cells]
+    if not periods or not under:
+        return False
+    if all(row.kinds[at] == "date" for at in periods):
+        return all(other.kinds[at] != "date" for other, at in under) and len(periods) > 1
+    if all(_YEAR.fullmatch(text) for text in periods.values()):
+        years = sum(bool(_YEAR.fullmatch(other.texts[at])) for other, at in under)
+        return (
+            years < len(under) / 2 and max(map(int, periods.values())) - min(map(int, periods.values())) < 80
+        )
+    counting = [str(n) for n in range(len(periods) + 1)]
+    return len(periods) > 3 and list(periods.values()) in (counting[1:], counting[:-1])
+
+
+def _stack(head: list[Row], at: int) -> list[Row]:
+    end = at
+    while end < at + 3 and _stacks_on(head, end):
+        end += 1
+    return head[at : end + 1]
+
+
+def _stacks_on(head: list[Row], at: int) -> bool:
+    """Whether this row names groups of columns, which the next row tells apart."""
+    if at + 2 >= len(head) or head[at].number + 1 != head[at + 1].number:
+        return False
+    upper, lower, below = head[at], head[at + 1], head[at + 2 :]
+    if not (words_over_values(lower, below) if lower.is_words else _is_periods(lower, below)):
+        return False
+    if not all(
+        kind in ("text", "date") or _YEAR.fullmatch(upper.texts[at]) for at, kind in upper.kinds.items()
+    ):
+        return False
+    has_gaps = any(column not in upper.cells and column > min(upper.cells) for column in lower.cells)
+    repeats = any(left == right for left, right in pairwise(upper.texts.values()))
+    return has_gaps or (repeats and len(set(lower.texts.values())) > 1)
+
+
+def _names_all(row: Row, stack: list[Row]) -> bool:
+    is_distinct = len(set(row.texts.values())) == len(row)
+    return is_distinct and row.is_words and all(other.cells.keys() <= row.cells.keys() for other in stack)
+
+
+def _names(rows: list[Row]) -> dict[int, str]:
+    """Stacked names are joined. A group's name reaches right, up to the next name at its level or above."""
+    names, groups = {}, [""] * len(rows)
+    for at in sorted({at for row in rows for at in row.cells}):
+        for level, row in enumerate(rows):
+            if at in row.cells:
+                groups[level:] = [row.texts[at]] + [""] * (len(rows) - level - 1)
+        names[at] = " ".join(dict.fromkeys(filter(None, groups)))
+    return names
+
+
+def _has_units_row(head: list[Row], at: int, notes: list[str]) -> bool:
+    if at + 1 >= len(head) or head[at].number != head[at - 1].number + 1:
+        return False
+    row, typed = head[at], typed_columns(head[at + 1 : at + _LOOK_BELOW])
+    words = sum(row.kinds.get(column) == "text" for column in typed)
+    if not words or not set(row.kinds.values()) <= {"text", "missing"}:
+        return False
+    if all(_UNIT.fullmatch(text) for text in row.texts.values()):
+        notes.append(f"Left out row {row.number}: units below the header.")
+        return True
+    stacked = [head[at - 1].number, row.number]
+    notes.append(
+        f"Row {row.number} was kept as data. If it is part of the header, pass header_row={stacked}."
+    )
+    return False
+
+
+def _tell(titles: list[Row], rows: list[Row], start: int, notes: list[str]) -> None:
+    numbers = [row.number for row in rows]
+    if not rows:
+        notes.append(
+            f"No header: row {start} looks like data. If it names the columns, pass header_row={start}."
+        )
+    elif len(rows) > 1:
+        notes.append(
+            f"Stacked header in {rows_named(numbers)}: names were joined. Check them, or pass header_row=."
+        )
+    elif numbers != [1] and not titles:
+        notes.append(f"The header is row {numbers[0]}.")
+    if titles:
+        what = (
+            "titles or group names" if sum(len(row) > 1 for row in titles) < 3 else "details or another table"
+        )
+        where = f"above the header in row {numbers[0]}" if rows else "above the data"
+        left_out = rows_named(row.number for row in titles)
+        notes.append(f"Left out {left_out}, {where}: {what}. To change that, pass header_row= or range=.")

@@ -1,0 +1,190 @@
+"""Totals rows. A label alone proves nothing, as a customer may be called Total: the sums must agree."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolscript_guest.tables.read.cells import Row, rows_of, typed_columns
+from toolscript_guest.tables.read.numbers import possible_marks, spelling_of, to_number
+
+_TOTAL = (
+    r"(?:grand |sub[- ]?|sous-|overall )?tota(?:ls?|le|al|ux|les)(?: general| général| geral)?|sum|suma|somme|summa"
+    r"|(?:gesamt|zwischen|end)?summe|(?:ins)?gesamt|gesamtergebnis|razem|celkem|toplam|итого|всего"
+    r"|[合小总總][计計]|[합소총]계"
+)
+_STATISTIC = r"average|avg|mean|median|count|min|max|minimum|maximum|mittelwert|durchschnitt|moyenne|promedio"
+LABEL = re.compile(rf"(?i)\W*(?:{_TOTAL})\W*")
+_STATISTIC_LABEL = re.compile(rf"(?i)(?:{_STATISTIC})\W*")
+_MENTION = re.compile(
+    rf"(?i)\W*(?:{_TOTAL})(?:\W.*)?|.*\W(?:{_TOTAL}|ergebnis)[\W\d]*|(?:{_STATISTIC})\W*"
+    r"|(?:opening|closing|beginning|ending) balance\W*|balance \w+ forward"
+)
+_SMALL = 5000
+"""Up to this many rows, every row is looked at. Past it, only those that have gaps or come last."""
+_EDGE = 6
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Row numbers."""
+
+    adding_up: list[int] = field(default_factory=list)
+    not_adding_up: list[int] = field(default_factory=list)
+    doubtful: list[int] = field(default_factory=list)
+
+
+def find_totals(body: pd.DataFrame, decimal: str | None) -> Totals:
+    present = np.stack([~np.asarray(column.array.isna()) for _, column in body.items()])
+    labelled = _labelled(body, present)
+    if not labelled and len(body) > _SMALL and present[present[:, :_SMALL].all(axis=1), -1].all():
+        return Totals()
+    return _Ledger(body, present, labelled, decimal).totals()
+
+
+def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
+    """The positions of the rows that have a label like a total's, with the label."""
+    if len(body) > _SMALL:
+        usually = np.count_nonzero(present, axis=1) > 0.95 * len(body)
+        suspect = ~present[usually].all(axis=0)
+        suspect[:1] = suspect[-_EDGE:] = True
+        if not _labels(body.iloc[np.flatnonzero(suspect)]):
+            return {}
+    return _labels(body)
+
+
+def _labels(body: pd.DataFrame) -> dict[int, str]:
+    found: dict[int, str] = {}
+    for _, column in body.items():
+        if column.dtype.kind in "biufM":
+            continue
+        words = (
+            cell for cell in column.dropna().unique().tolist() if isinstance(cell, str) and len(cell) < 80
+        )
+        if labels := [word for word in words if _MENTION.fullmatch(word.strip())]:
+            positions = np.flatnonzero(column.isin(labels))
+            found = dict(zip(positions.tolist(), column.iloc[positions].str.strip(), strict=True)) | found
+    return dict(sorted(found.items()))
+
+
+class _Ledger:
+    """Walks down the labelled rows, keeping the running sums of the rows that are data."""
+
+    def __init__(self, body: pd.DataFrame, present: Any, labels: dict[int, str], decimal: str | None) -> None:
+        self.body, self.present, self.labels = body, present, labels
+        is_plain = np.ones(len(body), bool)
+        is_plain[list(labels)] = False
+        records = np.flatnonzero(is_plain[:-1]) if is_plain[:-1].any() else np.arange(len(body))
+        typed = typed_columns(rows_of(body.iloc[records[:12]]))
+        self.amounts = [at for at, kind in typed.items() if kind == "number"]
+        self.values = np.array([_amounts(body[at], decimal) for at in self.amounts]).reshape(-1, len(body)).T
+        self.running = np.vstack([np.zeros(len(self.amounts)), np.nancumsum(self.values, axis=0)])
+        self.usually = present[:, records].mean(axis=1) >= 0.9
+        self.last_record = int(records[-1])
+        self.summaries: list[int] = []
+        self.left_out = np.zeros(len(self.amounts))
+        self.marks = [(0, self.left_out)]
+        """Where a group may start: how many data rows come before it, and their sums."""
+
+    def totals(self) -> Totals:
+        found = Totals()
+        positions = sorted({*self.labels, len(self.body) - 1})
+        for at, row in zip(positions, rows_of(self.body.iloc[positions]), strict=True):
+            verdict = self._labelled(at, row) if at in self.labels else self._unlabelled(at, row)
+            if verdict:
+                getattr(found, verdict).append(row.number)
+            if verdict in ("adding_up", "not_adding_up"):
+                self.marks.append(self._so_far(at))
+                self.summaries.append(at)
+                self.left_out = self.left_out + np.nan_to_num(self.values[at])
+        return found
+
+    def _labelled(self, at: int, row: Row) -> str | None:
+        label, gaps = self.labels[at], self._gaps(at)
+        details = sum(column not in self.amounts and text != label for column, text in row.texts.items())
+        is_exact, is_last = bool(LABEL.fullmatch(label)), at > self.last_record
+        if _STATISTIC_LABEL.fullmatch(label):
+            if is_last and not details and (gaps or self.summaries) and self._is_statistic(at):
+                return "adding_up"
+            return "doubtful" if is_last and not details else None
+        is_bare = gaps > 0 and not details
+        is_plain = is_exact or bool(re.search(r"(?i)sub-?total|\stotal$", label))
+        agreeing, stated = self._agreement(at, fewest=1 if is_bare or (is_plain and self.summaries) else 2)
+        if agreeing and (is_bare or agreeing == stated or (is_plain and (gaps or not details))):
+            if is_plain or gaps or (not details and is_last):
+                return "adding_up"
+            return "doubtful"
+        if is_exact and is_bare and is_last and (gaps > 1 or self._towers(at)):
+            return "not_adding_up"
+        return (
+            "doubtful" if gaps or (not details and (is_plain or is_last)) or (is_exact and is_last) else None
+        )
+
+    def _unlabelled(self, at: int, row: Row) -> str | None:
+        agreeing, stated = self._agreement(at, fewest=2)
+        if not agreeing or not (agreeing == stated or self._gaps(at)):
+            return None
+        words = sum(column not in self.amounts for column in row.cells)
+        is_bare = self._gaps(at) > words and words <= 1
+        is_no_chance = at >= 5 or agreeing > 1 or np.nanmax(np.abs(self.values[at])) >= 100
+        if is_bare and agreeing == stated and is_no_chance and at >= 3:
+            return "adding_up"
+        return "doubtful" if is_no_chance or is_bare else None
+
+    def _gaps(self, at: int) -> int:
+        """How many cells this row lacks that records have."""
+        return int((self.usually & ~self.present[:, at]).sum())
+
+    def _so_far(self, at: int) -> tuple[int, Any]:
+        return at - len(self.summaries), self.running[at] - self.left_out
+
+    def _agreement(self, at: int, fewest: int) -> tuple[int, int]:
+        """How many of the row's amounts are sums of a group of rows, and how many amounts it states."""
+        values, (count, sums) = self.values[at], self._so_far(at)
+        groups = [(count - before, sums - start) for before, start in [self.marks[0], *self.marks[-60:]]]
+        if at == 0:
+            groups = [(len(self.body) - 1, self.running[-1] - self.running[1])]
+        stated = np.nan_to_num(values) != 0
+        sums = np.array([total for size, total in groups if size >= fewest]).reshape(-1, max(len(values), 1))
+        if not sums.size:
+            return 0, int(stated.sum())
+        return int((_agree(values, sums) & stated).sum(axis=1).max()), int(stated.sum())
+
+    def _records(self, at: int) -> pd.DataFrame:
+        return pd.DataFrame(np.delete(self.values[:at], self.summaries, axis=0))
+
+    def _is_statistic(self, at: int) -> bool:
+        statistics = (
+            self._records(at).agg(["mean", "median", "count", "min", "max"]) if self.amounts else None
+        )
+        return statistics is not None and bool(_agree(self.values[at], statistics.to_numpy(float)).any())
+
+    def _towers(self, at: int) -> bool:
+        """Whether the row states no amount, or one that is larger than any record's."""
+        values = np.abs(self.values[at])
+        return bool(np.isnan(values).all() or (values > self._records(at).abs().max().to_numpy()).any())
+
+
+def _agree(stated: Any, computed: Any) -> Any:
+    """Equal but for rounding: to the cent, or to the unit for a large whole number."""
+    slack = np.where((stated == np.round(stated)) & (np.abs(stated) >= 1000), 0.51, 0.0101)
+    return np.abs(computed - stated) <= slack + 1e-11 * np.abs(stated)
+
+
+def _amounts(column: pd.Series, decimal: str | None) -> Any:
+    """The column as floats, with NaN for whatever isn't a number."""
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(float, na_value=np.nan)
+    codes, distinct = pd.factorize(column)
+    cells = distinct.tolist()
+    spellings = [spelling_of(cell.strip()) if isinstance(cell, str) else None for cell in cells]
+    mark = decimal or max(possible_marks([each for each in spellings if each]), default=".")
+    values = [
+        to_number(cell.strip(), spelling, mark)
+        if spelling and mark in spelling.marks
+        else (cell if type(cell) in (int, float) else np.nan)
+        for cell, spelling in zip(cells, spellings, strict=True)
+    ]
+    return np.array([*values, np.nan], float)[codes]

@@ -1,0 +1,140 @@
+"""The details of an xlsx sheet.
+
+The sheet's XML is searched with regular expressions: parsing it would take longer than reading the table.
+"""
+
+import html
+import posixpath
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+from xml.etree.ElementTree import fromstring
+
+from toolscript_guest.tables.read.details import Details, zero_pattern
+from toolscript_guest.tables.read.formats import check_cells
+from toolscript_guest.tables.read.wording import column_index
+
+_ADDRESS = re.compile(rb'\br="([A-Z]{1,3})(\d+)"')
+_FAR_RIGHT = re.compile(rb' r="([A-Z]{2,3})\d+"[^>/]*>')
+_FORMULA = re.compile(rb"<c ([^>]*)>\s*<f\b[^>]*?(?:/>|>([^<]*)</f>)\s*(?:<v\b[^>/]*>([^<]*)</v>|(<is>))?")
+_MERGE = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
+_HIDDEN = re.compile(rb'hidden="(?:1|true)"')
+_PREFIX = re.compile(rb"<(\w+:)worksheet\b")
+
+
+def sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Each sheet's path in the archive, by the sheet's name."""
+    links = {
+        link.get("Id"): link.get("Target", "")
+        for link in fromstring(_read(archive, "_rels/workbook.xml.rels"))
+    }
+    parts = {}
+    for sheet in fromstring(_read(archive, "workbook.xml")).iterfind("{*}sheets/{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        parts[sheet.get("name", "")] = _path(archive, links.get(link, ""))
+    return parts
+
+
+def xlsx_details(source: Path | IO[bytes], name: str) -> Details:
+    with zipfile.ZipFile(source) as archive:
+        scan = _Scan(_zero_styles(archive))
+        for xml in whole_rows(archive, sheet_parts(archive)[name]):
+            scan.take(xml)
+        # Libraries that don't calculate save 0 for every formula, and ask for a recalculation on opening.
+        if not scan.has_results and re.search(rb'fullCalcOnLoad="(1|true)"', _read(archive, "workbook.xml")):
+            scan.details.uncalculated |= scan.zeros
+    check_cells(scan.height, scan.width)
+    return scan.details
+
+
+def whole_rows(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:
+    """A sheet's XML in pieces that each end with a row, but for the last."""
+    with archive.open(part) as stream:
+        rest = bytearray()
+        while block := stream.read(1 << 18):
+            end = block.rfind(b"row>") + 4
+            if end < 4:
+                rest += block
+            else:
+                yield bytes(rest) + block[:end]
+                rest = bytearray(block[end:])
+        yield bytes(rest)
+
+
+class _Scan:
+    def __init__(self, styles: dict[bytes, str]) -> None:
+        self.details, self.styles = Details(), styles
+        self.zeros: dict[tuple[int, int], str] = {}
+        self.has_results = False
+        self.height = self.width = 0
+        self.prefix: bytes | None = None
+        self.styled = re.compile(rb'<c (?=[^>]*?\bs="(%s)")[^>]*?\br="([A-Z]+)(\d+)"' % b"|".join(styles))
+
+    def take(self, xml: bytes) -> None:
+        xml = self._unprefixed(xml)
+        self._measure(xml)
+        if self.styles:
+            found = self.styled.findall(xml)
+            self.details.patterns += [(*_place(letters, row), self.styles[s]) for s, letters, row in found]
+        if (
+            b"f" not in xml and b"h" not in xml
+        ):  # One letter is found far faster than a word, and rows lack both.
+            return
+        if b"<f" in xml:
+            self._take_formulas(xml)
+        self.details.merges += [(*_place(a, b), *_place(c, d)) for a, b, c, d in _MERGE.findall(xml)]
+        self.details.hides_cells |= bool(_HIDDEN.search(xml))
+
+    def _unprefixed(self, xml: bytes) -> bytes:
+        if self.prefix is None:
+            self.prefix = match[1] if (match := _PREFIX.search(xml, 0, 2000)) else b""
+        return (
+            xml.replace(b"<" + self.prefix, b"<").replace(b"</" + self.prefix, b"</") if self.prefix else xml
+        )
+
+    def _measure(self, xml: bytes) -> None:
+        """How far the values reach, since calamine allocates the whole rectangle."""
+        last_value = max(xml.rfind(b"</c>"), 0)
+        if last := _ADDRESS.search(xml, max(xml.rfind(b"<c ", 0, last_value), 0), last_value):
+            self.height = max(self.height, int(last[2]))
+        self.width = max(
+            [self.width, *(column_index(far.decode()) + 1 for far in set(_FAR_RIGHT.findall(xml)))]
+        )
+
+    def _take_formulas(self, xml: bytes) -> None:
+        for attributes, formula, value, inline in _FORMULA.findall(xml):
+            if inline or value not in (b"", b"0") or b't="str"' in attributes:
+                self.has_results = True
+            elif address := _ADDRESS.search(attributes):
+                text = "=" + (html.unescape(formula.decode(errors="replace")) or "(shared formula)")
+                (self.zeros if value else self.details.uncalculated)[_place(*address.groups())] = text
+
+
+def _place(letters: bytes, row: bytes) -> tuple[int, int]:
+    return int(row), column_index(letters.decode())
+
+
+def _zero_styles(archive: zipfile.ZipFile) -> dict[bytes, str]:
+    if _path(archive, "styles.xml") not in archive.namelist():
+        return {}
+    styles = fromstring(_read(archive, "styles.xml"))
+    formats = styles.iterfind("{*}numFmts/{*}numFmt")
+    patterns = {each.get("numFmtId"): zero_pattern(each.get("formatCode", "")) for each in formats}
+    used = (patterns.get(style.get("numFmtId")) for style in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {b"%d" % index: pattern for index, pattern in enumerate(used) if pattern}
+
+
+def _path(archive: zipfile.ZipFile, target: str) -> str:
+    """Where a part is. Writers differ in the case of paths and in their slashes."""
+    path = posixpath.normpath(target if target.startswith("xl/") else posixpath.join("xl", target)).lstrip(
+        "/"
+    )
+    return next(
+        (name for name in archive.namelist() if name.replace("\\", "/").lower() == path.lower()), path
+    )
+
+
+def _read(archive: zipfile.ZipFile, target: str) -> bytes:
+    return archive.read(_path(archive, target))
