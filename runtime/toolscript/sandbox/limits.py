@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 
 from toolscript.errors import UsageError
 
+MB = 1024 * 1024
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:

@@ -1,0 +1,40 @@
+"""What came of one program."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from toolscript.toolbox.tally import Calls
+
+ErrorKind = Literal["rejected", "exception", "timeout", "memory", "limit", "crashed"]
+
+
+@dataclass(frozen=True, slots=True)
+class ProgramError:
+    """Why a program failed. With the kind "rejected", nothing of it ran."""
+
+    kind: ErrorKind
+    message: str
+    traceback: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    """One program's run. `summary` is all that the model sees of it, with `images` (PNG files).
+
+    `stdout` and `stderr` hold up to 512 KB from each end. `value` is the text of a last expression. If the
+    program called `finish` and did not fail, `finished` is true and `output` has the validated value.
+    """
+
+    code: str = field(repr=False)
+    stdout: str = field(repr=False)
+    stderr: str = field(repr=False)
+    value: str | None
+    error: ProgramError | None
+    calls: Calls
+    files: list[Path]
+    images: list[bytes] = field(repr=False)
+    duration: float
+    summary: str
+    finished: bool = False
+    output: Any = field(default=None, repr=False)

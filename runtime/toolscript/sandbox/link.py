@@ -1,0 +1,142 @@
+"""The host's end of the link. It is tied to an event loop only while someone listens."""
+
+import asyncio
+import select
+import socket
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from toolscript.blocking import in_thread
+from toolscript_guest.wire import frames
+from toolscript_guest.wire.values import decode_untrusted
+
+BACKLOG = 32 * 1024 * 1024
+"""Past this many bytes that the other end hasn't dealt with, the host takes on no more."""
+
+Receive = Callable[[list[Any], int], None]
+
+
+class LinkBroken(Exception):
+    """The worker has gone, or has said something that no honest worker says. An empty message means gone."""
+
+
+class Link:
+    """Frames to and from one worker."""
+
+    def __init__(self, sock: socket.socket, limit: int) -> None:
+        sock.setblocking(False)
+        self.unsent_bytes = 0
+        self.on_drained: Callable[[], None] = _nothing
+        self._socket = sock
+        self._frames = frames.FrameReader(limit)
+        self._space = memoryview(bytearray(256 * 1024))
+        self._unsent: deque[memoryview] = deque()
+        self._listener: tuple[Receive, Callable[[LinkBroken], None]] | None = None
+        self._stop_reading: Callable[[], object] | None = None
+        self._stop_writing: Callable[[], object] | None = None
+
+    def listen(self, receive: Receive, broken: Callable[[LinkBroken], None]) -> None:
+        """Hand each frame's messages, and its size, to `receive`."""
+        self._listener = (receive, broken)
+        self.set_reading(True)
+        self._write()
+
+    def stop_listening(self) -> None:
+        self._listener = None
+        self.on_drained = _nothing
+        self.set_reading(False)
+        self._set_writing(False)
+
+    def set_reading(self, reading: bool) -> None:
+        if reading and self._stop_reading is None and self._listener is not None:
+            self._stop_reading = _watch(self._socket, self._read, writing=False)
+        elif not reading and self._stop_reading is not None:
+            self._stop_reading()
+            self._stop_reading = None
+
+    def send(self, messages: list[bytes]) -> None:
+        data = frames.frame(messages)
+        self._unsent.append(memoryview(data))
+        self.unsent_bytes += len(data)
+        if self._stop_writing is None:
+            self._write()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _read(self) -> None:
+        try:
+            count = self._socket.recv_into(self._space)
+        except BlockingIOError:
+            return
+        except OSError:
+            count = 0
+        try:
+            if not count:
+                raise LinkBroken
+            for body in self._frames.feed(self._space[:count]):
+                messages = decode_untrusted(body)
+                if type(messages) is not list or (len(body) > frames.SHARED_FRAME and len(messages) != 1):
+                    raise LinkBroken("a frame that is not a list of messages")
+                if self._listener is not None:
+                    self._listener[0](messages, len(body))
+        except LinkBroken as error:
+            self._break(error)
+        except Exception as error:
+            self._break(LinkBroken(f"{type(error).__name__}: {str(error)[:200]}"))
+
+    def _write(self) -> None:
+        unsent = self._unsent
+        while unsent:
+            try:
+                sent = self._socket.send(unsent[0])
+            except BlockingIOError:
+                self._set_writing(self._listener is not None)
+                return
+            except OSError:
+                self._break(LinkBroken())
+                return
+            self.unsent_bytes -= sent
+            if sent == len(unsent[0]):
+                unsent.popleft()
+            else:
+                unsent[0] = unsent[0][sent:]
+        if self._stop_writing is not None:
+            self._set_writing(False)
+            self.on_drained()
+
+    def _set_writing(self, writing: bool) -> None:
+        if writing and self._stop_writing is None:
+            self._stop_writing = _watch(self._socket, self._write, writing=True)
+        elif not writing and self._stop_writing is not None:
+            self._stop_writing()
+            self._stop_writing = None
+
+    def _break(self, error: LinkBroken) -> None:
+        listener = self._listener
+        self.stop_listening()
+        if listener is not None:
+            listener[1](error)
+
+
+def _watch(sock: socket.socket, ready: Callable[[], None], *, writing: bool) -> Callable[[], object]:
+    """Call `ready` whenever the socket is. Returns the function that stops it."""
+    loop, descriptor = asyncio.get_running_loop(), sock.fileno()
+    add, remove = (loop.add_writer, loop.remove_writer) if writing else (loop.add_reader, loop.remove_reader)
+    try:
+        add(descriptor, ready)
+    except NotImplementedError:  # the default loop on Windows
+
+        async def poll() -> None:
+            sets = ([], [sock], []) if writing else ([sock], [], [])
+            while True:
+                await in_thread(select.select, *sets, 0.1)
+                ready()
+
+        return loop.create_task(poll()).cancel
+    return lambda: remove(descriptor)
+
+
+def _nothing() -> None:
+    pass

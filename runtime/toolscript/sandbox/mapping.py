@@ -1,0 +1,126 @@
+"""The host's side of one `.map`: rows come in chunks, and results go back in chunks."""
+
+from typing import TYPE_CHECKING, Any
+
+from toolscript.sandbox.link import LinkBroken
+from toolscript.toolbox.call import Call, Group
+from toolscript.toolbox.route import Route
+from toolscript_guest.wire import frames
+
+if TYPE_CHECKING:
+    from toolscript.sandbox.switchboard import Switchboard
+
+_CHUNK_ROWS = 1000
+
+
+class Mapping:
+    """A denied row fails the map at its end, but doesn't stop the rows that a person has approved."""
+
+    def __init__(
+        self, board: "Switchboard", number: int, route: Route, rows: int, *, keep_going: bool, again: bool
+    ) -> None:
+        self._board = board
+        self._number = number
+        self._route = route
+        self._rows = rows
+        self._keep_going = keep_going
+        self._group = Group(self._deliver, again=again, stops_on_failure=not keep_going)
+        self._received = self._open = self._succeeded = 0
+        self._held: list[Call] = []
+        self._failure: Call | None = None
+        self._ended = False
+        self._clear_chunk()
+        route.tally.expected = max(route.tally.expected, route.tally.submitted) + rows
+
+    def add(self, rows: list[Any], unsendable: dict[Any, Any], size: int) -> None:
+        if self._received + len(rows) > self._rows:
+            raise LinkBroken("more rows than the map announced")
+        if self._group.stopped:
+            return
+        route, group, validate = self._route, self._group, self._board.round.validate
+        share = size // len(rows)
+        self._board.held_bytes += share * len(rows)
+        for place, row in enumerate(rows):
+            call = Call(route, row, group, self._received + place, share)
+            if type(row) is dict:
+                validate(call)
+            else:
+                call.arguments = {}
+                validate(call, [row])
+                if place in unsendable:
+                    call.error = str(unsendable[place])[:600]
+            self._held.append(call)
+        self._received += len(rows)
+        if not route.writes or self._received == self._rows:
+            self._start_held()
+
+    def cancel(self) -> None:
+        self._group.stopped = True
+        for call in [call for call in self._board.round.open if call.group is self._group]:
+            self._board.round.cancel(call)
+        self.end_if_done()
+
+    def end_if_done(self) -> None:
+        if self._open or self._ended or not (self._group.stopped or self._received == self._rows):
+            return
+        self._ended = True
+        board, failure = self._board, self._failure
+        board.end_map(self._number, unused=self._rows - self._received)
+        board.held_bytes -= sum(call.size for call in self._held)
+        if failure is None:
+            self._send_chunk()
+            board.reply(board.encode([frames.RESULT, self._number, None]))
+            return
+        message = (
+            f"{self._route.alias}.map, row {failure.tag}: {failure.error} ({self._succeeded:,} of "
+            f"{self._rows:,} rows succeeded. With return_exceptions=True, each row gets its result or error.)"
+        )
+        board.reply(board.encode([frames.FAILED, self._number, message]))
+
+    def _start_held(self) -> None:
+        calls, self._held = self._held, []
+        if self._route.writes and not self._keep_going:
+            # One bad row keeps all from running.
+            calls.sort(key=lambda call: call.error is None)
+        self._open += len(calls)
+        calling, group = self._board.round, self._group
+        for call in calls:
+            if group.stopped:
+                self._open -= 1
+                self._board.held_bytes -= call.size
+                self._route.tally.never_began += 1
+            else:
+                calling.start(call)
+        self.end_if_done()
+
+    def _deliver(self, call: Call) -> None:
+        board = self._board
+        self._open -= 1
+        board.held_bytes -= call.size
+        if (data := board.encode_result(call)) is not None:
+            self._succeeded += 1
+            self._numbers.append(call.tag)
+            self._values.append(data)
+            self._bytes += len(data)
+        elif call.error is not None:
+            self._errors[call.tag] = f"{self._route.alias}: {call.error}"
+            if not self._keep_going:
+                self._failure = self._failure or call
+                self._group.stopped |= call.status != "denied"
+        if not self._open:
+            self.end_if_done()
+        if len(self._values) + len(self._errors) >= _CHUNK_ROWS or self._bytes > frames.SHARED_FRAME:
+            self._send_chunk()
+
+    def _send_chunk(self) -> None:
+        encode = self._board.encode
+        parts = [encode(frames.ROWS), encode(self._number), encode(self._numbers), frames.array(self._values)]
+        message = frames.array([*parts, encode(self._errors)])
+        self._clear_chunk()
+        self._board.reply(message)
+
+    def _clear_chunk(self) -> None:
+        self._numbers: list[int] = []
+        self._values: list[bytes] = []
+        self._errors: dict[int, str] = {}
+        self._bytes = 0

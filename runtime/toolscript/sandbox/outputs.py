@@ -1,0 +1,106 @@
+"""Files on their way out of the sandbox. Names, counts and sizes are the guest's word, so each is checked."""
+
+import os
+import re
+import secrets
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from toolscript.errors import UsageError
+from toolscript.sandbox.files import numbered
+from toolscript.sandbox.limits import MB, Limits
+from toolscript.sandbox.link import LinkBroken
+from toolscript.sandbox.session import OrderFailed, Session
+from toolscript_guest.workspace import MOST_FILES
+
+_WINDOWS = r'|[<>:"|?*]|[. ](/|$)|(^|/)(con|prn|aux|nul|com\d|lpt\d)(\.|/|$)' if os.name == "nt" else ""
+# A leading dot covers `..`, and also `.ssh/` and `.git/` when the output folder is a home or a checkout.
+_UNSAFE_NAME = re.compile(r"(^|/)(\.|/|$)|[\\\x00-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff]" + _WINDOWS, re.I)
+_NAME_BYTES = 240
+_DEPTH = 16
+
+
+@dataclass(slots=True)
+class Fetched:
+    """What came out after one program: names in the sandbox with their paths here, and what didn't."""
+
+    saved: dict[str, Path] = field(default_factory=dict)
+    refused: list[str] = field(default_factory=list)
+    problem: str | None = None
+
+
+class Outputs:
+    """One task's output folder. `paths` has each saved file under its name in the sandbox."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None, limits: Limits) -> None:
+        self.paths: dict[str, Path] = {}
+        self.unfinished: set[Path] = set()
+        self.folder = Path(os.path.abspath(os.path.expanduser(folder or _new_folder())))
+        self._size_limit = limits.disk_mb * MB
+        nearest = next(path for path in (self.folder, *self.folder.parents) if os.path.exists(path))
+        if folder and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise UsageError(f"output_dir can't be used: {nearest} is not a folder that you may write to.")
+
+    async def fetch(self, session: Session, changed: Iterable[tuple[str, int]], *, failed: bool) -> Fetched:
+        """Bring out the files with these names and sizes. `failed` is about the program that wrote them."""
+        fetched, room = Fetched(), self._size_limit
+        for name, size in changed:
+            if not _is_safe(name):
+                fetched.refused.append(name)
+                continue
+            room -= max(size, 0)
+            if room < 0 or (name not in self.paths and len(self.paths) >= MOST_FILES):
+                limit = f"{MOST_FILES:,} files and {self._size_limit // MB:,} MB (disk_mb)"
+                fetched.problem = f"{name} and any later files were not saved: the limit is {limit}."
+                break
+            try:
+                path = fetched.saved[name] = await self._save(session, name, size)
+            except (OSError, OrderFailed) as error:
+                fetched.problem = f"{name} could not be saved: {getattr(error, 'strerror', None) or error}."
+            else:
+                (self.unfinished.add if failed else self.unfinished.discard)(path)
+        return fetched
+
+    async def _save(self, session: Session, name: str, size: int) -> Path:
+        folder = (self.folder / name).parent
+        if not folder.resolve().is_relative_to(self.folder.resolve()):
+            raise OSError("its folder is a link that leads out of the output folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = folder / f".toolscript-{secrets.token_hex(6)}"
+        try:
+            with partial.open("xb") as file:
+                while (offset := file.tell()) < size:
+                    data = await session.order("read_file", name, offset)
+                    if type(data) is not bytes:
+                        raise LinkBroken("a piece of a file that is not bytes")
+                    if not data:
+                        raise OSError("it changed while it was read")
+                    file.write(data[: size - offset])
+            path = self.paths.get(name) or self._claim(name)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        self.paths[name] = path
+        return path
+
+    def _claim(self, name: str) -> Path:
+        """Take the first name that no file has, safely also against another process."""
+        for candidate in numbered(name):
+            with suppress(FileExistsError):
+                (self.folder / candidate).touch(exist_ok=False)
+                break
+        return self.folder / candidate
+
+
+def _is_safe(name: str) -> bool:
+    if len(name) > _DEPTH * _NAME_BYTES or _UNSAFE_NAME.search(name):
+        return False
+    parts = name.split("/")
+    return len(parts) <= _DEPTH and all(len(part.encode()) <= _NAME_BYTES for part in parts)
+
+
+def _new_folder() -> Path:
+    return Path("toolscript-output", f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")

@@ -1,0 +1,114 @@
+"""Seeing one program through: serve its calls, hold it to its limits, interrupt it, and kill it if need be."""
+
+import asyncio
+from contextlib import suppress
+from time import perf_counter
+
+from toolscript.sandbox.execution import ErrorKind, ProgramError
+from toolscript.sandbox.limits import Limits
+from toolscript.sandbox.link import LinkBroken
+from toolscript.sandbox.report import Report
+from toolscript.sandbox.services import Services
+from toolscript.sandbox.session import OrderFailed, Session
+from toolscript.sandbox.switchboard import Switchboard
+from toolscript.toolbox.round import Round
+
+_TICK = 0.1
+_GRACE = 2.0
+_WRITE_GRACE = 0.5
+
+
+class Program:
+    """After `run`, `report` is None if the worker had to go, and `error` says how the program ended."""
+
+    def __init__(self, session: Session, calling: Round, services: Services, limits: Limits) -> None:
+        assert session.link is not None
+        self.board = Switchboard(
+            session.link, calling, services, limits, lambda why: self._stop("limit", why)
+        )
+        self.report: Report | None = None
+        self.error: ProgramError | None = None
+        self._session = session
+        self._round = calling
+        self._limits = limits
+        self._stopped_at: float | None = None
+
+    async def run(self, code: str, *, echo: bool) -> None:
+        """If this is cancelled, the program is stopped first."""
+        loop = asyncio.get_running_loop()
+        self._order = loop.create_task(
+            self._session.order("run", code, echo, timeout=None, receive=self.board.receive)
+        )
+        self._timer = loop.call_later(_TICK, self._tick)
+        try:
+            await self._wait_for_end()
+            await self._round.settle(_WRITE_GRACE if self._stopped_at else self._limits.wall_timeout)
+        except asyncio.CancelledError:
+            self._stop("exception", "The program was cancelled.")
+            await self._wait_for_end()
+            await self._round.settle(_WRITE_GRACE)
+            raise
+        finally:
+            self._timer.cancel()
+            self._order.cancel()
+            self.board.close()
+            self._round.close(failed=self.error is not None)
+
+    async def _wait_for_end(self) -> None:
+        if not self._order.done():
+            await asyncio.wait([self._order])
+        self._timer.cancel()
+        self.board.close()
+        self._round.cancel_all()
+        fault = ""
+        with suppress(asyncio.CancelledError):  # the order, after the grace
+            try:
+                report = Report.of(self._order.result())
+                self.report = None if report.must_restart else report
+            except (LinkBroken, OrderFailed) as error:
+                fault = str(error)
+        if self.report is not None:
+            self._take_error(self.report)
+        elif self._session.link is not None:
+            await self._bury_worker(fault)
+
+    def _take_error(self, report: Report) -> None:
+        if report.error is not None and self.error is None:
+            self.error = ProgramError(*report.error)
+        elif report.error is not None and self.error is not None:
+            where = report.error[2].removesuffix("KeyboardInterrupt").rstrip()
+            self.error = ProgramError(self.error.kind, self.error.message, where)
+
+    async def _bury_worker(self, fault: str) -> None:
+        exit = await self._session.stop_worker()
+        if self.error is not None:
+            return
+        if exit.kind in ("memory", "limit"):
+            self.error = ProgramError(exit.kind, exit.message)
+        elif fault:
+            self.error = ProgramError("crashed", f"The sandbox broke its link to the host: {fault}.")
+        else:
+            self.error = ProgramError("crashed", exit.message or "The Python process ended.")
+
+    def _tick(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+        limits, clock, now = self._limits, self.board.clock, perf_counter()
+        if self._stopped_at is not None:
+            self._order.cancel() if now - self._stopped_at >= _GRACE else self._session.interrupt()
+            return
+        self.board.check_on_program(_TICK)
+        if clock.own > limits.timeout:
+            self._stop(
+                "timeout", f"The program was stopped at its time limit of {limits.timeout:g} s (timeout)."
+            )
+        elif now - clock.began > limits.wall_timeout:
+            seconds = f"{limits.wall_timeout:g} s"
+            self._stop("timeout", f"The program was stopped after {seconds}, waits included (wall_timeout).")
+
+    def _stop(self, kind: ErrorKind, message: str) -> None:
+        if self._stopped_at is None:
+            self._stopped_at = perf_counter()
+            self.error = ProgramError(kind, message)
+            self.board.close()
+            self._round.cancel_all()
+            self._session.interrupt()

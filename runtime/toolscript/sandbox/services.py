@@ -1,0 +1,76 @@
+"""What a program can ask of the host besides its tools: `search_tools`, `finish`, `show`, and an ear."""
+
+import struct
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+from toolscript.errors import ToolError
+from toolscript.events import Listener, Printed
+from toolscript.sandbox.link import LinkBroken
+from toolscript.toolbox.catalog import Catalog
+from toolscript.toolbox.faults import describe
+from toolscript_guest.wire import frames
+
+_MOST_IMAGES = 8
+_IMAGE_BYTES = 3_700_000  # 5 MB in base64, which every provider accepts
+_IMAGE_SIDE = 2000
+_PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+_LINES_IN_FULL = 2000
+
+
+class Services:
+    """One program's. `finish` validates the task's output, and raises `ToolError` if it doesn't fit."""
+
+    def __init__(self, catalog: Catalog, finish: Callable[[Any], Any] | None, emit: Listener) -> None:
+        self.images: list[bytes] = []
+        self.finished = False
+        self.output: Any = None
+        self._catalog = catalog
+        self._validate_output = finish
+        self._emit = emit
+        self._lines = 0
+        self._line_at = 0.0
+
+    def answer(self, kind: int, arguments: list[Any]) -> Any:
+        match kind, arguments:
+            case frames.SEARCH, [str(query), int(limit)]:
+                return self._catalog.search(query[:2000], min(max(limit, 1), 50))
+            case frames.FINISH, [value]:
+                return self._finish(value)
+            case frames.SHOW, [bytes(image)]:
+                return self._show(image)
+        raise LinkBroken("a request of no known form")
+
+    def listen(self, message: list[Any]) -> None:
+        match message:
+            case [frames.PRINTED, str(text)] if (
+                self._lines < _LINES_IN_FULL or monotonic() > self._line_at + 0.1
+            ):
+                self._lines += 1
+                self._line_at = monotonic()
+                self._emit(Printed(printable(text[:2000])))
+
+    def _finish(self, value: Any) -> None:
+        try:
+            self.output = self._validate_output(value) if self._validate_output else value
+        except ToolError:
+            raise
+        except Exception as error:  # from a validator of the user's own
+            raise ToolError(f"finish: {describe(error)}") from error
+        self.finished = True
+
+    def _show(self, image: bytes) -> None:
+        if len(self.images) >= _MOST_IMAGES:
+            raise ToolError(f"show: one program can show {_MOST_IMAGES} pictures. Save the others as files.")
+        sides = struct.unpack_from(">II", image, 16) if image.startswith(_PNG_START) and image[24:] else (0,)
+        if not all(0 < side <= _IMAGE_SIDE for side in sides) or len(image) > _IMAGE_BYTES:
+            raise ToolError(
+                f"show: the picture must be a PNG of at most {_IMAGE_SIDE} pixels a side and 3.7 MB."
+            )
+        self.images.append(image)
+
+
+def printable(text: str) -> str:
+    """The text with its lone surrogates spelt out, since no API or terminal takes them."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,168 @@
+"""The life of one sandbox: start it, give its worker orders, replace the worker, close it."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from toolscript.blocking import in_thread
+from toolscript.errors import SandboxUnavailable, UsageError
+from toolscript.events import Listener, SandboxStarted
+from toolscript.sandbox.backends import Backend, Enclosure, Exit
+from toolscript.sandbox.limits import MB, Limits
+from toolscript.sandbox.link import Link, LinkBroken
+from toolscript_guest.wire import frames
+from toolscript_guest.wire.values import make_encoder
+
+# The worker's report has both ends of both output streams, and the list of files.
+_SMALLEST_FRAME_LIMIT = 16 * MB
+_ORDER_TIMEOUT = 120.0
+
+
+class OrderFailed(Exception):
+    """The worker could not carry out an order, and is still there."""
+
+
+class Session:
+    """`workers` and `enclosures` count those started, so that others can tell when theirs was replaced."""
+
+    def __init__(self, backend: Backend, limits: Limits, packages: Sequence[str], emit: Listener) -> None:
+        self.workers = 0
+        self.enclosures = 0
+        self.link: Link | None = None
+        self.owed = 0
+        self.encode = make_encoder()
+        self._backend = backend
+        self._limits = limits
+        self._packages = packages
+        self._emit = emit
+        self._enclosure: Enclosure | None = None
+        self._failure: Exception | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def start(self) -> None:
+        """Make sure that a worker runs, in a new enclosure if the old one is gone. Blocks."""
+        with self._lock:
+            self._start()
+
+    def start_in_background(self) -> None:
+        """Begin to start, and have pandas imported while the worker has nothing to do."""
+
+        def start() -> None:
+            with self._lock:
+                try:
+                    self._start(preload=True)
+                except Exception as error:
+                    self._failure = error
+
+        threading.Thread(target=start, name="toolscript start", daemon=True).start()
+
+    async def order(
+        self,
+        name: str,
+        *arguments: Any,
+        timeout: float | None = _ORDER_TIMEOUT,
+        receive: Callable[[list[Any], int], None] | None = None,
+    ) -> Any:
+        """Have the worker do something, and return its answer. `receive` gets all else that it sends."""
+        if (link := self.link) is None:
+            raise LinkBroken
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Future[Any] = loop.create_future()
+
+        def fail(error: Exception) -> None:
+            if not answer.done():
+                answer.set_exception(error)
+
+        def take(messages: list[Any], size: int) -> None:
+            last = messages.pop() if messages[-1][0] == frames.ANSWER else None
+            if messages and receive is not None:
+                receive(messages, size)
+            if last is not None:
+                self.owed -= 1
+                if self.owed == 0:  # else it answers an order that was given up
+                    link.stop_listening()
+                    _, value, problem = last
+                    if problem is not None:
+                        fail(OrderFailed(problem[:500] if isinstance(problem, str) else "no reason given"))
+                    elif not answer.done():
+                        answer.set_result(value)
+
+        late = LinkBroken(f"no answer within {timeout} s")
+        timer = loop.call_later(timeout, fail, late) if timeout else None
+        self.owed += 1
+        link.listen(take, fail)
+        link.send([self.encode([frames.ORDER, name, list(arguments)])])
+        try:
+            return await answer
+        finally:
+            link.stop_listening()
+            if timer is not None:
+                timer.cancel()
+
+    def interrupt(self) -> None:
+        if self._enclosure is not None:
+            self._enclosure.interrupt()
+
+    async def stop_worker(self) -> Exit:
+        """Kill the worker if it still lives, and say why it ended. The next `start` makes another."""
+        link, self.link = self.link, None
+        return await in_thread(self._stop_worker, link)
+
+    def close(self) -> None:
+        self._closed = True
+        with self._lock:
+            enclosure, self._enclosure = self._enclosure, None
+            link, self.link = self.link, None
+            if enclosure is not None:
+                enclosure.close()
+            if link is not None:
+                link.close()
+
+    def _stop_worker(self, link: Link | None) -> Exit:
+        with self._lock:
+            try:
+                if self._enclosure is None:
+                    return Exit("stopped", "The sandbox was closed.")
+                return self._enclosure.stop_worker()
+            finally:
+                if link is not None:
+                    link.close()
+
+    def _start(self, *, preload: bool = False) -> None:
+        if self._closed:
+            raise UsageError("This sandbox is closed. Make a new one.")
+        if (failure := self._failure) is not None:
+            self._failure = None
+            raise failure
+        if self.link is not None:
+            return
+        if self._enclosure is not None:
+            try:
+                self._connect(self._enclosure, preload)
+                return
+            except SandboxUnavailable:
+                self._enclosure.close()
+                self._enclosure = None
+        began = time.perf_counter()
+        enclosure = self._backend.start(self._limits, self._packages, self._emit)
+        self._enclosure = enclosure
+        self.enclosures += 1
+        try:
+            self._connect(enclosure, preload)
+        except BaseException:
+            self._enclosure = None
+            enclosure.close()
+            raise
+        self._emit(SandboxStarted(self._backend.name, time.perf_counter() - began))
+
+    def _connect(self, enclosure: Enclosure, preload: bool) -> None:
+        limit = max(int(self._limits.message_mb * MB) + frames.SHARED_FRAME, _SMALLEST_FRAME_LIMIT)
+        link = Link(enclosure.start_worker(), limit)
+        if preload:
+            link.send([make_encoder()([frames.PRELOAD])])
+        self.owed = 0
+        self.workers += 1
+        self.link = link

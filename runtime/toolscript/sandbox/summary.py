@@ -1,0 +1,152 @@
+"""The summary: all that the model learns of a program, within a budget."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from toolscript.sandbox.execution import ProgramError
+from toolscript.sandbox.outputs import Fetched
+from toolscript.sandbox.report import Printout, Report
+from toolscript.sandbox.services import Services, printable
+from toolscript.toolbox.route import Route
+
+BYTES_PER_TOKEN = 3
+"""Fewer than prose has, since programs mostly print numbers and tables."""
+
+_OUTCOMES = {
+    "failed": "failed",
+    "denied": "denied",
+    "unknown": "with outcome unknown",
+    "cancelled": "cancelled while running",
+    "dry_run": "recorded and NOT run (dry run)",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """All that is known about a program that has ended."""
+
+    report: Report
+    error: ProgramError | None
+    routes: list[Route]
+    shapes: dict[str, str]
+    fetched: Fetched
+    services: Services
+    kept_writes: int
+    variables_lost: bool
+
+
+def summarize(facts: Facts, tokens: int) -> str:
+    """Short parts come whole, and long ones share the rest of the budget evenly."""
+    report = facts.report
+    parts: list[tuple[str, str, Printout | None]] = [
+        ("", report.stdout.text(), report.stdout),
+        ("Last expression: ", report.value or "", None),
+        ("stderr:\n", report.stderr.text(), report.stderr),
+        ("", _error(facts.error), None),
+        ("Notes:\n", "\n".join(f"- {note}" for note in report.notes), None),
+        ("Tool calls:\n", "\n".join(_calls(facts)), None),
+        ("", "\n".join(_files(facts)), None),
+        ("", "\n".join(_state(facts)), None),
+    ]
+    texts = [(printable(title + text.rstrip()).encode(), rest) for title, text, rest in parts if text.strip()]
+    room = _fair_share([len(text) + 2 for text, _ in texts], tokens * BYTES_PER_TOKEN) - 2
+    return (
+        "\n\n".join(_fit(text, room, rest) for text, rest in texts) or "The program ran and printed nothing."
+    )
+
+
+def _fair_share(sizes: list[int], budget: int) -> int:
+    for place, size in enumerate(sorted(sizes)):
+        if size > (share := budget // (len(sizes) - place)):
+            return share
+        budget -= size
+    return max(sizes, default=0)
+
+
+def _fit(text: bytes, room: int, printout: Printout | None) -> str:
+    if len(text) <= room:
+        return text.decode()
+    gap = "\n[… cut …]\n"
+    if printout is not None:
+        where = f" A program can read the rest in {printout.path[:80]}" if printout.path else ""
+        gap = f"\n[… cut: {printout.size:,} bytes in all.{where} …]\n"
+    half = max(room - len(gap.encode()), 2) // 2
+    head, tail = text[:half].decode(errors="ignore"), text[-half:].decode(errors="ignore")
+    # A number cut in two would read as another number, so cut at a line's end where there is one.
+    return (head.rpartition("\n")[0] or head) + gap + (tail.partition("\n")[2] or tail)
+
+
+def _error(error: ProgramError | None) -> str:
+    if error is None:
+        return ""
+    if error.kind == "rejected":
+        return f"The program was rejected, and nothing ran:\n{error.message}"
+    if error.kind == "exception" and error.traceback and error.message in error.traceback:
+        return error.traceback
+    return f"{error.traceback}\nError ({error.kind}): {error.message}".strip()
+
+
+def _calls(facts: Facts) -> Iterator[str]:
+    for route in facts.routes:
+        tally = route.tally
+        counts = [
+            f"{tally.others[status]:,} {words}" for status, words in _OUTCOMES.items() if tally.others[status]
+        ]
+        if reused := tally.others["reused"]:
+            how = (
+                "already made, so NOT repeated: saved results were returned"
+                if route.writes
+                else "from the cache"
+            )
+            counts.append(f"{reused:,} {how}")
+        if tally.never_began:
+            counts.append(f"{tally.never_began:,} more never started")
+        yield f"- {route.alias}: {', '.join([_counted(tally.calls, 'call'), *counts])}"
+        if tally.first_error and not (facts.error and tally.first_error in facts.error.message):
+            yield f"  first failure: {tally.first_error[:300]}"
+        if route.alias in facts.shapes:
+            yield f"  returns {facts.shapes[route.alias]}"
+
+
+def _files(facts: Facts) -> Iterator[str]:
+    fetched = facts.fetched
+    if fetched.saved:
+        flag = " by a program that failed, so perhaps incomplete" if facts.error else ""
+        names = (
+            name if path.as_posix().endswith(f"/{name}") else f"{name} (the user has it as {path.name})"
+            for name, path in fetched.saved.items()
+        )
+        yield f"Files written{flag}: {_listed(names, len(fetched.saved))}"
+    if fetched.refused:
+        names = (ascii(name[:80]) for name in fetched.refused)
+        yield f"Not given to the user, as the name is hidden or unsafe: {_listed(names, len(fetched.refused))}"
+    if fetched.problem and not (facts.error and facts.error.message == fetched.problem):
+        yield fetched.problem
+
+
+def _state(facts: Facts) -> Iterator[str]:
+    if facts.variables_lost:
+        yield "Python was restarted: all variables were lost. Files in the working folder remain."
+    if facts.kept_writes:
+        yield (
+            f"Kept: {_counted(facts.kept_writes, 'finished write')}. In your next program an equal call gets its "
+            "saved result and is not repeated, so it is safe to run this again, edited. "
+            "To really repeat one: await tool.again(...)"
+        )
+    if facts.report.unawaited > 0 and not facts.error:
+        yield f"Never awaited, so not run: {_counted(facts.report.unawaited, 'tool call')}."
+    if facts.services.finished:
+        yield (
+            "finish() was ignored, as the program then failed."
+            if facts.error
+            else "finish() took the output."
+        )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _listed(names: Iterable[str], count: int) -> str:
+    shown = [name for name, _ in zip(names, range(20), strict=False)]
+    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")

@@ -1,0 +1,217 @@
+"""A running program's requests: checked, handed to the dispatcher, and answered. Nothing in them is trusted."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from toolscript.errors import ToolError
+from toolscript.sandbox.clock import Clock
+from toolscript.sandbox.limits import MB, Limits
+from toolscript.sandbox.link import BACKLOG, Link, LinkBroken
+from toolscript.sandbox.mapping import Mapping
+from toolscript.sandbox.services import Services
+from toolscript.toolbox.call import Call, Group
+from toolscript.toolbox.round import Round
+from toolscript.toolbox.shapes import shape_of
+from toolscript_guest.wire import frames
+from toolscript_guest.wire.values import ENCODE_ERRORS, explain, make_encoder
+
+_MOST_OPEN_CALLS = 200_000
+_MOST_OPEN_MAPS = 100_000
+_BATCH = 256
+_RESULT = bytes([0x93, frames.RESULT])  # the start of a three-item message
+
+
+class Switchboard:
+    """`over_limit` is called with the reason when the program must be stopped."""
+
+    def __init__(
+        self,
+        link: Link,
+        calling: Round,
+        services: Services,
+        limits: Limits,
+        over_limit: Callable[[str], None],
+    ) -> None:
+        self.clock = Clock()
+        self.shapes: dict[str, str] = {}
+        self.encode = make_encoder()
+        self.round = calling
+        self.held_bytes = 0
+        self._link = link
+        self._services = services
+        self._max_calls = self._calls_left = limits.max_calls
+        self._message_limit = int(limits.message_mb * MB)
+        self._over_limit = over_limit
+        self._calls: dict[int, Call] = {}
+        self._maps: dict[int, Mapping] = {}
+        self._groups = (Group(self._deliver), Group(self._deliver, again=True))
+        self._replies: list[bytes] = []
+        self._reply_bytes = 0
+        self._flush_due = self._throttled = self._pinged = self._closed = False
+        link.on_drained = self._throttle
+
+    def receive(self, messages: list[Any], size: int) -> None:
+        size //= len(messages)
+        for message in messages:
+            if self._closed:
+                self._services.listen(message)
+            elif message[0] == frames.CALL:
+                self._call(message, size)
+            else:
+                self._other(message, size)
+        self.clock.set_waiting(bool(self.round.open))
+        if self.held_bytes > BACKLOG or len(self._calls) > _MOST_OPEN_CALLS:
+            self._throttle()
+
+    def check_on_program(self, seconds: float) -> None:
+        """While calls are open, a program that waits answers a ping at once. One that doesn't is busy."""
+        self._throttle()
+        self.clock.set_waiting(bool(self.round.open))
+        if not self.clock.waiting or (self._throttled and self._link.unsent_bytes <= BACKLOG):
+            return
+        if self._pinged:
+            self.clock.charge(seconds)
+        else:
+            self._pinged = True
+            self.reply(self.encode([frames.PING]))
+
+    def close(self) -> None:
+        """Take no more calls, and answer none."""
+        self._closed = True
+        self._link.set_reading(True)
+
+    def encode_result(self, call: Call) -> bytes | None:
+        """The call's value as it will travel, or None if the call has failed, perhaps only now."""
+        if call.error is not None or call.status == "cancelled":
+            return None
+        route = call.route
+        try:
+            data = self.encode(call.value)
+        except ENCODE_ERRORS as error:
+            problem = explain(error)
+        else:
+            if len(data) <= self._message_limit:
+                if not route.tally.ok and call.status == "ok" and not route.tool.declares_shape:
+                    self.shapes[route.alias] = shape_of(call.value)
+                route.tally.result_bytes += len(data)
+                call.value = None
+                return data
+            problem = f"{len(data):,} bytes is over the limit of {self._message_limit:,} (message_mb)."
+        call.status, call.error = "failed", f"The tool ran, but its result can't be sent here. {problem}"
+        return None
+
+    def reply(self, data: bytes) -> None:
+        """Send a message: at once if nothing else is open, else with those of this turn of the loop."""
+        if self._closed:
+            return
+        self._replies.append(data)
+        self._reply_bytes += len(data)
+        if not self.round.open or len(self._replies) >= _BATCH or self._reply_bytes > frames.SHARED_FRAME:
+            self._flush()
+        elif not self._flush_due:
+            self._flush_due = True
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def end_map(self, number: int, unused: int) -> None:
+        del self._maps[number]
+        self._calls_left += unused
+
+    def _call(self, message: list[Any], size: int) -> None:
+        _, number, name, positional, keywords, again = message
+        if type(number) is not int or type(positional) is not list or number in self._calls:
+            raise LinkBroken("a malformed call, or an id that is in use")
+        if not self._spend(1):
+            return
+        calling = self.round
+        try:
+            route = calling.routes.get(name) or calling.route(name)
+        except ToolError as error:
+            self.reply(self.encode([frames.FAILED, number, str(error)]))
+            return
+        call = self._calls[number] = Call(route, keywords, self._groups[again is True], number, size)
+        self.held_bytes += size
+        if type(keywords) is dict:
+            calling.validate(call, positional)
+        elif type(keywords) is str:
+            call.arguments, call.error = {}, keywords[:600]
+        else:
+            raise LinkBroken("a call with malformed arguments")
+        calling.start(call)
+
+    def _deliver(self, call: Call) -> None:
+        del self._calls[call.tag]
+        self.held_bytes -= call.size
+        if (data := self.encode_result(call)) is not None:
+            self.reply(_RESULT + self.encode(call.tag) + data)
+        elif call.error is not None:
+            self.reply(self.encode([frames.FAILED, call.tag, f"{call.route.alias}: {call.error}"]))
+
+    def _other(self, message: list[Any], size: int) -> None:
+        match message:
+            case [frames.MAP, int(number), str(name), int(rows), bool(keep_going), bool(again)] if rows >= 0:
+                self._map(number, name, rows, keep_going, again)
+            case [frames.MORE, int(number), list(rows), dict(unsendable)] if rows:
+                if number in self._maps:
+                    self._maps[number].add(rows, unsendable, size)
+                if self.held_bytes > 4 * max(self._message_limit, BACKLOG) and not self.round.open:
+                    self._over_limit("The rows of one .map are too large (message_mb). Map them in parts.")
+            case [frames.CANCEL, int(number)]:
+                if number in self._calls:
+                    self.round.cancel(self._calls[number])
+                elif number in self._maps:
+                    self._maps[number].cancel()
+            case [frames.PONG]:
+                self._pinged = False
+            case [frames.PRINTED, *_]:
+                self._services.listen(message)
+            case [int(kind), int(number), *arguments]:
+                self._answer(number, partial(self._services.answer, kind, arguments))
+            case _:
+                raise LinkBroken("a message of no known form")
+
+    def _map(self, number: int, name: str, rows: int, keep_going: bool, again: bool) -> None:
+        if number in self._maps:
+            raise LinkBroken("an id that is in use")
+        if len(self._maps) >= _MOST_OPEN_MAPS:
+            self._over_limit(
+                f"More than {_MOST_OPEN_MAPS:,} .map calls were open at once. Use one for all rows."
+            )
+        elif self._spend(rows):
+            try:
+                route = self.round.route(name)
+            except ToolError as error:
+                self.reply(self.encode([frames.FAILED, number, str(error)]))
+            else:
+                self._maps[number] = Mapping(self, number, route, rows, keep_going=keep_going, again=again)
+                self._maps[number].end_if_done()
+
+    def _answer(self, number: int, service: Callable[[], Any]) -> None:
+        try:
+            self.reply(self.encode([frames.RESULT, number, service()]))
+        except ToolError as error:
+            self.reply(self.encode([frames.FAILED, number, str(error)]))
+
+    def _spend(self, calls: int) -> bool:
+        self._calls_left -= calls
+        if self._calls_left < 0:
+            self._over_limit(f"The program asked for more than {self._max_calls:,} tool calls (max_calls).")
+        return self._calls_left >= 0
+
+    def _flush(self) -> None:
+        self._flush_due = False
+        if self._replies and not self._closed:
+            replies, self._replies, self._reply_bytes = self._replies, [], 0
+            self._link.send(replies)
+            self.clock.set_waiting(bool(self.round.open))
+            if self._throttled or self._link.unsent_bytes > BACKLOG:
+                self._throttle()
+
+    def _throttle(self) -> None:
+        """Keep the host's memory flat: read no calls while many wait, and run none while results wait."""
+        clogged = self._link.unsent_bytes > BACKLOG
+        full = self.held_bytes > BACKLOG or len(self._calls) > _MOST_OPEN_CALLS
+        self._throttled = not self._closed and (clogged or (full and bool(self.round.open)))
+        self.round.hold(clogged)
+        self._link.set_reading(not self._throttled)

@@ -1,0 +1,127 @@
+"""The one way to a tool, for programs, classic mode and MCP alike. It holds what outlasts a round."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from toolscript.errors import ToolError, UsageError
+from toolscript.events import Listener
+from toolscript.toolbox.call import Call, Group, Outcome
+from toolscript.toolbox.catalog import Catalog
+from toolscript.toolbox.faults import writes
+from toolscript.toolbox.kept import KeptWrites
+from toolscript.toolbox.lanes import Lane
+from toolscript.toolbox.permissions import Permissions
+from toolscript.toolbox.quota import Permits, Quota
+from toolscript.toolbox.round import Round
+from toolscript.toolbox.route import Finish, Route
+from toolscript.toolbox.tally import Calls
+from toolscript.toolbox.tool import Tool
+
+_WRONG_CALLER = {
+    "program": "can't be called from a program: call it directly.",
+    "direct": "can only be called from a program.",
+}
+_NOTES = {
+    "reused": 'An equal write was already made: this is its saved result. To repeat it, add "_again": true.',
+    "dry_run": "Dry run: this write was recorded and not run.",
+}
+
+
+class Dispatcher:
+    """A task's tools with their permissions, quotas, kept writes, cache and counts."""
+
+    def __init__(
+        self, catalog: Catalog, permissions: Permissions | None = None, emit: Listener | None = None
+    ) -> None:
+        if not isinstance(permissions, Permissions | None):
+            raise UsageError(f"permissions must be a Permissions(...), not {type(permissions).__name__}.")
+        self.catalog = catalog
+        self.permissions = permissions or Permissions()
+        self.emit: Listener = emit or (lambda event: None)
+        self.always: set[str] = set()
+        self._quotas: dict[str, Quota] = {}
+        self._stragglers: defaultdict[str, list[Lane]] = defaultdict(list)
+        self.begin_task()
+
+    def open(self) -> None:
+        """Connect the tools' servers, and check the permissions against the tools."""
+        self.catalog.open()
+        try:
+            self.permissions.check(self.catalog)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.catalog.close()
+
+    def begin_task(self) -> None:
+        self.kept = KeptWrites()
+        self.cache: dict[bytes, Any] = {}
+        self.calls = Calls()
+        for quota in self._quotas.values():
+            quota.used = 0
+
+    def writes_made(self) -> str:
+        return self.kept.describe()
+
+    def route(self, name: str, caller: str, may_run: Callable[[Call], bool], finish: Finish) -> Route:
+        """A round's way to one tool. Raises `ToolError` if the tool was not offered to this caller."""
+        tool = self.catalog.tools.get(name)
+        if tool is None:
+            raise ToolError(f"There is no tool named {name[:100]!r}.")
+        if tool.callers not in (caller, "both"):
+            raise ToolError(f"{name} {_WRONG_CALLER[caller]}")
+        alias, permits = self.catalog.alias(name), self._permits(tool)
+        return Route(tool, alias, self.permissions, permits, self._stragglers[name], may_run, finish)
+
+    async def call_directly(
+        self, calls: list[tuple[str, dict[str, Any]]], each: Callable[[int, Outcome], object] | None = None
+    ) -> list[Outcome]:
+        """Run the calls of one reply. `each` hears of every call, even if this is cancelled."""
+        outcomes: dict[int, Outcome] = {}
+        all_done = asyncio.Event()
+
+        def tell(index: int, outcome: Outcome) -> None:
+            outcomes[index] = outcome
+            if each is not None:
+                each(index, outcome)
+            if len(outcomes) == len(calls):
+                all_done.set()
+
+        calling = Round(self, "direct")
+        try:
+            for index, (name, given) in enumerate(calls):
+                group = Group(lambda call: tell(call.tag, _outcome(call)), again=given.get("_again") is True)
+                arguments = {key: value for key, value in given.items() if key != "_again"}
+                try:
+                    call = Call(calling.route(name), arguments, group, index, 0)
+                except ToolError as error:
+                    tell(index, Outcome(error=str(error)))
+                else:
+                    calling.validate(call)
+                    calling.start(call)
+            if calls:
+                await all_done.wait()
+        except asyncio.CancelledError:
+            await calling.settle(1.0)
+            raise
+        finally:
+            calling.close(failed=False)
+        return [outcomes[index] for index in range(len(calls))]
+
+    def _permits(self, tool: Tool) -> Permits | None:
+        """The tool's quota, or None where its lane alone can hold its limits, which is ten times faster."""
+        if not (writes(tool) or tool.rate_window or tool.max_calls is not None):
+            return None
+        if tool.name not in self._quotas:
+            self._quotas[tool.name] = Quota(tool)
+        return self._quotas[tool.name]
+
+
+def _outcome(call: Call) -> Outcome:
+    if call.status == "cancelled":
+        return Outcome(error="Cancelled while it ran." if call.started else "Cancelled before it ran.")
+    return Outcome(call.value, call.error, _NOTES.get(str(call.status)) if call.route.writes else None)

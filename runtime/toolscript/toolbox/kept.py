@@ -1,0 +1,113 @@
+"""The writes of a task: those not to be repeated, and those whose outcome nobody knows."""
+
+import dataclasses
+import hashlib
+from collections import Counter, deque
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel
+
+from toolscript.toolbox.call import Call
+from toolscript.toolbox.tally import shorten
+from toolscript.toolbox.tool import Tool
+from toolscript_guest.wire.values import ENCODE_ERRORS, make_encoder
+
+_EXAMPLES = 20
+
+
+class KeptWrites:
+    """Saved results of an attempt's writes, by key. Each later program may use each result once."""
+
+    def __init__(self) -> None:
+        self.unknown: dict[bytes, str] = {}
+        self._saved: dict[bytes, list[Any]] = {}
+        self._used: Counter[bytes] = Counter()
+        self._new: list[tuple[bytes, Any]] = []
+        self._made: Counter[str] = Counter()
+        self._latest: deque[tuple[str, dict[str, Any]]] = deque(maxlen=_EXAMPLES)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._saved.values()))
+
+    def reuse(self, call: Call) -> bool:
+        """Give the call a saved result, if one is left for it in this round."""
+        assert call.key is not None
+        saved, used = self._saved.get(call.key, ()), self._used[call.key]
+        if used >= len(saved):
+            return False
+        call.value = saved[used]
+        self._used[call.key] += 1
+        return True
+
+    def record(self, call: Call) -> None:
+        """Note how a write that really ran has ended."""
+        assert call.key is not None
+        name = call.route.tool.name
+        if call.status == "unknown":
+            self.unknown[call.key] = f"{name}({shorten(call.arguments)})"
+            return
+        self.unknown.pop(call.key, None)
+        self._new.append((call.key, call.value))
+        self._made[name] += 1
+        self._latest.append((name, call.arguments))
+
+    def end_round(self, *, clean: bool) -> None:
+        """Keep an attempt's writes, or drop those that a clean program has used."""
+        if clean:
+            for key, used in self._used.items():
+                del self._saved[key][:used]
+        else:
+            for key, value in self._new:
+                self._saved.setdefault(key, []).append(value)
+        self._used.clear()
+        self._new.clear()
+
+    def describe(self) -> str:
+        """All writes so far, in a few lines, for a conversation that didn't see them."""
+        lines = [f"{name}: {count} made" for name, count in self._made.items()]
+        if lines:
+            lines += ["The latest:", *(f"  {name}({shorten(arguments)})" for name, arguments in self._latest)]
+        if kept := len(self):
+            lines.append(
+                f"{kept} of them are kept: an equal call gets the saved result and does not run again."
+            )
+        if self.unknown:
+            lines.append(f"{len(self.unknown)} may or may not have happened (outcome unknown):")
+            lines += [f"  {text}" for text in list(self.unknown.values())[:_EXAMPLES]]
+        return "\n".join(lines)
+
+
+def key_of(tool: Tool, arguments: dict[str, Any]) -> bytes:
+    """A digest that equal calls share, in any process."""
+    identity = tool.key(arguments) if tool.key else arguments
+    return hashlib.blake2b(ascii((tool.name, _canonical(identity))).encode(), digest_size=16).digest()
+
+
+def _canonical(value: Any) -> Any:
+    """The value without what doesn't make a call different: the order of keys, and 1.0 for 1."""
+    if value is None or type(value) in (str, int, bool, bytes):
+        return value
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else float(value)
+    if isinstance(value, Decimal):
+        return value.as_integer_ratio() if value.is_finite() and abs(value.adjusted()) < 1000 else str(value)
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if isinstance(value, dict):
+        return dict(sorted(((ascii(_canonical(k)), _canonical(v)) for k, v in value.items()), key=_first))
+    if isinstance(value, set | frozenset):
+        return ("set", sorted(ascii(_canonical(item)) for item in value))
+    if isinstance(value, BaseModel):
+        return _canonical(dict(value))
+    if dataclasses.is_dataclass(value):
+        return _canonical({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
+    try:
+        return ("value", make_encoder()(value))
+    except ENCODE_ERRORS:
+        # What pydantic builds from text, such as a URL or a secret.
+        return ("text", str(getattr(value, "get_secret_value", lambda: value)()))
+
+
+def _first(pair: tuple[str, Any]) -> str:
+    return pair[0]

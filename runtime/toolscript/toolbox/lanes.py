@@ -1,0 +1,231 @@
+"""Running one tool's calls. Workers drain a queue, which costs a fraction of a task and a timer per call."""
+
+import asyncio
+import contextvars
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from queue import SimpleQueue
+from time import perf_counter
+from types import CoroutineType
+from typing import Any
+
+from toolscript.toolbox.call import Call
+from toolscript.toolbox.faults import reported_failure, retry_delay
+from toolscript.toolbox.tool import Tool
+
+# One try of a call: the call, the number of tries before it, its permit, and when it began.
+Job = tuple[Call, int, object, float]
+Returned = Callable[[Job, Any, BaseException | None, float], None]
+
+_TURN = 0.005
+_QUICK = 0.0002
+
+
+class Skipped(Exception):
+    """The call was withdrawn before it began."""
+
+
+class Lane(ABC):
+    """One tool's queue in one round. `returned` is told, on the loop, how each try ended."""
+
+    def __init__(self, tool: Tool, returned: Returned) -> None:
+        self.queue: deque[Call] = deque()
+        self.running: dict[Hashable, Job] = {}
+        self.width = tool.concurrency
+        self.holds = 0
+        self._tool = tool
+        self._returned = returned
+        self._loop = asyncio.get_running_loop()
+        self._awake = 0
+        self._waking = False
+
+    @abstractmethod
+    def put(self, call: Call) -> None: ...
+
+    @abstractmethod
+    def wake(self) -> None:
+        """Set one more worker going, if work waits and a slot is free."""
+
+    @abstractmethod
+    def abandon(self, call: Call) -> None:
+        """Stop a running call, where that can be done."""
+
+    def hold(self) -> None:
+        self.holds += 1
+
+    def resume(self) -> None:
+        self.holds -= 1
+        self.wake()
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while call := self.queue.popleft():
+                self._returned((call, call.tries, call.permit, 0.0), None, Skipped(), 0.0)
+
+    def _begin(self, worker: Hashable, call: Call) -> Job:
+        # `started` is set before `withdrawn` is read, and `Round.cancel` does the reverse, so a call that is
+        # reported as never begun can't run on another thread.
+        call.started = perf_counter()
+        job = self.running[worker] = (call, call.tries, call.permit, call.started)
+        return job
+
+    def _judge(self, job: Job, value: Any, error: BaseException | None) -> BaseException | None:
+        """Find a failure in what the tool gave. It stops its `.map` here, before the next row can begin."""
+        call = job[0]
+        error = error or reported_failure(value)
+        if error and call.group.stops_on_failure and retry_delay(self._tool, error, job[1]) is None:
+            call.group.stopped = True
+        return error
+
+
+class TaskLane(Lane):
+    """For an async tool. A worker runs calls back to back; another starts only if it has to wait."""
+
+    def put(self, call: Call) -> None:
+        self.queue.append(call)
+        if not self._waking:
+            self.wake()
+
+    def wake(self) -> None:
+        if self.queue and not self._waking and not self.holds and self._awake < self.width:
+            self._waking = True
+            self._awake += 1
+            self._loop.create_task(self._work())
+
+    def abandon(self, call: Call) -> None:
+        for worker, job in self.running.items():
+            if job[0] is call and isinstance(worker, asyncio.Task):
+                worker.cancel()
+
+    async def _work(self) -> None:
+        self._waking = False
+        me, queue, function = asyncio.current_task(), self.queue, self._tool.function
+        assert me is not None
+        turn_ends = perf_counter() + _TURN
+        while queue and not self.holds:
+            call = queue.popleft()
+            job = self._begin(me, call)
+            if queue and not self._waking:
+                self.wake()
+            value = error = None
+            try:
+                if call.withdrawn or call.group.stopped:
+                    raise Skipped
+                value = await function(**call.arguments)
+            except (Exception, SystemExit, asyncio.CancelledError) as caught:
+                error = caught
+            if error is not None or (isinstance(value, dict) and ("error" in value or "is_error" in value)):
+                error = self._judge(job, value, error)
+            now = perf_counter()
+            del self.running[me]
+            self._returned(job, value, error, now - job[3])
+            if now > turn_ends or me.cancelling():
+                break
+        self._awake -= 1
+        if queue:
+            self.wake()
+
+
+class ThreadLane(Lane):
+    """For a plain function. Threads are daemons, so one that never returns can't keep the host alive."""
+
+    def __init__(self, tool: Tool, returned: Returned) -> None:
+        super().__init__(tool, returned)
+        # While calls are quick, one thread is fastest: more would only fight over the interpreter.
+        self._quick = False
+        self._asleep = 0
+        self._alarm: SimpleQueue[bool] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._results: deque[tuple[Job, Any, BaseException | None, float]] = deque()
+        self._loop_knows = False
+        self._closed = False
+        self._context = contextvars.copy_context()
+
+    def put(self, call: Call) -> None:
+        self.queue.append(call)
+        if not self._waking and not (self._quick and self._awake):
+            self.wake()
+
+    def wake(self) -> None:
+        with self._lock:
+            if not self.queue or self._waking or self.holds or self._awake >= self.width:
+                return
+            self._waking = True
+            self._awake += 1
+            if self._asleep:
+                self._asleep -= 1
+                self._alarm.put(True)
+                return
+        name = f"toolscript {self._tool.name}"
+        threading.Thread(target=self._context.copy().run, args=[self._work], name=name, daemon=True).start()
+
+    def abandon(self, call: Call) -> None:
+        """A thread can't be stopped: it keeps its slot until the function returns."""
+
+    def suspect_blocking(self) -> None:
+        """Stop counting on one thread: a call of a quick tool has not come back."""
+        self._quick = False
+
+    def close(self) -> None:
+        self._closed = True
+        self._alarm.put(False)
+        super().close()
+        self._collect()
+
+    def _work(self) -> None:
+        while True:
+            self._waking = False
+            self._drain()
+            with self._lock:
+                self._awake -= 1
+                if self.queue and not self.holds:
+                    self._awake += 1
+                    continue
+                self._asleep += 1
+            if not self._alarm.get():
+                self._alarm.put(False)
+                return
+
+    def _drain(self) -> None:
+        me, queue, function = threading.get_ident(), self.queue, self._tool.function
+        while queue and not self.holds:
+            try:
+                call = queue.popleft()
+            except IndexError:
+                return
+            job = self._begin(me, call)
+            if not self._quick and queue and not self._waking:
+                self.wake()
+            value = error = None
+            try:
+                if call.withdrawn or call.group.stopped:
+                    raise Skipped
+                value = function(**call.arguments)
+                if type(value) is CoroutineType:
+                    value = asyncio.run_coroutine_threadsafe(value, self._loop).result()
+            except BaseException as caught:
+                error = caught
+            if error is not None or (isinstance(value, dict) and ("error" in value or "is_error" in value)):
+                error = self._judge(job, value, error)
+            seconds = perf_counter() - job[3]
+            self._quick = seconds < _QUICK
+            del self.running[me]
+            self._results.append((job, value, error, seconds))
+            if self._closed:
+                self._collect()
+            elif not self._loop_knows:
+                self._loop_knows = True
+                with suppress(RuntimeError):  # the round, and then its loop, closed just now
+                    self._loop.call_soon_threadsafe(self._collect)
+
+    def _collect(self) -> None:
+        self._loop_knows = False
+        while self._results:
+            try:
+                result = self._results.popleft()
+            except IndexError:
+                return
+            self._returned(*result)

@@ -1,0 +1,89 @@
+"""Which calls run, which are refused, and which wait for a person."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from toolscript.errors import UsageError
+from toolscript.toolbox.catalog import Catalog
+
+logger = logging.getLogger("toolscript")
+
+Decision = bool | str | Sequence[bool | str]
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    """One call that waits for a decision."""
+
+    tool: str
+    arguments: dict[str, Any]
+    effect: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """Matches tools by a glob on the name or alias and, with `when`, by the dict of validated arguments."""
+
+    glob: str
+    when: Callable[[dict[str, Any]], object] | None = None
+
+    def names(self, name: str, alias: str) -> bool:
+        return self.glob == name or fnmatchcase(name, self.glob) or fnmatchcase(alias, self.glob)
+
+    def holds(self, arguments: dict[str, Any], *, on_error: bool) -> bool:
+        try:
+            return self.when is None or bool(self.when(arguments))
+        except Exception:
+            logger.exception("The rule for %r raised, so it does not let this call through.", self.glob)
+            return on_error
+
+
+class Permissions:
+    """The rules for tools that write. Deny wins.
+
+    `approve`, sync or async, gets all the calls now waiting. It returns True, False, "always", or a list
+    with one of those for each call; anything else denies. `dry_run` records writes and runs none.
+    """
+
+    def __init__(
+        self,
+        allow: Iterable[str | Rule] = (),
+        deny: Iterable[str | Rule] = (),
+        approve: Callable[[list[ApprovalRequest]], Decision | Awaitable[Decision]] | None = None,
+        dry_run: bool = False,
+    ) -> None:
+        if approve is not None and not callable(approve):
+            raise UsageError(f"approve must be a function of the waiting calls, not {approve!r}.")
+        self.allow = _rules(allow)
+        self.deny = _rules(deny)
+        self.approve = approve
+        self.dry_run = dry_run
+
+    def check(self, catalog: Catalog) -> None:
+        """Raise `UsageError` for a rule that matches no tool, or a dry run that might write."""
+        for rule in self.allow + self.deny:
+            if not any(rule.names(name, catalog.alias(name)) for name in catalog.tools):
+                raise UsageError(
+                    f"The permission rule {rule.glob!r} matches no tool. Correct it or remove it. "
+                    f"The tools are: {_listed(list(catalog.tools))}."
+                )
+        if self.dry_run and (unsure := [name for name, tool in catalog.tools.items() if tool.effect is None]):
+            raise UsageError(
+                f"dry_run can't tell whether these tools write: {_listed(unsure)}. "
+                'Declare an effect for each: @tool(effect="read"), "write" or "destructive".'
+            )
+
+
+def _rules(rules: Iterable[str | Rule]) -> list[Rule]:
+    given = [rules] if isinstance(rules, str | Rule) else list(rules)
+    for rule in given:
+        if not isinstance(rule, str | Rule):
+            raise UsageError(f"A permission rule is a tool's name, a glob or a Rule, not {rule!r}.")
+    return [Rule(rule) if isinstance(rule, str) else rule for rule in given]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:20]) + (", …" if len(names) > 20 else "") or "none"

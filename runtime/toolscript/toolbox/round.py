@@ -1,0 +1,230 @@
+"""The path of a call: validate, permit, recall, and on to its route. One round is one program or one reply."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from toolscript.events import ToolCalled, ToolProgress
+from toolscript.toolbox.approvals import Approvals
+from toolscript.toolbox.call import Call, Status
+from toolscript.toolbox.faults import describe
+from toolscript.toolbox.kept import key_of
+from toolscript.toolbox.route import Route
+from toolscript.toolbox.tally import LOGGED_PER_TOOL, QUICK, Calls, shorten
+
+if TYPE_CHECKING:
+    from toolscript.toolbox.dispatcher import Dispatcher
+
+_SWEEP = 0.025
+_PROGRESS = 0.2
+_REPEAT = {"program": "await {}.again(...)", "direct": 'call {} with the extra argument "_again": true'}
+_CHECK_FIRST = "Outcome unknown: it may or may not have happened. Check first; to run it anyway, {}."
+
+
+class Round:
+    """Every call that is started is delivered to its group exactly once, at the latest by `close`."""
+
+    def __init__(self, dispatcher: "Dispatcher", caller: str) -> None:
+        self.routes: dict[str, Route] = {}
+        self.open: dict[Call, None] = {}
+        self.calls = Calls()
+        self._dispatcher = dispatcher
+        self._caller = caller
+        self._emit = dispatcher.emit
+        self._each_call = getattr(dispatcher.emit, "each_call", False)
+        self._approvals = Approvals(dispatcher.permissions, dispatcher.always, self._emit, self._decided)
+        self._followers: dict[bytes, list[Call]] = {}
+        self._began = self._reported_at = perf_counter()
+        self._reported: Counter[str] = Counter()
+        self._sweeper: asyncio.TimerHandle | None = None
+        self._held = False
+
+    def route(self, name: str) -> Route:
+        """The way to a tool. Raises `ToolError` if this caller was not offered it."""
+        if name not in self.routes:
+            route = self.routes[name] = self._dispatcher.route(name, self._caller, self._may_run, self.finish)
+            route.lane.holds += self._held
+            self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(_SWEEP, self._sweep)
+        return self.routes[name]
+
+    def validate(self, call: Call, positional: Sequence[Any] = ()) -> None:
+        """Replace the call's arguments with validated ones, or set its error."""
+        route = call.route
+        try:
+            call.arguments = (
+                route.tool.bind(positional, call.arguments) if positional else route.validate(call.arguments)
+            )
+            if route.writes or route.tool.cache:
+                call.key = key_of(route.tool, call.arguments)
+        except Exception as error:
+            call.error = describe(error)
+
+    def start(self, call: Call) -> None:
+        route = call.route
+        self.open[call] = None
+        route.tally.submitted += 1
+        if call.error is not None:
+            self.finish(call, "failed", call.error)
+        elif route.deny and any(rule.holds(call.arguments, on_error=True) for rule in route.deny):
+            self.finish(call, "denied", "Denied by the user's permission rules. Don't work around them.")
+        elif call.key is None and not route.asks:
+            route.put(call)
+        elif not self._recall(call):
+            self._approvals.submit(call)
+
+    def cancel(self, call: Call) -> None:
+        """Withdraw a call. A write that has begun runs on, so that its outcome is known."""
+        call.withdrawn = True
+        if not (call.started and call.route.writes):
+            call.route.lane.abandon(call)
+            self.finish(call, "cancelled", None)
+
+    def finish(self, call: Call, status: Status, error: str | None) -> None:
+        if call.status is not None:
+            return
+        call.status = status
+        del self.open[call]
+        if error is not None:
+            call.error = f"{error}. {self._check_first(call)}" if status == "unknown" else error
+        if call.key is not None:
+            self._remember(call)
+        call.group.deliver(call)
+        tally = call.route.tally
+        if call.duration > QUICK:
+            tally.add_slow(call.duration)
+        if call.status != "ok":
+            self._count_other(call)
+            return
+        tally.ok += 1
+        if tally.ok <= LOGGED_PER_TOOL or self._each_call:
+            self._log(call, keep=tally.ok <= LOGGED_PER_TOOL)
+
+    def hold(self, held: bool) -> None:
+        """Begin no more calls for now, or go on again."""
+        if held != self._held:
+            self._held = held
+            for route in self.routes.values():
+                route.lane.hold() if held else route.lane.resume()
+
+    async def settle(self, patience: float) -> None:
+        """Cancel all that is open, and wait up to `patience` seconds for the writes that have begun."""
+        self.cancel_all()
+        deadline = perf_counter() + patience
+        while self.open and perf_counter() < deadline:
+            await asyncio.sleep(0.002)
+
+    def close(self, *, failed: bool) -> None:
+        """End the round. If it `failed`, or any call in it did, its writes are kept."""
+        self.cancel_all()
+        for call in list(self.open):
+            call.route.lane.abandon(call)
+            self.finish(call, "unknown", "Cut off while it ran")
+        self._approvals.close()
+        if self._sweeper is not None:
+            self._sweeper.cancel()
+        self._report_progress()
+        for name, route in self.routes.items():
+            route.close()
+            tally = route.tally
+            failed = failed or bool(tally.failed or tally.never_began or tally.others["cancelled"])
+            if tally.calls:
+                self.calls.counts[name] = tally.calls
+                self.calls.dry_run += tally.others["dry_run"]
+                self._emit(tally.totals(name))
+            if tally.failed:
+                self.calls.failures[name] = tally.failed
+        # The model sees the result of each direct call, so it repeats one only on purpose.
+        self._dispatcher.kept.end_round(clean=self._caller == "direct" or not failed)
+        self._dispatcher.calls.add(self.calls)
+
+    def cancel_all(self) -> None:
+        for call in reversed(list(self.open)):
+            self.cancel(call)
+
+    def _recall(self, call: Call) -> bool:
+        """Answer the call without running it, if that is what it should get."""
+        dispatcher, route, key = self._dispatcher, call.route, call.key
+        if key is None:
+            return False
+        if route.writes and dispatcher.permissions.dry_run:
+            call.value = {"dry_run": True, "tool": route.tool.name, "note": "Recorded, not run."}
+            self.finish(call, "dry_run", None)
+        elif call.group.again:
+            return False
+        elif route.tool.cache and key in dispatcher.cache:
+            call.value = dispatcher.cache[key]
+            self.finish(call, "reused", None)
+        elif route.writes and dispatcher.kept.reuse(call):
+            self.finish(call, "reused", None)
+        elif route.tool.cache and key in self._followers:
+            self._followers[key].append(call)
+        elif self._may_run(call):
+            if route.tool.cache:
+                self._followers[key] = [call]
+            return False
+        return True
+
+    def _may_run(self, call: Call) -> bool:
+        if call.key in self._dispatcher.kept.unknown and not call.group.again:
+            self.finish(call, "failed", f"Not run: an equal call was cut off. {self._check_first(call)}")
+        return call.status is None
+
+    def _decided(self, call: Call, refusal: str | None) -> None:
+        if refusal is None:
+            call.route.put(call)
+        else:
+            self.finish(call, "denied", refusal)
+
+    def _remember(self, call: Call) -> None:
+        assert call.key is not None
+        if call.route.writes and call.status in ("ok", "unknown"):
+            self._dispatcher.kept.record(call)
+        if call.route.tool.cache and call.status == "ok":
+            self._dispatcher.cache[call.key] = call.value
+        if call.key in self._followers and self._followers[call.key][0] is call:
+            for follower in self._followers.pop(call.key)[1:]:
+                if call.error is not None:
+                    self.finish(follower, "failed", call.error)
+                elif follower.status is None and not self._recall(follower):
+                    self._approvals.submit(follower)
+
+    def _check_first(self, call: Call) -> str:
+        return _CHECK_FIRST.format(_REPEAT[self._caller].format(call.route.alias))
+
+    def _count_other(self, call: Call) -> None:
+        tally, status = call.route.tally, str(call.status)
+        if status == "cancelled" and not (call.started or call.tries):
+            tally.never_began += 1
+            return
+        tally.others[status] += 1
+        tally.first_error = tally.first_error or call.error
+        if tally.others[status] <= LOGGED_PER_TOOL or self._each_call:
+            self._log(call, keep=tally.others[status] <= LOGGED_PER_TOOL)
+
+    def _log(self, call: Call, *, keep: bool) -> None:
+        name, arguments = call.route.tool.name, shorten(call.arguments)
+        event = ToolCalled(name, arguments, str(call.status), call.error, call.duration)
+        if keep:
+            self.calls.log.append(event)
+        self._emit(event)
+
+    def _sweep(self) -> None:
+        self._sweeper = asyncio.get_running_loop().call_later(_SWEEP, self._sweep)
+        now = perf_counter()
+        for route in list(self.routes.values()):
+            route.sweep(now)
+        if now - self._reported_at > _PROGRESS:
+            self._report_progress()
+
+    def _report_progress(self) -> None:
+        self._reported_at = perf_counter()
+        for name, route in self.routes.items():
+            tally = route.tally
+            total = max(tally.submitted, tally.expected)
+            if tally.calls + total != self._reported[name]:
+                self._reported[name] = tally.calls + total
+                self._emit(
+                    ToolProgress(name, tally.calls, tally.failed, total, self._reported_at - self._began)
+                )

@@ -1,0 +1,98 @@
+"""The guest's end of the link. There is no reader thread: whoever waits for an answer reads."""
+
+import os
+import select
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from toolscript_guest.wire import frames
+from toolscript_guest.wire.values import decode, make_encoder
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.encode = make_encoder()
+
+
+class Link:
+    """Any thread may send or read. `receive` gets each message, in order, on the thread that read it."""
+
+    def __init__(self, sock: socket.socket, receive: Callable[[list[Any]], None]) -> None:
+        sock.setblocking(False)
+        self.socket = sock
+        self.thread = _PerThread()
+        self.outbox: deque[bytes] = deque()
+        self._receive = receive
+        self._inbox: deque[list[Any]] = deque()
+        self._frames = frames.FrameReader()
+        self._space = memoryview(bytearray(256 * 1024))
+        self._reading = threading.RLock()
+        self._sending = threading.RLock()
+        self._flushing = False
+        self._readable = select.poll()
+        self._readable.register(sock, select.POLLIN)
+
+    def send(self, *message: Any) -> None:
+        self.outbox.append(self.thread.encode(list(message)))
+        self.flush()
+
+    def flush(self) -> None:
+        with self._sending:
+            if self._flushing:  # `receive` sent something while this thread waited for room
+                return
+            self._flushing = True
+            try:
+                while self.outbox:
+                    self._write(frames.frame(self._next_messages()))
+            finally:
+                self._flushing = False
+
+    def read(self, timeout: float = 0, until: Callable[[], object] | None = None) -> bool:
+        """Hand out what has come, waiting up to `timeout` seconds. False if another thread is reading."""
+        if not self._reading.acquire(blocking=False):
+            return False
+        try:
+            if (until and until()) or (timeout and not self._readable.poll(timeout * 1000)):
+                return True
+            try:
+                count = self.socket.recv_into(self._space)
+            except BlockingIOError:
+                return True
+            except OSError:
+                count = 0
+            if not count:
+                os._exit(0)  # the host has gone, and no code of the program should outlive it
+            inbox = self._inbox
+            for body in self._frames.feed(self._space[:count]):
+                inbox.extend(decode(body))
+            while inbox:
+                self._receive(inbox.popleft())
+            return True
+        finally:
+            self._reading.release()
+
+    def _next_messages(self) -> list[bytes]:
+        outbox = self.outbox
+        messages = [outbox.popleft()]
+        size = len(messages[0])
+        while outbox and (size := size + len(outbox[0])) < frames.SHARED_FRAME - 16:
+            messages.append(outbox.popleft())
+        return messages
+
+    def _write(self, data: bytes | memoryview) -> None:
+        while True:
+            try:
+                sent = self.socket.send(data)
+            except BlockingIOError:
+                # The host may be waiting for us to take its results before it takes more calls.
+                waiting = select.poll()
+                waiting.register(self.socket, select.POLLIN | select.POLLOUT)
+                waiting.poll(50)
+                self.read()
+                continue
+            if sent == len(data):
+                return
+            data = memoryview(data)[sent:]

@@ -1,0 +1,164 @@
+"""Running one program: check it, run it on the main thread, and end all that it left going."""
+
+import ast
+import asyncio
+import gc
+import inspect
+import linecache
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from types import CodeType, FrameType
+from typing import Any
+
+from toolscript_guest import failures, loop
+from toolscript_guest.namespace import NOTHING, Namespace
+from toolscript_guest.policy import check
+from toolscript_guest.requests import Exchange
+
+_VALUE = "__last_expression__"
+_VALUE_LENGTH = 100_000
+_HERE = os.path.dirname(__file__)
+# An interrupt raised in these could leave half a frame on the link, or a loop that never runs again.
+_DELICATE = (
+    os.path.dirname(asyncio.__file__),
+    f"{_HERE}/link.py",
+    f"{_HERE}/requests.py",
+    f"{_HERE}/loop.py",
+)
+
+
+class Runner:
+    """Runs programs one after another, in one namespace and on one loop."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.namespace = Namespace(exchange)
+        self._exchange = exchange
+        self._loop = loop.Loop()
+        self._number = 0
+        self._interruptible = False
+        self._interrupted_at = 0.0
+        asyncio.run = loop.run  # type: ignore[assignment]
+
+    def run(self, source: str, policy: bool) -> tuple[str | None, list[str] | None]:
+        """The text of the last expression, and the failure."""
+        self._interrupted_at = 0.0
+        try:
+            code = self._compile(source, policy)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            text = "".join(traceback.format_exception_only(error)).strip()
+            return None, ["rejected", text[:4000], ""]
+        if isinstance(code, list):
+            return None, ["rejected", "\n".join(code), ""]
+        self._begin()
+        value = failure = None
+        try:
+            try:
+                self._interruptible = True
+                value = self._execute(code)
+            finally:
+                self._interruptible = False
+        except BaseException as error:
+            failure = failures.describe(error)
+        self._end()
+        if failure and failure[0] == "memory":
+            gc.collect()
+        return value, failure
+
+    def must_restart(self) -> bool:
+        """Whether an interrupted program has left a thread or a process going, which only a kill ends."""
+        if not self._interrupted_at:
+            return False
+        with suppress(ChildProcessError, PermissionError):
+            os.waitpid(-1, os.WNOHANG)
+            return True
+        return not _wait_for_threads(0.3, daemons=True)
+
+    def _compile(self, source: str, policy: bool) -> CodeType | list[str]:
+        self._number += 1
+        name = f"{failures.PROGRAM_FILE} {self._number}>"
+        linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+        tree = ast.parse(source, name)
+        if policy and (refusals := check(tree, source, self.namespace, self.namespace.variables)):
+            return refusals
+        if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+            target = ast.copy_location(ast.Name(_VALUE, ast.Store()), last)
+            tree.body[-1] = ast.copy_location(ast.Assign([target], last.value), last)
+        code: CodeType = compile(tree, name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        return code
+
+    def _begin(self) -> None:
+        if self._loop.is_closed():
+            self._loop = loop.Loop()
+        asyncio.set_event_loop(self._loop)
+        signal.signal(signal.SIGINT, self._interrupt)
+        self._exchange.running, self._exchange.interrupted, self._exchange.unawaited = True, False, 0
+
+    def _execute(self, code: CodeType) -> str | None:
+        variables = self.namespace.variables
+        try:
+            result = eval(code, variables)
+            if code.co_flags & inspect.CO_COROUTINE:
+                self._loop.run_until_complete(result)
+        except SystemExit as exit:
+            if exit.code not in (None, 0):
+                raise
+        value = variables.pop(_VALUE, None)
+        _wait_for_threads(float("inf"), daemons=False)
+        return None if value is None or value is NOTHING else repr(value)[:_VALUE_LENGTH]
+
+    def _end(self) -> None:
+        """Cancel the tasks that the program left, as `asyncio.run` would."""
+        self._exchange.interrupted = False
+        if tasks := asyncio.all_tasks(self._loop):
+            for task in tasks:
+                task.cancel()
+            with suppress(BaseException):
+                self._loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+        self._exchange.end_program()
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        """The host repeats its signal, so one that comes at a bad moment can be let go."""
+        if not self._interruptible or time.monotonic() - self._interrupted_at < 0.5:
+            return
+        if not _is_delicate(frame):
+            self._raise_interrupt()
+        self._exchange.interrupted = True
+        self._interrupted_at = self._interrupted_at or 1e-9
+        if running := asyncio._get_running_loop():
+            running.call_soon_threadsafe(lambda: self._exchange.interrupted and self._raise_interrupt())
+
+    def _raise_interrupt(self) -> Any:
+        self._exchange.interrupted = False
+        self._interrupted_at = time.monotonic()
+        raise KeyboardInterrupt
+
+
+def _is_delicate(frame: FrameType | None) -> bool:
+    while frame is not None and not frame.f_code.co_filename.startswith(failures.PROGRAM_FILE):
+        if frame.f_code.co_filename.startswith(_DELICATE):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _wait_for_threads(seconds: float, *, daemons: bool) -> bool:
+    """Wait until no thread is at work, as Python does at its exit. A pool's idle worker doesn't count."""
+    deadline = time.monotonic() + seconds
+    while threading.active_count() > 1:
+        at = sys._current_frames()
+        threads = [t for t in threading.enumerate() if t is not threading.main_thread() and t.ident in at]
+        if not any((daemons or not t.daemon) and not _is_idle(at[t.ident or 0]) for t in threads):
+            break
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.002)
+    return True
+
+
+def _is_idle(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "_worker" and frame.f_code.co_filename.endswith("futures/thread.py")

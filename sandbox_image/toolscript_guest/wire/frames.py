@@ -1,0 +1,77 @@
+"""Messages on a byte stream. A frame is a length and one msgpack array of messages.
+
+A message is an array whose first item is one of the kinds below.
+"""
+
+import struct
+from collections.abc import Sequence
+
+# From the guest, while a program runs. Each request is closed by one RESULT or FAILED with its id.
+CALL = 0  # id, tool, positional, keywords (or why they can't be sent), again
+MAP = 1  # id, tool, number of rows, return_exceptions, again
+MORE = 2  # id of the map, its next rows, {place among them: why that row can't be sent}
+CANCEL = 3  # id
+SEARCH = 4  # id, query, limit
+FINISH = 5  # id, value
+SHOW = 6  # id, PNG
+PRINTED = 7  # text
+PONG = 8
+# From the guest, once for each order.
+ANSWER = 9  # value, or None and what went wrong
+
+# From the host, while a program runs.
+RESULT = 10  # id, value
+FAILED = 11  # id, message
+ROWS = 12  # id of the map, row numbers, their values, {row number: message}
+PING = 13
+# From the host, between programs.
+ORDER = 14  # name of a worker's method, arguments
+PRELOAD = 15
+
+SHARED_FRAME = 256 * 1024
+"""A larger frame from the guest holds one message, so that the host knows what each call weighs."""
+
+_HEADER = struct.Struct(">IBI")
+_LENGTH = struct.Struct(">I")
+_ARRAY32 = 0xDD
+
+
+class FrameTooLarge(ValueError):
+    """A frame claims more bytes than the reader accepts."""
+
+
+def frame(messages: Sequence[bytes]) -> bytes:
+    """One frame of messages that are already encoded."""
+    body = b"".join(messages)
+    return _HEADER.pack(len(body) + 5, _ARRAY32, len(messages)) + body
+
+
+def array(items: Sequence[bytes]) -> bytes:
+    """The encoding of a list whose items are already encoded."""
+    return b"".join([struct.pack(">BI", _ARRAY32, len(items)), *items])
+
+
+class FrameReader:
+    """Cuts a byte stream into the bodies of its frames."""
+
+    def __init__(self, limit: int = 2**32) -> None:
+        self._limit = limit
+        self._buffer = bytearray()
+
+    def feed(self, data: memoryview) -> list[bytearray]:
+        buffer = self._buffer
+        buffer += data
+        bodies = []
+        while len(buffer) >= 4:
+            end = _LENGTH.unpack_from(buffer)[0] + 4
+            if end > self._limit:
+                raise FrameTooLarge(f"a message of {end:,} bytes, over the limit of {self._limit:,}")
+            if len(buffer) < end:
+                break
+            if len(buffer) == end:  # the usual case, with no copy
+                del buffer[:4]
+                self._buffer = bytearray()
+                return [*bodies, buffer]
+            bodies.append(buffer[4:end])
+            del buffer[:end]
+        return bodies

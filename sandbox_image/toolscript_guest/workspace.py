@@ -1,0 +1,49 @@
+"""The program's working folder, as the host fills and reads it."""
+
+import os
+import time
+from contextlib import suppress
+
+MOST_FILES = 10_000
+CHUNK = 4 * 1024 * 1024
+
+_CLOCK_TICK_NS = 10_000_000
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.folder = os.getcwd()
+        self._listed: dict[str, list[int]] = {}
+
+    def write(self, name: str, offset: int, data: bytes) -> None:
+        path = os.path.join(self.folder, name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "ab" if offset else "wb") as file:
+            file.write(data)
+
+    def read(self, name: str, offset: int) -> bytes:
+        descriptor = os.open(os.path.join(self.folder, name), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            return os.pread(descriptor, CHUNK, offset)
+        finally:
+            os.close(descriptor)
+
+    def listing(self) -> dict[str, list[int]]:
+        """The size and time of change of each regular file. It stops one past the limit."""
+        files: dict[str, list[int]] = {}
+        folders = [""]
+        while folders and len(files) <= MOST_FILES:
+            folder = folders.pop()
+            with suppress(OSError), os.scandir(os.path.join(self.folder, folder)) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
+                        folders.append(f"{folder}{entry.name}/")
+                    elif entry.is_file(follow_symlinks=False) and len(files) <= MOST_FILES:
+                        status = entry.stat(follow_symlinks=False)
+                        files[folder + entry.name] = [status.st_size, status.st_ctime_ns]
+        if files != self._listed:
+            # File times are coarse: a rewrite within the same tick would look like no change.
+            age = time.time_ns() - max((changed for _, changed in files.values()), default=0)
+            time.sleep(min(max(_CLOCK_TICK_NS - age, 0), _CLOCK_TICK_NS) / 1e9)
+        self._listed = files
+        return files

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.sandbox.sample_tools import TOOLS
+from toolscript import Sandbox
+
+
+@pytest.fixture(scope="module")
+def box(backend, tmp_path_factory):
+    with Sandbox(TOOLS, backend=backend, output_dir=tmp_path_factory.mktemp("out")) as box:
+        yield box
