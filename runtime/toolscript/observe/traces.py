@@ -31,7 +31,7 @@ class Spans:
             case ev.ToolCalled():
                 self._trace_call(event)
             case ev.TaskStarted():
-                self._model = event.model
+                self._model, self._task = event.model, trace.get_current_span()
                 self._task = self._start_model_span("invoke_agent", "toolscript", SpanKind.INTERNAL, event)
                 self._task.set_attribute("gen_ai.agent.name", "toolscript")
                 self._add_content(self._task, "gen_ai.input.messages", [_message("user", event.task)])
