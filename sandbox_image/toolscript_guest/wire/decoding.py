@@ -1,61 +1,85 @@
 """Turning msgpack's arrays, maps and extensions back into values."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
+from msgpack import unpackb
+
 from .scalars import READERS
-from .tags import Container
+from .tags import Container, WireValueError
+
+Bytes = bytes | bytearray | memoryview
 
 CONTAINERS = {container.value: container for container in Container}
 
 
-def read_extension(code: int, data: bytes) -> Any:
-    return CONTAINERS.get(code) or READERS[code](data)
+class Decoder:
+    """Reads a sender that it trusts. The `admit_` methods are where a wary subclass says no."""
 
+    def admit_keys(self, keys: Sequence[Any]) -> None:
+        """Called before these are put in a set or a dict."""
 
-def read_array(items: list[Any]) -> Any:
-    if items and type(items[0]) is Container:
-        return BUILDERS[items.pop(0)](items)
-    return items
+    def admit_column(self) -> None:
+        """Called before a DataFrame's column or index is built."""
+
+    def decode(self, data: Bytes) -> Any:
+        try:
+            return self.unpack(data, strict_map_key=False)
+        except TypeError:
+            return self.unpack(data, strict_map_key=False, object_pairs_hook=self.read_map)
+
+    def unpack(self, data: Bytes, **options: Any) -> Any:
+        return unpackb(
+            data,
+            ext_hook=self.read_extension,
+            list_hook=self.read_array,
+            unicode_errors="surrogatepass",
+            timestamp=2,
+            **options,
+        )
+
+    def read_extension(self, code: int, data: bytes) -> Any:
+        return CONTAINERS.get(code) or READERS[code](data)
+
+    def read_array(self, items: list[Any]) -> Any:
+        if items and type(items[0]) is Container:
+            return self.read_container(items.pop(0), items)
+        return items
+
+    def read_container(self, container: Container, items: list[Any]) -> Any:
+        if container is Container.TUPLE:
+            return tuple(items)
+        if container is Container.PANDAS:
+            from .pandas_reader import PandasReader
+
+            return PandasReader(self).table(*items)
+        if container is Container.POLARS:
+            return self.read_polars(items)
+        try:
+            self.admit_keys(items)
+            return set(items) if container is Container.SET else frozenset(items)
+        except TypeError:
+            return items  # Frozen dataclasses and models arrive as dicts, which no set can hold.
+
+    def read_polars(self, columns: list[Any]) -> Any:
+        try:
+            from .polars_reader import PolarsReader
+        except ImportError:
+            raise WireValueError(
+                "A polars DataFrame needs polars at both ends: pip install 'toolscript[data]', "
+                "or send `frame.to_dicts()`."
+            ) from None
+        return PolarsReader(self).table(columns)
+
+    def read_map(self, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+        keys = [hashable(key) for key, _ in pairs]
+        self.admit_keys(keys)
+        return {key: pair[1] for key, pair in zip(keys, pairs, strict=True)}
 
 
 def hashable(key: Any) -> Any:
     """A frozen dataclass or model arrives as a dict, which can't be a key: there it is its fields' tuple."""
-    if isinstance(key, dict):
-        key = list(key.values())
-    return tuple(map(hashable, key)) if isinstance(key, list | tuple) else key
-
-
-def read_map(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    return {hashable(key): value for key, value in pairs}
-
-
-def set_builder(kind: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
-    def build(members: list[Any]) -> Any:
-        try:
-            return kind(members)
-        except TypeError:
-            return members  # Frozen dataclasses and models arrive as dicts, which no set can hold.
-
-    return build
-
-
-def read_pandas(parts: list[Any]) -> Any:
-    from .pandas_tables import read_table
-
-    return read_table(*parts)
-
-
-def read_polars(parts: list[Any]) -> Any:
-    from .polars_tables import read_table
-
-    return read_table(*parts)
-
-
-BUILDERS: dict[Container, Callable[[list[Any]], Any]] = {
-    Container.TUPLE: tuple,
-    Container.SET: set_builder(set),
-    Container.FROZENSET: set_builder(frozenset),
-    Container.PANDAS: read_pandas,
-    Container.POLARS: read_polars,
-}
+    kind = type(key)
+    if kind is dict:
+        return hashable(list(key.values()))
+    return tuple(map(hashable, key)) if kind is list or kind is tuple else key

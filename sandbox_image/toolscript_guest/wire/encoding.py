@@ -71,13 +71,13 @@ def is_fine(value: Any) -> bool:
 
 
 def write_pandas(frame: Any) -> list[Any]:
-    from .pandas_tables import write_table
+    from .pandas_writer import write_table
 
     return [HEADS[Container.PANDAS], *write_table(frame)]
 
 
 def write_polars(frame: Any) -> list[Any]:
-    from .polars_tables import write_table
+    from .polars_writer import write_table
 
     return [HEADS[Container.POLARS], *write_table(frame)]
 

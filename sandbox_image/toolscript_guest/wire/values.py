@@ -1,37 +1,87 @@
 """Values as bytes, the same at both ends of the link. Nothing is pickled."""
 
+import gc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from msgpack import Packer, unpackb
 
-from .decoding import read_array, read_extension
+from .decoding import Bytes, Decoder
 from .encoding import packable
+from .outline import MAX_DEPTH
 from .tags import WireValueError
+from .untrusted import WaryDecoder
 
-ENCODE_ERRORS: tuple[type[Exception], ...] = (ValueError, TypeError, BufferError, RuntimeError)
+__all__ = [
+    "ENCODE_ERRORS",
+    "WireValueError",
+    "decode",
+    "decode_untrusted",
+    "explain",
+    "make_encoder",
+    "table_rows",
+]
+
+ENCODE_ERRORS: tuple[type[Exception], ...] = (ValueError, BufferError, RuntimeError)
+
+LARGE = 64 * 1024
+TRUSTING = Decoder()
 
 
 def make_encoder() -> Callable[[Any], bytes]:
-    return Packer(default=packable, strict_types=True, unicode_errors="surrogatepass").pack
+    """A function from a value to one msgpack object, for one thread. It raises only `ENCODE_ERRORS`."""
+    pack: Callable[[Any], bytes]
+    pack = Packer(default=packable, strict_types=True, unicode_errors="surrogatepass").pack
+    return pack
 
 
 def explain(error: Exception) -> str:
-    return str(error)
+    """Why a value couldn't be encoded, and what to do."""
+    if isinstance(error, WireValueError):
+        return str(error)
+    if "recursion" in str(error):
+        return "A value that contains itself, or is nested hundreds deep, can't be sent. Flatten it."
+    return f"A value can't be sent: {error}."
 
 
-def decode(data: bytes) -> Any:
-    return unpackb(
-        data, ext_hook=read_extension, list_hook=read_array, strict_map_key=False, unicode_errors="surrogatepass"
-    )
+def decode(data: Bytes) -> Any:
+    """The value that the host sent."""
+    return TRUSTING.decode(data) if len(data) < LARGE else without_collection(TRUSTING.decode, data)
 
 
-def decode_untrusted(data: bytes) -> Any:
+def decode_untrusted(data: Bytes) -> Any:
+    """The value that the sandbox sent. Whatever the bytes, this raises only `WireValueError`."""
+    if len(data) <= MAX_DEPTH:
+        # Too short to pass any limit, which spares the usual small call every check.
+        try:
+            return unpackb(data, ext_hook=not_plain, timestamp=2)
+        except ValueError:
+            pass
     try:
-        return decode(data)
+        return without_collection(WaryDecoder().decode, data)
+    except WireValueError:
+        raise
     except Exception as error:
-        raise WireValueError("The message is malformed.") from error
+        raise WireValueError(f"A message is malformed or too large: {error!r:.200}") from None
+
+
+def not_plain(code: int, data: bytes) -> NoReturn:
+    raise ValueError
+
+
+def without_collection(read: Callable[[Bytes], Any], data: Bytes) -> Any:
+    """Decoding makes no garbage, but its allocations would set off one full collection after another."""
+    if len(data) < LARGE or not gc.isenabled():
+        return read(data)
+    gc.disable()
+    try:
+        return read(data)
+    finally:
+        gc.enable()
 
 
 def table_rows(frame: Any) -> list[dict[Any, Any]]:
-    return decode(make_encoder()(frame.to_dict("records")))
+    """The rows of a pandas or polars DataFrame as dicts of Python values, with None for a blank cell."""
+    from .rows import rows_of
+
+    return rows_of(frame)
