@@ -80,9 +80,7 @@ def main():
                 wall, cpu = best.pop("read_table")
                 print(f"{kind} {rows:,} rows: read_table {wall:.3f} s ({cpu:.3f} s of CPU)")
                 for name, (peer_wall, peer_cpu) in best.items():
-                    print(
-                        f"  {name} {peer_wall:.3f} s: we take {wall / peer_wall:.2f}x ({cpu / peer_cpu:.2f}x CPU)"
-                    )
+                    print(f"  {wall / peer_wall:.2f}x {name} ({cpu / peer_cpu:.2f}x its CPU)")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,9 @@ from toolscript_guest.tables.read.delimited import read_delimited
 from toolscript_guest.tables.read.formats import EXTENSIONS, WORKBOOKS, identify
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.records import open_parquet, read_json
+from toolscript_guest.tables.read.sheet import read_sheet
 from toolscript_guest.tables.read.wording import quoted, some
-from toolscript_guest.tables.read.workbook import Workbook, read_sheet
+from toolscript_guest.tables.read.workbook import Workbook
 from toolscript_guest.tables.read.xlsx import sheet_parts, whole_rows
 
 MOST_CHARACTERS = 8000
@@ -205,6 +206,6 @@ def _table(label: str, frame: pd.DataFrame, scale: float, notes: list[str]) -> _
 
 def _columns(frame: pd.DataFrame) -> Columns:
     return tuple(
-        (str(name), _TYPES.get(dtype.kind, "object" if dtype == object else "text"))
+        (str(name), _TYPES.get(dtype.kind, "object" if pd.api.types.is_object_dtype(dtype) else "text"))
         for name, dtype in frame.dtypes.items()
     )

@@ -25,7 +25,7 @@ def read_table(
     What was decided or noticed is in `.attrs["notes"]`. `sheet` is a name, or a position from 0.
     The overrides are `header_row` (as numbered in a spreadsheet; a list for stacked rows; False for
     none), `range` ("B4:F90"), `types` ({"zip": "text"}), `date_order` ("dmy", "mdy", "ymd"),
-    `decimal` ("." or ","), `encoding`, `separator` and `format`. Raises `TableError`.
+    `decimal` ("." or ","), `encoding`, `separator`, `format` and `keep_totals`. Raises `TableError`.
     """
     file, notes = Path(path), list[str]()
     try:
@@ -51,4 +51,4 @@ def _read(file: Path, sheet: str | int | None, overrides: Overrides, notes: list
         raise TableError(f"a {kind} file has no sheets. Leave `sheet` out.")
     if kind == "parquet":
         return read_parquet(file, overrides, notes)
-    return read_delimited(file.read_bytes(), overrides, notes)
+    return read_delimited(file.read_bytes(), overrides, notes, file)

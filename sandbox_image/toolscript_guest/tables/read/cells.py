@@ -12,6 +12,7 @@ from python_calamine import CellError
 
 from toolscript_guest.tables.read.dates import parts_of
 from toolscript_guest.tables.read.numbers import spelling_of
+from toolscript_guest.tables.read.text import TEXT
 
 Kind = Literal["text", "number", "date", "other", "missing"]
 
@@ -52,6 +53,10 @@ def as_text(value: Any) -> str:
     if isinstance(value, datetime) and value.time() == time() and not value.tzinfo:
         return str(value.date())
     return value.value if isinstance(value, CellError) else str(value)
+
+
+def as_texts(cells: pd.Series) -> pd.Series:
+    return cells.astype(object).map(as_text, na_action="ignore").astype(TEXT)
 
 
 @dataclass(frozen=True)

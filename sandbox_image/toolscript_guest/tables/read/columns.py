@@ -3,19 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.cells import ERRORS, PLACEHOLDERS, as_text, kind_of
+from toolscript_guest.tables.read.cells import ERRORS, PLACEHOLDERS, as_texts, kind_of
 from toolscript_guest.tables.read.numbers import MOST_DIGITS, possible_marks, spelling_of
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans, parse_dates, parse_numbers
-from toolscript_guest.tables.read.text import TEXT, is_clean, tidy
+from toolscript_guest.tables.read.text import TEXT, Survey, tidy
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 
 CODE_NAME = re.compile(r"(?i)(?<![a-z])(id|code|version|sku|section|wbs|icd\d*)$")
@@ -24,21 +23,22 @@ _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])")
 _PARSERS = {"number": parse_numbers, "integer": parse_numbers, "date": parse_dates, "boolean": parse_booleans}
 _NATIVE = {int: "number", float: "number", date: "date", datetime: "date", bool: "boolean"}
 _SAMPLE = 40
-_MOST_NOTES = 12
+_MOST_NOTES = 8
 
 
 def typed_frame(
-    columns: Mapping[str, pd.Series], overrides: Overrides, habits: Habits, notes: list[str]
-) -> Any:
+    columns: Mapping[str, tuple[pd.Series, Survey]], overrides: Overrides, habits: Habits, notes: list[str]
+) -> pd.DataFrame:
     """The finished table. Each column comes indexed by row number."""
     check_typed_names(list(columns), overrides)
+    habits = replace(habits, decimal=overrides.decimal, date_order=overrides.date_order)
     typed, remarked = {}, dict[str, list[str]]()
-    for name, cells in columns.items():
-        column = _Column(name, overrides.type_of(name), habits)
+    for name, (cells, survey) in columns.items():
+        column = _Column(name, overrides.type_of(name), habits, survey)
         typed[name] = _narrowed(column.convert(cells)).reset_index(drop=True)
         for remark in column.remarks:
             remarked.setdefault(remark, []).append(name)
-    told = [f"Column {some(names)}: {remark}." for remark, names in remarked.items()]
+    told = [f"Column {some(names, most=4)}: {remark}." for remark, names in remarked.items()]
     notes += told[:_MOST_NOTES]
     if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
         notes.append(f"Check the type of column {some(rest)} too: there are more notes like these.")
@@ -54,9 +54,10 @@ def shown_decimal(body: pd.DataFrame) -> str | None:
     """The decimal mark that the file's first numbers prove, if they agree."""
     proven = set()
     for cells in body.iloc[:_SAMPLE].to_numpy(dtype=object).T:
-        spellings = [spelling_of(cell.strip()) for cell in cells if isinstance(cell, str)]
-        if all(spellings) and len(marks := possible_marks([each for each in spellings if each])) == 1:
-            proven |= marks
+        texts = [cell.strip() for cell in cells if isinstance(cell, str)]
+        if all(map(spelling_of, texts)):
+            marks = possible_marks([each for each in map(spelling_of, texts) if each])
+            proven |= marks if len(marks) == 1 else set()
     return proven.pop() if len(proven) == 1 else None
 
 
@@ -72,6 +73,7 @@ class _Column:
     name: str
     wanted: str | None
     habits: Habits
+    survey: Survey
     remarks: list[str] = field(default_factory=list)
 
     def convert(self, cells: pd.Series) -> pd.Series:
@@ -79,6 +81,8 @@ class _Column:
             column = self._from_objects(cells)
         elif cells.dtype == TEXT:
             column = self._from_text(cells)
+        elif self.habits.has_types:
+            column = self._from_typed(self._native(cells, "number"))
         else:
             column = self._from_typed(cells)
         if self.wanted == "integer" and column.dtype.kind == "f":
@@ -96,29 +100,29 @@ class _Column:
         suits = {"i": ("integer", "number"), "f": ("integer", "number"), "M": ("date",), "b": ("boolean",)}
         if self.wanted in (None, *suits.get(column.dtype.kind, ())):
             return column
-        return self._from_text(_as_texts(column))
+        return self._from_text(as_texts(column))
 
     def _from_objects(self, cells: pd.Series) -> pd.Series:
         """A workbook's cells, each of which has its own type."""
         types = set(map(type, cells.to_numpy())) - {type(None)}
         if types <= {str}:
-            return self._from_text(cells.astype(TEXT), is_stored_as_text=True)
+            return self._from_text(cells.astype(TEXT))
         if types in ({time}, {timedelta}):
             return self._from_typed(cells.infer_objects())
         kinds = {_NATIVE.get(each) for each in types - {str}}
         if len(kinds) > 1 or (kind := kinds.pop()) is None or self.wanted == "text":
-            if not self.wanted:
+            if not self.wanted and len(types) > 1:
                 self.remarks.append("kept as text, since its cells are of mixed types")
-            return self._from_text(_as_texts(cells)) if self.wanted else _as_texts(cells)
+            return self._from_text(as_texts(cells)) if self.wanted else as_texts(cells)
         if str not in types:
             return self._from_typed(self._native(cells, kind))
         is_text = cells.map(type).eq(str)
-        parsed = self._parse(cells[is_text].astype(TEXT), self.wanted or kind, is_stored_as_text=True)
+        parsed = self._parse(cells[is_text].astype(TEXT), self.wanted or kind)
         if parsed is None:
-            return _as_texts(cells)
+            return as_texts(cells)
         native = self._from_typed(self._native(cells[~is_text], kind))
         if native.dtype == TEXT or getattr(parsed.dtype, "tz", None):
-            return _as_texts(cells)
+            return as_texts(cells)
         if "f" in (native.dtype.kind, parsed.dtype.kind):
             native, parsed = native.astype(float), parsed.astype(float)
         return pd.concat([native, parsed]).reindex(cells.index)
@@ -139,13 +143,13 @@ class _Column:
             return numbers
         return numbers.astype("Int64")
 
-    def _from_text(self, cells: pd.Series, is_stored_as_text: bool = False) -> pd.Series:
+    def _from_text(self, cells: pd.Series) -> pd.Series:
         if self.wanted == "text":
             return cells
         kind = self.wanted or self._likely_kind(cells)
-        if kind and (parsed := self._parse(cells, kind, is_stored_as_text)) is not None:
+        if kind and (parsed := self._parse(cells, kind)) is not None:
             return parsed
-        return cells if is_clean(cells) else tidy(cells, self.remarks)
+        return tidy(cells, self.survey, self.remarks)
 
     def _likely_kind(self, cells: pd.Series) -> str | None:
         """What most of a spread of the values are, so that plain text is never parsed."""
@@ -163,7 +167,7 @@ class _Column:
             return None
         return next((kind for kind in ("number", "date") if kinds[kind] * 2 >= kinds.total() > 0), None)
 
-    def _parse(self, cells: pd.Series, kind: str, is_stored_as_text: bool) -> pd.Series | None:
+    def _parse(self, cells: pd.Series, kind: str) -> pd.Series | None:
         """Each distinct value is parsed once. None if the column stays text."""
         codes, distinct = cells.array.factorize()
         texts = [text.strip() for text in distinct.tolist()]
@@ -178,7 +182,7 @@ class _Column:
             codes = np.where(is_value, is_value.cumsum() - 1, -1)[codes]
         if blanks:
             self.remarks.append(f"errors or placeholders in {_rows_holding(cells, blanks)} became blanks")
-        if is_stored_as_text and kind == "number" and not self.wanted:
+        if self.habits.has_types and kind == "number" and not self.wanted:
             self.remarks.append('numbers stored as text were converted (types={name: "text"} keeps them)')
         self.remarks += filter(None, [result.remark])
         return pd.Series(result.values.take(codes, allow_fill=True), index=cells.index, copy=False)
@@ -196,10 +200,6 @@ class _Column:
 
     def _unfit(self, reason: str) -> TableError:
         return TableError(f"column {quoted(self.name)} can't be {self.wanted}: {reason}. Or read it as text.")
-
-
-def _as_texts(cells: pd.Series) -> pd.Series:
-    return cells.astype(object).map(as_text, na_action="ignore").astype(TEXT)
 
 
 def _rows_holding(cells: pd.Series, texts: set[str]) -> str:

@@ -54,10 +54,7 @@ def parts_of(text: str) -> Parts | None:
 
 def to_date(parts: Parts, order: str) -> datetime | None:
     """None if there is no such day or time."""
-    if "a" in parts:
-        fields = dict(zip(order, (parts["a"], parts["b"], parts["y"]), strict=True))
-    else:
-        fields = parts
+    fields = dict(zip(order, (parts["a"], parts["b"], parts["y"]), strict=True)) if "a" in parts else parts
     year, month = int(fields["y"]), _MONTHS.get(fields["m"].lower()) or int(fields["m"])
     if len(fields["y"]) <= 2:
         year += 2000 if year < 69 else 1900

@@ -6,11 +6,13 @@ import chardet
 
 from toolscript_guest.tables.errors import TableError
 
+_BLOCK = 1 << 17
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _LIKELY = (*_UNICODE, "cp1252", "cp932", "gb18030")
 
 
 def to_utf8(data: bytes, stated: str | None, notes: list[str]) -> bytes:
+    """Bytes that are UTF-8 already are returned as they are, for whoever parses them to check."""
     encoding = stated or _detect(data, notes)
     if stated or encoding not in ("ascii", "utf-8"):
         try:
@@ -18,12 +20,20 @@ def to_utf8(data: bytes, stated: str | None, notes: list[str]) -> bytes:
         except LookupError:
             raise TableError(f'there is no encoding {encoding!r}. Pass one such as "cp1251".') from None
         except UnicodeError:
-            raise TableError(f"the file is truncated, or is not {encoding} text. Pass encoding=.") from None
+            raise undecodable(encoding) from None
     return data.removeprefix(codecs.BOM_UTF8)
 
 
+def undecodable(encoding: str) -> TableError:
+    return TableError(f"the file is truncated, or not all of it is {encoding} text. Pass encoding=.")
+
+
 def _detect(data: bytes, notes: list[str]) -> str:
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=_LIKELY, compat_names=False)
+    # Plain ASCII tells nothing, and searching all of it would take half as long as parsing it.
+    start = next((at for at in range(0, len(data), _BLOCK) if not data[at : at + _BLOCK].isascii()), 0)
+    found = chardet.detect(
+        data[start : start + 4 * _BLOCK], max_bytes=3 * _BLOCK, include_encodings=_LIKELY, compat_names=False
+    )
     if (encoding := found["encoding"]) is None:
         raise TableError("mislabelled or damaged: it holds binary data. If it is text, pass encoding=.")
     if encoding not in _UNICODE:

@@ -8,6 +8,8 @@ if the check fails.
 import io
 import re
 import warnings
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,60 +19,67 @@ from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import CODE_NAME
 from toolscript_guest.tables.read.dialect import Records, misquoted_row
+from toolscript_guest.tables.read.encoding import undecodable
 from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.numbers import MOST_DIGITS
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.text import TEXT, blanked
+from toolscript_guest.tables.read.text import TEXT
 
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
 _DIGITS = np.dtype(f"S{MOST_DIGITS + 1}")
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
-_FORMULA_TEXT = r'^="([^"]*)"$'
+_TWO_WAYS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
+_GUARDED_TEXT = r'^="([^"]*)"$'
+"""Exports write ="007" to keep a spreadsheet from dropping the zeros."""
 
 
-def read_fields(records: Records, header: Header, sample: list[Row], overrides: Overrides) -> pd.DataFrame:
-    """Columns by position and rows by number, with blank fields missing."""
-    plans = _plans(records, header, sample, overrides) if len(records.data) >= FAST_FROM else {}
-    body = _split(records, header.start, plans)
+def read_fields(
+    records: Records, header: Header, head: list[Row], overrides: Overrides, file: Path | None
+) -> dict[int, pd.Series]:
+    """The columns by position. `file`, if given, holds exactly the records' bytes."""
+    sample = [row for row in head if row.number >= header.start]
+    plans = _plans(header, sample, overrides) if len(records.data) >= FAST_FROM else {}
     columns = {
-        at: _checked(column, plans[at]) if at in plans else _text(column) for at, column in body.items()
+        at: _checked(column, plans.get(at))
+        for at, column in _split(records, header.start, plans, file).items()
     }
     if failed := [at for at, column in columns.items() if column is None]:
-        again = _split(records, header.start, {at: plans[at] for at in plans.keys() - failed})
-        columns |= {at: _text(again[at]) for at in failed}
-    for at in {
-        at for row in sample for at, cell in row.cells.items() if cell.startswith('="')
-    } - plans.keys():
-        columns[at] = columns[at].str.replace(_FORMULA_TEXT, r"\1", regex=True)  # Exports guard zeros so.
-    frame = pd.DataFrame(columns, copy=False)
-    frame.index = pd.RangeIndex(header.start, header.start + len(frame))
-    return frame
+        again = _split(records, header.start, {at: plans[at] for at in plans.keys() - failed}, file)
+        columns |= {at: again[at].astype(TEXT) for at in failed}
+    guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
+    return columns | {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
 
 
-def _plans(records: Records, header: Header, sample: list[Row], overrides: Overrides) -> dict[int, str]:
+def _plans(header: Header, sample: list[Row], overrides: Overrides) -> dict[int, str]:
     """By column, the numpy kind that its first values promise."""
     plans = {}
+    as_text = isinstance(overrides.types, Mapping) and not overrides.types.keys() <= {*header.names.values()}
     for at, name in header.names.items():
         texts = [row.cells[at] for row in sample if at in row.cells]
-        if not texts or overrides.types:
+        if as_text or not texts or overrides.type_of(name):
             continue
+        may_be_decimal = overrides.decimal != "," and not CODE_NAME.search(name)
         if all(map(_INTEGER.fullmatch, texts)):
             plans[at] = "i"
-        elif all(text in ("True", "TRUE", "true", "False", "FALSE", "false") for text in texts):
+        elif all(text.lower() in ("true", "false") for text in texts):
             plans[at] = "b"
-        elif all(map(_DECIMAL.fullmatch, texts)) and overrides.decimal != "," and not CODE_NAME.search(name):
-            if not all(map(_MAYBE_THOUSANDS.fullmatch, texts)):
-                plans[at] = "f"
+        elif (
+            may_be_decimal
+            and all(map(_DECIMAL.fullmatch, texts))
+            and not all(map(_TWO_WAYS.fullmatch, texts))
+        ):
+            plans[at] = "f"
     return plans
 
 
-def _split(records: Records, start: int, plans: dict[int, str]) -> pd.DataFrame:
+def _split(records: Records, start: int, plans: dict[int, str], file: Path | None) -> pd.DataFrame:
     try:
-        return _parse(records, start, plans, max(records.widths))
+        return _parse(records, start, plans, max(records.widths), file)
+    except UnicodeError:
+        raise undecodable("utf-8") from None
     except pd.errors.ParserError as error:
         if "EOF inside string" in str(error):
             row = misquoted_row(records.data, records.dialect)
@@ -81,20 +90,30 @@ def _split(records: Records, start: int, plans: dict[int, str]) -> pd.DataFrame:
     if len(widths) * max(widths) > 4 * len(records.data):
         check_cells(len(widths), max(widths))
     try:
-        return _parse(records, start, plans, max(widths))
+        return _parse(records, start, plans, max(widths), None)
     except pd.errors.ParserError:
         raise TableError(
             "its rows can't be split into fields. Check the quotes, or pass separator=."
         ) from None
 
 
-def _parse(records: Records, start: int, plans: dict[int, str], width: int) -> pd.DataFrame:
-    stream = io.BytesIO(records.data)
-    stream.seek(records.starts[start - 1])
+def _parse(
+    records: Records, start: int, plans: dict[int, str], width: int, file: Path | None
+) -> pd.DataFrame:
+    stream, above = io.BytesIO(records.data), records.data[: records.starts[start - 1]]
+    stream.seek(len(above))
+    # Given a path, pandas reads on every core, but it can skip only plain lines to get to the data.
+    by_path = (
+        file is not None
+        and above.count(b"\n") == len(above.splitlines()) == start - 1
+        and above.count(b'"') % 2 == 0
+    )
     types = dict.fromkeys(range(width) - plans.keys(), _text_type())
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(
-            stream,
+            file if by_path else stream,
+            skiprows=start - 1 if by_path else None,
+            compression=None,
             sep=records.dialect.separator,
             skipinitialspace=records.dialect.spaced,
             escapechar=records.dialect.escape,
@@ -116,11 +135,10 @@ def _text_type() -> Any:
     return pd.ArrowDtype(pyarrow.string())
 
 
-def _text(column: pd.Series) -> pd.Series:
-    return blanked(column.astype(TEXT))
-
-
-def _checked(column: pd.Series, plan: str) -> pd.Series | None:
+def _checked(column: pd.Series, plan: str | None) -> Any:
+    """The column, or None if reading it by its plan may have lost something."""
+    if plan is None:
+        return column.astype(TEXT)
     if plan == "i":
         return _integers(column.to_numpy())
     if column.dtype.kind != plan:

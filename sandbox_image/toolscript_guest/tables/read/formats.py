@@ -88,7 +88,7 @@ def _zip_content(file: Path) -> str:
     limit = min(MOST_UNPACKED, max(_ALWAYS_UNPACKED, _MOST_RATIO * file.stat().st_size))
     if unpacked > limit:
         raise TableError(
-            f"it unpacks to {unpacked >> 20:,} MB, past the limit of {limit >> 20:,} MB for a file of its size. "
+            f"it unpacks to {unpacked >> 20:,} MB, past the limit of {limit >> 20:,} MB for its size. "
             "Export the data as csv."
         )
     for part in parts:

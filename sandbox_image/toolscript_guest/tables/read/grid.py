@@ -1,16 +1,19 @@
 """From a grid of cells, out of a text file or a sheet, to the table in it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Any
 
 import pandas as pd
 
+from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import shown_decimal, typed_frame
 from toolscript_guest.tables.read.header import HEAD_ROWS, Header, column_names
 from toolscript_guest.tables.read.overrides import Area, Overrides
 from toolscript_guest.tables.read.parsing import Habits
+from toolscript_guest.tables.read.text import Survey
 from toolscript_guest.tables.read.wording import column_letters, some
 
 
@@ -25,29 +28,21 @@ def head_of(rows: Iterable[Sequence[Any]], area: Area, top: int = 1, left: int =
     return list(islice(filter(None, within), HEAD_ROWS))
 
 
-def crop(body: pd.DataFrame, area: Area) -> pd.DataFrame:
-    return body.loc[: area.bottom, area.left : area.right]
-
-
 def table_of(
-    body: pd.DataFrame,
-    header: Header,
-    overrides: Overrides,
-    notes: list[str],
-    usual_decimal: str | None = None,
+    body: Body, header: Header, overrides: Overrides, notes: list[str], habits: Habits
 ) -> pd.DataFrame:
-    """Name and type the data rows. `usual_decimal` is the mark that this kind of file has as a rule."""
-    columns = [at for at in body.columns if at in header.names or body[at].notna().any()]
+    """Name and type the data rows. `habits` are those of this kind of file."""
+    cells = body.cells
+    columns = [at for at, flags in zip(cells, body.present, strict=True) if at in header.names or flags.any()]
     gaps = [left + 1 for left, right in pairwise(columns) if right > left + 1]
     if gaps and overrides.range is None:
         notes.append(
-            f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one table, "
-            "side by side. All were read as one: pass range= to read each."
+            f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one "
+            "table, side by side. All were read as one: pass range= to read each."
         )
-    names = column_names(header, columns, notes)
-    if body.empty:
+    names = dict(zip(column_names(header, columns, notes), columns, strict=True))
+    if not len(body):
         notes.append("There is a header but no data rows.")
-    habits = Habits(overrides.decimal, shown_decimal(body) or usual_decimal, overrides.date_order)
-    return typed_frame(
-        {name: body[at] for name, at in zip(names, columns, strict=True)}, overrides, habits, notes
-    )
+    habits = replace(habits, likely_decimal=shown_decimal(cells) or habits.likely_decimal)
+    surveyed = {name: (cells[at], body.surveys.get(at, Survey())) for name, at in names.items()}
+    return typed_frame(surveyed, overrides, habits, notes)

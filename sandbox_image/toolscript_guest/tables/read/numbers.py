@@ -19,7 +19,8 @@ _SPELLING = re.compile(
 _ACCOUNTING_ZERO = re.compile(rf"(?:{_MONEY}) *-|- +(?:{_MONEY})")
 _DIGITS = {
     mark: re.compile(
-        rf"(?:\d+|[1-9]\d{{0,2}}([{group}' ])\d{{3}}(?:\1\d{{3}})*|[1-9]\d?(?:,\d\d)+,\d{{3}}(?=\.|$)|(?=[{mark}]))"
+        rf"(?:\d+|[1-9]\d{{0,2}}([{group}' ])\d{{3}}(?:\1\d{{3}})*"
+        rf"|[1-9]\d?(?:,\d\d)+,\d{{3}}(?=\.|$)|(?=[{mark}]))"
         rf"(?:[{mark}]\d+)?"
     )
     for mark, group in (".,", ",.")

@@ -36,6 +36,7 @@ class Overrides:
     encoding: str | None = None
     separator: str | None = None
     format: str | None = None
+    keep_totals: bool = False
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:

@@ -38,6 +38,8 @@ class Habits:
     likely_decimal: str | None = None
     """Settles only what reads both ways, such as 1,234."""
     date_order: str | None = None
+    has_types: bool = False
+    """Whether cells have types of their own, as in a workbook."""
 
 
 def parse_numbers(texts: list[str], habits: Habits, forced: bool) -> Parsed | Refused:

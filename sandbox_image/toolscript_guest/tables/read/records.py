@@ -4,25 +4,31 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.cells import as_text
+from toolscript_guest.tables.read.body import Body
+from toolscript_guest.tables.read.cells import as_texts
 from toolscript_guest.tables.read.columns import check_typed_names, typed_frame
-from toolscript_guest.tables.read.encoding import to_utf8
+from toolscript_guest.tables.read.encoding import to_utf8, undecodable
 from toolscript_guest.tables.read.formats import MOST_UNPACKED, damaged
 from toolscript_guest.tables.read.grid import head_of, table_of
 from toolscript_guest.tables.read.header import find_header
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits, parse_iso
-from toolscript_guest.tables.read.text import TEXT
+from toolscript_guest.tables.read.text import TEXT, Survey
 from toolscript_guest.tables.read.wording import quoted, some
 
 _MOST_PARQUET_CELLS = 500_000_000
 
 
 def read_json(data: bytes, key: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
-    records = _records(_documents(to_utf8(data, overrides.encoding, notes).decode()), key, notes)
+    try:
+        text = to_utf8(data, overrides.encoding, notes).decode()
+    except UnicodeError:
+        raise undecodable("utf-8") from None
+    records = _records(_documents(text), key, notes)
     if not records:
         raise TableError("there is no data: it holds an empty list.")
     if all(isinstance(record, list) for record in records):
@@ -41,7 +47,7 @@ def read_parquet(file: Path, overrides: Overrides, notes: list[str]) -> pd.DataF
     unpacked = sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups))
     if unpacked > 2 * MOST_UNPACKED or facts.num_rows * facts.num_columns > _MOST_PARQUET_CELLS:
         raise TableError(
-            f"it unpacks past the limit of 2 GB or {_MOST_PARQUET_CELLS:,} cells. Query it with duckdb or polars."
+            f"it unpacks past the limit of 2 GB or {_MOST_PARQUET_CELLS:,} cells. Query it with duckdb."
         )
     try:
         table = parquet.read()
@@ -70,14 +76,15 @@ def _with_types(frame: pd.DataFrame, overrides: Overrides, notes: list[str]) -> 
         raise TableError("this format names its own columns. Leave header_row and range out.")
     check_typed_names(list(frame.columns), overrides)
     numbered = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-    asked = {name: numbered[name] for name in frame.columns if overrides.type_of(name)}
-    for name, column in asked.items():
-        if column.dtype == object:
-            asked[name] = column.map(as_text, na_action="ignore").astype(TEXT)
-    habits = Habits(overrides.decimal, ".", overrides.date_order)
-    for name, column in typed_frame(asked, overrides, habits, notes).items():
+    asked = {name: _uniform(numbered[name]) for name in frame.columns if overrides.type_of(name)}
+    surveyed = {name: (column, Survey()) for name, column in asked.items()}
+    for name, column in typed_frame(surveyed, overrides, Habits(likely_decimal="."), notes).items():
         frame[name] = column
     return frame
+
+
+def _uniform(column: pd.Series) -> pd.Series:
+    return as_texts(column) if column.dtype == object else column
 
 
 def _documents(text: str) -> list[Any]:
@@ -164,5 +171,6 @@ def _typed(values: list[Any], name: str, overrides: Overrides, notes: list[str])
 def _from_rows(rows: list[list[Any]], overrides: Overrides, notes: list[str]) -> pd.DataFrame:
     cells = [[json.dumps(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in rows]
     header = find_header(head_of(cells, overrides.area), overrides, notes)
-    body = pd.DataFrame(cells, index=pd.RangeIndex(1, len(cells) + 1), dtype=object)
-    return table_of(body.loc[header.start :], header, overrides, notes, usual_decimal=".")
+    below = pd.DataFrame(cells[header.start - 1 :], dtype=object).replace({np.nan: None})
+    body = Body.of(dict(below.items()), header.start, overrides.area)
+    return table_of(body, header, overrides, notes, Habits(likely_decimal=".", has_types=True))

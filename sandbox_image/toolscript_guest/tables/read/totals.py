@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import Row, rows_of, typed_columns
 from toolscript_guest.tables.read.numbers import possible_marks, spelling_of, to_number
 
 _TOTAL = (
-    r"(?:grand |sub[- ]?|sous-|overall )?tota(?:ls?|le|al|ux|les)(?: general| général| geral)?|sum|suma|somme|summa"
+    r"(?:grand |sub[- ]?|sous-|overall )?tota(?:ls?|le|al|ux|les)(?: general| général| geral)?"
+    r"|sum|suma|somme|summa"
     r"|(?:gesamt|zwischen|end)?summe|(?:ins)?gesamt|gesamtergebnis|razem|celkem|toplam|итого|всего"
     r"|[合小总總][计計]|[합소총]계"
 )
@@ -36,8 +38,8 @@ class Totals:
     doubtful: list[int] = field(default_factory=list)
 
 
-def find_totals(body: pd.DataFrame, decimal: str | None) -> Totals:
-    present = np.stack([~np.asarray(column.array.isna()) for _, column in body.items()])
+def find_totals(whole: Body, decimal: str | None) -> Totals:
+    body, present = whole.cells, whole.present
     labelled = _labelled(body, present)
     if not labelled and len(body) > _SMALL and present[present[:, :_SMALL].all(axis=1), -1].all():
         return Totals()
@@ -47,7 +49,7 @@ def find_totals(body: pd.DataFrame, decimal: str | None) -> Totals:
 def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
     """The positions of the rows that have a label like a total's, with the label."""
     if len(body) > _SMALL:
-        usually = np.count_nonzero(present, axis=1) > 0.95 * len(body)
+        usually = [np.count_nonzero(flags) > 0.95 * len(body) for flags in present]
         suspect = ~present[usually].all(axis=0)
         suspect[:1] = suspect[-_EDGE:] = True
         if not _labels(body.iloc[np.flatnonzero(suspect)]):

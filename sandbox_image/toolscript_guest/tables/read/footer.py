@@ -1,0 +1,49 @@
+"""Notes, sources and page marks below a table."""
+
+import re
+
+import pandas as pd
+
+from toolscript_guest.tables.read.cells import Row, rows_of, typed_columns
+from toolscript_guest.tables.read.totals import LABEL
+
+_FOOTER_ROWS = 60
+_FOOTNOTE = re.compile(
+    r"(?i)(notes?|sources?|quelle|disclaimer) ?:|[*†‡©]|```|# |-{3}|={3}|end of (report|file|data|statement)"
+    r"|(report )?(generated|exported|printed|created|prepared|downloaded)( on| by| at| from|:| \d)|page \d"
+    r"|\(?\d+ (rows?|records?|row\(s\))|confidential$|copyright "
+)
+
+
+def footer_rows(cells: pd.DataFrame) -> list[int]:
+    if cells.shape[1] < 2 or not _is_remark(rows_of(cells.iloc[-1:])[0]):
+        return []
+    tail = rows_of(cells.iloc[-_FOOTER_ROWS:])
+    start = len(tail)
+    while start and _is_remark(tail[start - 1]):
+        start -= 1
+    for at in range(start, len(tail) if start else 0):
+        if _starts_footer(tail[at], tail[at - 1], tail[:start]):
+            return [row.number for row in tail[at:]]
+    return []
+
+
+def _is_remark(row: Row) -> bool:
+    if next(iter(row.kinds.values())) != "text":
+        return False
+    is_detail = row.first.endswith(":") or bool(_FOOTNOTE.match(row.first))
+    return len(row) == 1 or (len(row) == 2 and is_detail and not LABEL.fullmatch(row.first))
+
+
+def _starts_footer(row: Row, previous: Row, records: list[Row]) -> bool:
+    column = min(row.cells)
+    after_gap = row.number > previous.number + 1
+    after_total = (
+        len(previous) > 1 and bool(LABEL.fullmatch(previous.first)) and column == min(previous.cells)
+    )
+    if len(row) > 1:
+        return after_gap or after_total or any(len(record) > 3 for record in records)
+    longest = max(len(record.texts.get(column, "")) for record in records)
+    is_prose = len(row.first.split()) >= 4 and len(row.first) > longest * (1 if after_gap else 2)
+    is_misplaced = column in typed_columns(records) and (after_gap or " " in row.first)
+    return bool(_FOOTNOTE.match(row.first)) or is_prose or is_misplaced or (after_total and after_gap)
