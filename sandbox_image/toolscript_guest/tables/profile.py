@@ -5,6 +5,7 @@ import re
 import time
 import zipfile
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +14,7 @@ from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.delimited import read_delimited
 from toolscript_guest.tables.read.formats import EXTENSIONS, WORKBOOKS, identify
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.records import open_parquet, read_json
+from toolscript_guest.tables.read.records import ONE_OBJECT, open_parquet, read_json
 from toolscript_guest.tables.read.sheet import read_sheet
 from toolscript_guest.tables.read.wording import quoted, some
 from toolscript_guest.tables.read.workbook import Workbook
@@ -46,10 +47,22 @@ def profile_files(names: list[str]) -> str:
     deadline = time.monotonic() + _SECONDS
     entries = [entry for name in names for entry in _entries(name, deadline)]
     for most_columns in (200, 60, 25, 10):
-        lines = _lines(entries, most_columns)
+        lines = _lines(entries if most_columns == 200 else _grouped(entries), most_columns)
         if sum(len(line) + 1 for line in lines) <= MOST_CHARACTERS:
             return "\n".join(lines)
     return _cut(lines)
+
+
+def _grouped(entries: list[_Entry]) -> list[_Entry]:
+    """With one line for each run of three or more files that have the same columns."""
+    grouped = []
+    for columns, run in groupby(entries, lambda entry: entry.columns if entry.label[0] == "-" else ()):
+        files = list(run)
+        if columns and len(files) > 2:
+            names = some(files, lambda file: f"{file.label[2:]} ({file.facts.partition(' (')[0]})", 60)
+            files = [_Entry(f"- {len(files)} files from {files[0].label[2:]}", names, columns)]
+        grouped += files
+    return grouped
 
 
 def _lines(entries: list[_Entry], most_columns: int) -> list[str]:
@@ -110,7 +123,11 @@ def _text(file: Path, kind: str, label: str) -> _Entry:
         if kind == "json"
         else read_delimited(data, Overrides(), notes)
     )
-    return _table(label, frame, size / len(data), notes)
+    entry = _table(label, frame, size / len(data), notes)
+    # Nothing shows that the first of a list of lines is a name, or that a lone object's keys are.
+    if ONE_OBJECT in notes or (kind == "csv" and [kind for _, kind in entry.columns] == ["text"]):
+        return _Entry(label, "one object" if ONE_OBJECT in notes else f"{entry.facts}; one column of text")
+    return entry
 
 
 def _whole_lines(start: bytes) -> bytes:
@@ -176,7 +193,6 @@ def _shortened(file: Path) -> tuple[Path | io.BytesIO, dict[str, float]]:
                     scales[long[part]] = _scale(start, size)
                 elif part.endswith((".xml", ".rels")) and (size <= _WHOLE_BYTES or "sharedStrings" in part):
                     short.writestr(part, _first_strings(archive, part))
-    copy.seek(0)
     return copy, scales
 
 
@@ -196,7 +212,7 @@ def _first_strings(archive: zipfile.ZipFile, part: str) -> bytes:
 
 
 def _table(label: str, frame: pd.DataFrame, scale: float, notes: list[str]) -> _Entry:
-    rows = f"{len(frame):,} rows"
+    rows = f"{len(frame):,} row{'s' * (len(frame) != 1)}"
     if scale != 1:
         rows = f"about {float(f'{len(frame) * scale:.2g}'):,.0f} rows (types from the first {len(frame):,})"
     if any(note.startswith("More than one table") for note in notes):

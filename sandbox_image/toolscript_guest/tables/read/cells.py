@@ -20,6 +20,7 @@ ERRORS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#
 PLACEHOLDERS = frozenset(
     {"na", "n/a", "n.a.", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", ".", "\\n"}
 )
+_STAND_INS = frozenset({"pending", "unknown", "missing", "tbd", "TBD", "tbc", "TBC"})
 _NEVER_A_NAME = re.compile(r"(?i)true|false|\d\d?:\d\d(:\d\d)?|[^@\s]+@[^@\s]+\.\w+|https?://\S+")
 
 
@@ -35,7 +36,7 @@ def kind_of(value: Any) -> Kind:
     if isinstance(value, CellError | ErrorCell | Uncalculated):
         return "missing"
     if isinstance(value, str):
-        if value in ERRORS or value.lower() in PLACEHOLDERS:
+        if value in ERRORS or value in _STAND_INS or value.lower() in PLACEHOLDERS:
             return "missing"
         if spelling_of(value):
             return "number"

@@ -121,6 +121,9 @@ class _Column:
         if parsed is None:
             return as_texts(cells)
         native = self._from_typed(self._native(cells[~is_text], kind))
+        if kind == "date" and not self.wanted and _half_converted(native, cells[is_text]):
+            self.remarks.append("kept as text: only some cells are dates, perhaps with day and month swapped")
+            return as_texts(cells)
         if native.dtype == TEXT or getattr(parsed.dtype, "tz", None):
             return as_texts(cells)
         if "f" in (native.dtype.kind, parsed.dtype.kind):
@@ -200,6 +203,12 @@ class _Column:
 
     def _unfit(self, reason: str) -> TableError:
         return TableError(f"column {quoted(self.name)} can't be {self.wanted}: {reason}. Or read it as text.")
+
+
+def _half_converted(days: pd.Series, texts: pd.Series) -> bool:
+    """Opened in another locale, 02/01 becomes the wrong date while 13/01 stays text."""
+    spelled = texts.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float).max(axis=1)
+    return bool(days.dt.day.max() <= 12 and spelled.gt(12).all())
 
 
 def _rows_holding(cells: pd.Series, texts: set[str]) -> str:

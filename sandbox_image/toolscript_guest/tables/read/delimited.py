@@ -26,7 +26,7 @@ def read_delimited(
     raw: bytes, overrides: Overrides, notes: list[str], file: Path | None = None
 ) -> pd.DataFrame:
     """`file`, if given, holds exactly these bytes."""
-    data = to_utf8(raw, overrides.encoding, notes).rstrip(b"\x1a")  # DOS ends a file with Ctrl-Z.
+    data = to_utf8(raw.removesuffix(b"\x1a"), overrides.encoding, notes)  # DOS ends a file with Ctrl-Z.
     dialect, data = find_dialect(data, overrides.separator)
     records = Records(data, dialect)
     head = head_of(records, overrides.area)

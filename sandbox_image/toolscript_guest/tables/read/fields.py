@@ -132,7 +132,7 @@ def _text_type() -> Any:
         return TEXT
     import pyarrow
 
-    return pd.ArrowDtype(pyarrow.string())
+    return pd.ArrowDtype(pyarrow.large_string())
 
 
 def _checked(column: pd.Series, plan: str | None) -> Any:

@@ -90,7 +90,7 @@ def _table_start(head: list[Row]) -> int:
 def _first_wide_row(head: list[Row]) -> int:
     widths = sorted(map(len, head))
     usual = widths[-2] if len(widths) > 2 and widths[-2] > 1 else widths[-1]
-    at = next(at for at, row in enumerate(head) if len(row) > usual / 2 and not _is_comment(row, usual))
+    at = next((at for at, row in enumerate(head) if len(row) > usual / 2 and not _is_comment(row, usual)), 0)
     if _is_header(head, at) and not (at > 1 and _names_columns(head[0], head[1 : at + 1])):
         return at
     # Rows of data can be sparse, and so can a header: step back to a row of names.
@@ -113,7 +113,8 @@ def _names_columns(row: Row, below: list[Row]) -> bool:
 
 
 def _is_comment(row: Row, width: int) -> bool:
-    return (row.first.startswith("#") and len(row) < width) or (row.first.endswith(":") and len(row) <= 2)
+    is_label = [text.endswith(":") for text in row.texts.values()] in ([True], [True, False])
+    return (row.first.startswith("#") and len(row) < width) or is_label
 
 
 def _ends_preamble(head: list[Row], start: int, at: int, widest: int) -> bool:
@@ -124,20 +125,16 @@ def _ends_preamble(head: list[Row], start: int, at: int, widest: int) -> bool:
         return False
     if not (row.is_words or _is_periods(row, below)) or len(set(row.texts.values())) < len(row) / 2:
         return False
-    is_table = len(above) > 2 and above[0].is_words and words_over_values(above[0], above[1:]) > 0
-    if is_table and (len(row) == widest or (widest > 2 and len(above) > len(below))):
-        return False
+    above_stands_out = above[0].is_words and words_over_values(above[0], above[1:]) > 0
+    is_table = above_stands_out and len(above) > 2
     stands_out = words_over_values(row, below) > 0 or not row.is_words
     if len(row) == widest:
-        is_details = widest <= 2 or len(above) <= 2
-        return stands_out and is_details and len(above) <= min(len(below), _LOOK_BELOW)
-    if after_gap:
-        return stands_out or len(above) < len(below)
-    return (
-        stands_out
-        and not _stacks_on(head, at - 1)
-        and (len(above) > 1 or len(row) > widest + 1 or min(above[0].cells) == min(row.cells))
-    )
+        goes_on = above_stands_out and typed_columns(above[1:]) == typed_columns(below[:_LOOK_BELOW])
+        is_details = (widest <= 2 or len(above) <= 2) and len(above) <= min(len(below), _LOOK_BELOW)
+        return stands_out and is_details and not (is_table or goes_on)
+    if is_table and widest > 2 and len(above) > len(below):
+        return False
+    return stands_out or (after_gap and len(above) < len(below))
 
 
 def _is_header(head: list[Row], at: int) -> bool:
@@ -170,7 +167,7 @@ def _is_periods(row: Row, below: list[Row]) -> bool:
             years < len(under) / 2 and max(map(int, periods.values())) - min(map(int, periods.values())) < 80
         )
     counting = [str(n) for n in range(len(periods) + 1)]
-    return len(periods) > 3 and list(periods.values()) in (counting[1:], counting[:-1])
+    return len(periods) >= 7 and list(periods.values()) in (counting[1:], counting[:-1])
 
 
 def _stack(head: list[Row], at: int) -> list[Row]:

@@ -1,10 +1,10 @@
 """JSON, JSON Lines and Parquet: files that name and type their own columns."""
 
 import json
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
@@ -20,6 +20,7 @@ from toolscript_guest.tables.read.parsing import Habits, parse_iso
 from toolscript_guest.tables.read.text import TEXT, Survey
 from toolscript_guest.tables.read.wording import quoted, some
 
+ONE_OBJECT = "The file holds one object, which became one row."
 _MOST_PARQUET_CELLS = 500_000_000
 
 
@@ -53,10 +54,12 @@ def read_parquet(file: Path, overrides: Overrides, notes: list[str]) -> pd.DataF
         table = parquet.read()
     except (OSError, ValueError) as error:
         raise damaged(error) from None
-    frame = table.to_pandas(date_as_object=False, integer_object_nulls=True)
-    for name in frame.columns[frame.dtypes.eq(object)]:
-        if pd.api.types.infer_dtype(frame[name]) in ("integer", "boolean"):
-            frame[name] = frame[name].convert_dtypes()
+    frame = table.to_pandas(date_as_object=False)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and name in frame and str(column.type).startswith(("int", "uint", "bool")):
+            frame[name] = pd.array(
+                column.to_pylist()
+            )  # pandas would make floats of them, and round long ids.
     return _with_types(frame.reset_index(drop=not any(frame.index.names)), overrides, notes)
 
 
@@ -131,6 +134,7 @@ def _records(documents: list[Any], key: str | int | None, notes: list[str]) -> l
             return [{name: column.get(label) for name, column in top.items()} for label in labels]
         notes.append('Each top-level key became a row, named in the column "_key".')
         return [{"_key": name, **record} for name, record in top.items()]
+    notes.append(ONE_OBJECT)
     return [top]
 
 
@@ -171,6 +175,6 @@ def _typed(values: list[Any], name: str, overrides: Overrides, notes: list[str])
 def _from_rows(rows: list[list[Any]], overrides: Overrides, notes: list[str]) -> pd.DataFrame:
     cells = [[json.dumps(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in rows]
     header = find_header(head_of(cells, overrides.area), overrides, notes)
-    below = pd.DataFrame(cells[header.start - 1 :], dtype=object).replace({np.nan: None})
-    body = Body.of(dict(below.items()), header.start, overrides.area)
+    columns = (pd.Series(column[header.start - 1 :], dtype=object) for column in zip_longest(*cells))
+    body = Body.of(dict(enumerate(columns)), header.start, overrides.area)
     return table_of(body, header, overrides, notes, Habits(likely_decimal=".", has_types=True))

@@ -106,34 +106,38 @@ class _Ledger:
     def _labelled(self, at: int, row: Row) -> str | None:
         label, gaps = self.labels[at], self._gaps(at)
         details = sum(column not in self.amounts and text != label for column, text in row.texts.items())
-        is_exact, is_last = bool(LABEL.fullmatch(label)), at > self.last_record
+        is_last, is_bare = at > self.last_record, gaps > 0 and not details
         if _STATISTIC_LABEL.fullmatch(label):
-            if is_last and not details and (gaps or self.summaries) and self._is_statistic(at):
-                return "adding_up"
-            return "doubtful" if is_last and not details else None
-        is_bare = gaps > 0 and not details
+            if not is_last or details:
+                return None
+            is_clear = self.summaries or (
+                gaps and label.lower() not in ("max", "min")
+            )  # Those are names too.
+            return "adding_up" if is_clear and self._is_statistic(at) else "doubtful"
+        is_exact = bool(LABEL.fullmatch(label))
         is_plain = is_exact or bool(re.search(r"(?i)sub-?total|\stotal$", label))
         agreeing, stated = self._agreement(at, fewest=1 if is_bare or (is_plain and self.summaries) else 2)
-        if agreeing and (is_bare or agreeing == stated or (is_plain and (gaps or not details))):
-            if is_plain or gaps or (not details and is_last):
+        if agreeing and (agreeing == stated or is_bare or (is_plain and not details)):
+            is_clear = gaps or (is_plain and details < 2) or (is_last and not details)
+            return "adding_up" if is_clear else "doubtful"
+        if is_exact and is_last and not details:
+            if not stated and self.amounts and (gaps or "missing" in row.kinds.values()):
                 return "adding_up"
-            return "doubtful"
-        if is_exact and is_bare and is_last and (gaps > 1 or self._towers(at)):
-            return "not_adding_up"
-        return (
-            "doubtful" if gaps or (not details and (is_plain or is_last)) or (is_exact and is_last) else None
-        )
+            if gaps > 1 or (gaps and self._towers(at)):
+                return "not_adding_up"
+        is_odd = gaps or agreeing or (not details and (is_plain or is_last)) or (is_exact and is_last)
+        return "doubtful" if is_odd else None
 
     def _unlabelled(self, at: int, row: Row) -> str | None:
-        agreeing, stated = self._agreement(at, fewest=2)
-        if not agreeing or not (agreeing == stated or self._gaps(at)):
+        (agreeing, stated), gaps = self._agreement(at, fewest=2), self._gaps(at)
+        if not agreeing or not (agreeing == stated or gaps):
             return None
         words = sum(column not in self.amounts for column in row.cells)
-        is_bare = self._gaps(at) > words and words <= 1
-        is_no_chance = at >= 5 or agreeing > 1 or np.nanmax(np.abs(self.values[at])) >= 100
+        is_bare = words <= 1 and (gaps > words or (gaps > 0 and at >= 5))
+        is_no_chance = np.nanmax(np.abs(self.values[at])) >= 100 or (at >= 5 and not words) or agreeing > 2
         if is_bare and agreeing == stated and is_no_chance and at >= 3:
             return "adding_up"
-        return "doubtful" if is_no_chance or is_bare else None
+        return "doubtful" if is_no_chance or gaps else None
 
     def _gaps(self, at: int) -> int:
         """How many cells this row lacks that records have."""
@@ -164,9 +168,8 @@ class _Ledger:
         return statistics is not None and bool(_agree(self.values[at], statistics.to_numpy(float)).any())
 
     def _towers(self, at: int) -> bool:
-        """Whether the row states no amount, or one that is larger than any record's."""
-        values = np.abs(self.values[at])
-        return bool(np.isnan(values).all() or (values > self._records(at).abs().max().to_numpy()).any())
+        """Whether the row states an amount that is larger than any record's."""
+        return bool((np.abs(self.values[at]) > self._records(at).abs().max().to_numpy()).any())
 
 
 def _agree(stated: Any, computed: Any) -> Any:

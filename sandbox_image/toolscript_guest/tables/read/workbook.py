@@ -42,6 +42,7 @@ class Workbook:
                 with source.open("rb") as stream:  # Given a path, calamine would trust its extension.
                     self.book = CalamineWorkbook.from_filelike(stream)
             else:
+                source.seek(0)
                 self.book = CalamineWorkbook.from_filelike(source)
         sheets = [sheet for sheet in self.book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         self.names = [sheet.name for sheet in sheets]

@@ -1,0 +1,122 @@
+"""What only workbooks have: sheets, formats, formulas, errors and merges."""
+
+import shutil
+import subprocess
+from datetime import date, time
+
+import pytest
+import xlsxwriter
+
+from tests.tables.read.files import notes, rewrite_part, rows, save_workbook
+from toolscript_guest.tables import read_table
+from toolscript_guest.tables.errors import TableError
+
+GRID = [["id", "n"], [7, 1.5], [12345, 2]]
+SHEET = "xl/worksheets/sheet1.xml"
+
+
+def formatted(pattern):
+    def change(sheet):
+        sheet["A2"].number_format = sheet["A3"].number_format = pattern
+
+    return change
+
+
+def test_hidden_empty_and_cover_sheets_are_passed_over():
+    sheets = {"Lists": GRID, "Empty": [], "Notes": [["See the next sheet"]], "Data": [["a"], [1]]}
+    table = read_table(save_workbook(sheets, lambda sheet: setattr(sheet, "sheet_state", "hidden")))
+    assert rows(table) == [[1]]
+    assert (
+        notes(table) == 'Read sheet "Data". Other sheets (pass sheet=): "Lists" (hidden), "Empty", "Notes".'
+    )
+    assert len(read_table("t.xlsx", "lists")) == len(read_table("t.xlsx", 0)) == 2
+    with pytest.raises(TableError, match='There are "Lists"'):
+        read_table("t.xlsx", "Missing")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "ids"),
+    [
+        ("00000", ["00007", "12345"]),
+        (r"00\-00", ["00-07", "123-45"]),
+        ('"INV-"000', ["INV-007", "INV-12345"]),
+        ("0.00", [7, 12345]),
+    ],
+)
+def test_zeros_that_a_format_shows_are_kept(pattern, ids):
+    assert list(read_table(save_workbook(GRID, formatted(pattern)))["id"]) == ids
+
+
+@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
+@pytest.mark.parametrize("kind", ["xls", "ods"])
+def test_zeros_and_errors_in_other_formats(kind, tmp_path):
+    save_workbook([*GRID, [None, "=1/0"]], formatted("000000"))
+    profile = f"-env:UserInstallation={tmp_path.as_uri()}/office"
+    subprocess.run(
+        ["soffice", profile, "--headless", "--convert-to", kind, "t.xlsx"], check=True, capture_output=True
+    )
+    table = read_table(f"t.{kind}")
+    assert rows(table) == [["000007", 1.5], ["012345", 2], [None, None]]
+    assert "error" in notes(table).lower()
+
+
+def test_formulas_without_results_are_never_blank():
+    table = read_table(save_workbook([["a", "b"], [1, "=A2*2"], [2, 5]]))
+    assert rows(table) == [[1, "=A2*2"], [2, "5"]]
+    assert "no saved value" in notes(table)
+
+
+def test_placeholder_zeros_are_not_results():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["a", "b"])
+        sheet.write_row(1, 0, [4, "=A2*2"])
+    assert rows(read_table("t.xlsx")) == [[4, "=A2*2"]]
+
+
+def test_a_totals_row_of_uncalculated_formulas_is_left_out():
+    table = read_table(save_workbook([["who", "n"], ["a", 1], ["b", 2], ["Total", "=SUM(B2:B3)"]]))
+    assert rows(table) == [["a", 1], ["b", 2]]
+
+
+def test_error_cells_are_named():
+    table = read_table(save_workbook([["a", "b"], [1, "#N/A"], [2, 5]]))
+    assert rows(table) == [[1, None], [2, 5]]
+    assert "B2" in notes(table)
+
+
+def test_a_merged_label_is_repeated_but_a_merged_amount_is_not():
+    def merge(sheet):
+        sheet.merge_cells("A2:A3")
+        sheet.merge_cells("C2:C3")
+
+    table = read_table(save_workbook([["region", "item", "fee"], ["East", "a", 5], [None, "b"]], merge))
+    assert rows(table) == [["East", "a", 5], ["East", "b", None]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ([1.5, "2,5", " "], [1.5, 2.5, None]),
+        ([12, "007"], ["12", "007"]),
+        ([1, "A2", 3], ["1", "A2", "3"]),
+        ([date(2024, 1, 31), "2024-02-01"], ["2024-01-31", "2024-02-01"]),
+        ([date(2024, 1, 31), 5], ["2024-01-31", "5"]),
+        ([True, None], [True, None]),
+        ([time(9, 30)], [time(9, 30)]),
+    ],
+)
+def test_cells_of_several_types(cells, values):
+    table = read_table(save_workbook([["key", "v"], *(["k", cell] for cell in cells)]))
+    assert [row[1] for row in rows(table)] == values
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_flagged():
+    table = read_table(save_workbook([["key", "day"], ["a", date(2024, 2, 1)], ["b", "13/01/2024"]]))
+    assert "swapped" in notes(table)
+    assert table["day"].dtype.kind != "M"
+
+
+def test_a_huge_declared_size_does_no_harm():
+    rewrite_part(save_workbook(GRID), SHEET, lambda xml: xml.replace(b'ref="A1:B3"', b'ref="A1:XFD1048576"'))
+    assert rows(read_table("t.xlsx")) == GRID[1:]
