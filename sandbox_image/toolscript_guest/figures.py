@@ -8,12 +8,12 @@ MAX_SIDE = 2000
 
 
 def to_png(figure: Any = None) -> bytes:
-    """Render a matplotlib figure or axes (by default the current one), a PIL image, a picture's path or bytes.
+    """Render a matplotlib figure or axes (None: the current one), a PIL image, a picture's path or bytes.
 
     The result is at most `MAX_SIDE` pixels a side.
     """
     try:
-        from PIL import Image
+        from PIL import Image, UnidentifiedImageError
     except ImportError:
         raise ImportError("show() needs the `data` extra: pip install 'toolscript[data]'") from None
 
@@ -26,7 +26,7 @@ def to_png(figure: Any = None) -> bytes:
     try:
         with Image.open(figure) as picture:
             return shrink(picture)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(
             "show() can't read this as a picture. Give it a PNG, a JPEG or the figure."
         ) from None

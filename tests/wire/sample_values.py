@@ -113,6 +113,7 @@ def polars_frame():
             "times": [time.min, None, time.max],
             "lists": [[[1, None], [], None], None, []],
             "arrays": pl.Series([[1, 2], None, [3, None]], dtype=pl.Array(pl.Int16, 2)),
+            "grids": pl.Series([[[1], [2]], None, [None, [3]]], dtype=pl.Array(pl.Int8, (2, 1))),
             "structs": [{"a": 1, "b": ["x"]}, None, {"a": None, "b": None}],
             "lists of structs": [[{"a": date(2026, 1, 2)}], [], [None]],
         }

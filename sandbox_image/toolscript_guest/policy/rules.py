@@ -108,6 +108,8 @@ class Policy(SurePath):
                 self.check_awaited(child, function)
 
     def check_awaited(self, value: ast.expr, consumer: str) -> None:
+        if consumer in self.known:
+            return
         if isinstance(value, ast.Name) and value.id in self.holders and self.survey.binds(value.id, 1):
             value = self.holders[value.id]
         if isinstance(value, ast.Call) and value in self.unawaited and not self.survey.bound[consumer]:

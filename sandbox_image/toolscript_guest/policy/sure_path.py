@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from RestrictedPython import RestrictingNodeTransformer
+from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from .survey import Survey, bound_by
 
@@ -19,7 +19,7 @@ TRANSPARENT = frozenset(
 AWAITING = frozenset({"asyncio.gather", "asyncio.wait_for"})
 
 
-class SurePath(RestrictingNodeTransformer):  # type: ignore[misc]
+class SurePath(RestrictingNodeTransformer):
     """Calls `examine` on each such node.
 
     RestrictedPython's own visitors put run-time guards into the tree and refuse syntax that they don't know,

@@ -22,6 +22,9 @@ class Decoder:
     def admit_column(self) -> None:
         """Called before a DataFrame's column or index is built."""
 
+    def admit_labels(self, count: int) -> None:
+        """Called before labels are made that took few bytes or none to send."""
+
     def decode(self, data: Bytes) -> Any:
         try:
             return self.unpack(data, strict_map_key=False)

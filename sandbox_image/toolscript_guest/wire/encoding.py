@@ -60,14 +60,11 @@ def python_value(value: Any) -> Any:
     """A numpy array or scalar as a Python list or scalar."""
     if value.dtype.kind in "mM":
         # In units finer than a microsecond, `tolist` gives bare integers.
-        return value.astype(f"{value.dtype.kind}8[us]").tolist() if is_fine(value) else value.tolist()
+        is_fine = value.dtype.name.endswith(("ns]", "ps]", "fs]", "as]"))
+        return (value.astype(f"{value.dtype.kind}8[us]") if is_fine else value).tolist()
     if value.dtype.char in "gG":
         return value.astype(float if value.dtype.kind == "f" else complex).tolist()
     return value.tolist()
-
-
-def is_fine(value: Any) -> bool:
-    return value.dtype.name.endswith(("ns]", "ps]", "fs]", "as]"))
 
 
 def write_pandas(frame: Any) -> list[Any]:

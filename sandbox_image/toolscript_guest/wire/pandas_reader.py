@@ -13,16 +13,14 @@ import pandas as pd
 from .buffers import Buffer, list_of, read_buffer, read_offsets, require
 from .decoding import Decoder
 from .scalars import named_zone
-from .tags import WireValueError
 
 Parts = list[Any]
 
-MAX_EMPTY_ROWS = 1_000_000
-"""In a DataFrame with no columns, whose rows cost the sender nothing."""
-MAX_REGULAR_ROWS = 100_000
-"""A longer index arrives without its `freq`, which pandas may verify row by row."""
+MAX_CALENDAR_ROWS = 10_000
+"""A longer index keeps its `freq` only if that is a fixed step: pandas verifies the others row by row."""
 
 FREQUENCY = re.compile(r"-?\d{0,6}[A-Za-z]{1,4}(-[A-Z]{3})?", re.ASCII)
+FIXED_STEP = re.compile(r"-?\d{0,12}(D|h|min|[mun]?s)", re.ASCII)
 ARROW_CELLS = {
     **dict.fromkeys(("string", "large_string"), str),
     **dict.fromkeys(("binary", "large_binary"), bytes),
@@ -43,8 +41,7 @@ class PandasReader:
 
     def table(self, index: Parts, header: Parts, columns: list[Parts]) -> Any:
         rows, names = self.index(*index), self.index(*header)
-        if not columns and len(rows) > MAX_EMPTY_ROWS:
-            raise WireValueError(f"A DataFrame with no columns may have {MAX_EMPTY_ROWS:,} rows.")
+        self.decoder.admit_labels(0 if columns else len(rows))
         cells = [self.column(*column) for column in columns]
         require(all(len(column) == len(rows) for column in cells), "a DataFrame's columns differ in length")
         # In a Series, objects stay objects: the DataFrame would otherwise guess a dtype for them.
@@ -64,7 +61,8 @@ class PandasReader:
             return pd.MultiIndex(levels, codes, names=name, verify_integrity=False)
         column, frequency = parts
         labels = self.labels(column).rename(name)
-        if frequency and len(labels) <= MAX_REGULAR_ROWS and FREQUENCY.fullmatch(frequency):
+        allowed = FREQUENCY if len(labels) <= MAX_CALENDAR_ROWS else FIXED_STEP
+        if frequency and allowed.fullmatch(frequency):
             with suppress(ValueError):  # A calendar of the sender's own, such as one with holidays.
                 labels.freq = frequency
         return labels
@@ -76,6 +74,7 @@ class PandasReader:
     def coded(self, column: Parts, buffer: Buffer) -> tuple[Any, Any]:
         """Distinct labels, and each row's place among them. pandas' own check can be flooded with collisions."""
         labels, codes = self.labels(column), read_buffer(buffer, "i")
+        self.decoder.admit_labels(len(labels))
         keys = labels.tolist()
         self.decoder.admit_keys(keys)
         require(len(set(keys)) == len(keys), "labels are repeated")

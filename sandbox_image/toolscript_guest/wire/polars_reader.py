@@ -12,9 +12,6 @@ from .scalars import named_zone
 
 Parts = list[Any]
 
-MAX_ARRAY_BLANKS = 1_000_000
-"""Items in one column's blank fixed-size arrays, which take memory and cost the sender nothing."""
-
 FROM_TEXT = {kind.__name__: kind for kind in (pl.String, pl.Categorical, pl.Int128, pl.UInt128)}
 TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 # The days of the years 1 to 9999, from 1970. polars panics when it makes a Python value of any other.
@@ -24,7 +21,6 @@ DAYS = range(-719_162, 2_932_897)
 class PolarsReader:
     def __init__(self, decoder: Decoder) -> None:
         self.decoder = decoder
-        self.array_blanks = 0
 
     def table(self, columns: list[Parts]) -> pl.DataFrame:
         try:
@@ -40,12 +36,12 @@ class PolarsReader:
         cells = CELLS[kind](self, *parts)
         if blanks is None:
             return cells
-        filled = ~read_buffer(blanks, "b")
-        require(filled.sum() == len(cells), "a column's blanks don't fit its cells")
-        self.array_blanks += (len(filled) - len(cells)) * (cell_width(cells.dtype) - 1)
-        require(self.array_blanks <= MAX_ARRAY_BLANKS, "too many arrays or structs are blank")
-        places = pl.Series(filled.cumsum(dtype=np.uint32)) - 1
-        return cells.gather(places.set(pl.Series(~filled), None))
+        blank = read_buffer(blanks, "b")
+        # A blank struct or array takes as much room as a full one, so the sender must pay for its items.
+        sent = np.ones_like(blank) if isinstance(cells.dtype, pl.Struct | pl.Array) else ~blank
+        require(sent.sum() == len(cells), "a column's blanks don't fit its cells")
+        places = pl.Series(sent.cumsum(dtype=np.uint32)) - 1
+        return cells.gather(places.set(pl.Series(blank), None))
 
     def nothing(self) -> pl.Series:
         return pl.Series(dtype=pl.Null)
@@ -101,17 +97,8 @@ class PolarsReader:
         lists = choices.gather((lengths > 0).cumsum() * (lengths > 0))
         if size is None:
             return lists
-        require(0 < size <= MAX_ARRAY_BLANKS and (lengths == size).all(), "an array is of the wrong size")
+        require(0 <= size < 2**31 and (lengths == size).all(), "an array is of the wrong size")
         return lists.list.to_array(size)
-
-
-def cell_width(dtype: Any) -> int:
-    """How many values a blank cell of this type takes room for."""
-    if isinstance(dtype, pl.Array):
-        return dtype.size * cell_width(dtype.inner)
-    if isinstance(dtype, pl.Struct):
-        return sum(cell_width(field.dtype) for field in dtype.fields) or 1
-    return 1
 
 
 CELLS: dict[str, Callable[..., pl.Series]] = {

@@ -18,7 +18,8 @@ def write_column(column: pl.Series) -> Parts:
     if column.dtype == pl.Object:
         return [None, "objects", column.to_list()]
     if column.has_nulls() or column.dtype == pl.Null:
-        return [write_buffer(column.is_null().to_numpy()), *write_cells(column.drop_nulls())]
+        sent = column if isinstance(column.dtype, pl.Struct | pl.Array) else column.drop_nulls()
+        return [write_buffer(column.is_null().to_numpy()), *write_cells(sent)]
     return [None, *write_cells(column)]
 
 
@@ -45,7 +46,10 @@ def write_cells(cells: pl.Series) -> Parts:
 
 
 def write_lists(cells: pl.Series) -> Parts:
-    lists = cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
+    lists = cells
+    if isinstance(cells.dtype, pl.Array):
+        lists = cells.arr.to_list()
+        lists = lists.fill_null(pl.lit(lists.clear().explode().clear(cells.dtype.size).implode()))
     lengths = lists.list.len()
     offsets = np.concatenate([[0], lengths.to_numpy().cumsum(dtype=np.int64)])
     items = lists.explode(empty_as_null=False)

@@ -17,11 +17,13 @@ MAX_DIGITS = 40_000
 """Of an int or a Decimal, written out in full: `int(Decimal("1e999999999"))` would stall the host."""
 MAX_COLUMNS = 20_000
 """In all of a message's DataFrames."""
+MAX_LABELS = 2_000_000
+"""Categories, values of an index's levels, and rows that have no columns, in all of a message's DataFrames."""
 MAX_SECONDS = 20
 """Of processor time, for one message."""
 MAX_EQUAL_HASHES = 64
 HASHING_SECONDS, HASHING_SECONDS_PER_KEY = 0.5, 2e-6
-"""Processor time for filling sets and dicts. Keys that weren't chosen to collide take a tenth of it."""
+"""Processor time for filling sets and dicts."""
 
 # The hashes of these are salted, so nobody can choose keys that collide.
 SALTED = frozenset({str, bytes})
@@ -35,7 +37,7 @@ class WaryDecoder(Decoder):
     def __init__(self) -> None:
         self.deadline = thread_time() + MAX_SECONDS
         self.hashing_left = HASHING_SECONDS
-        self.steps = self.columns = self.open_heads = 0
+        self.steps = self.columns = self.labels = self.open_heads = 0
 
     def decode(self, data: Bytes) -> Any:
         check_outline(data)
@@ -46,7 +48,7 @@ class WaryDecoder(Decoder):
             raise
         except ValueError:
             # Probably a key that isn't text. Looking at every dict's keys is too slow to do at first.
-            self.columns = self.open_heads = 0
+            self.columns = self.labels = self.open_heads = 0
         else:
             return self.finished(value)
         return self.finished(
@@ -85,11 +87,18 @@ class WaryDecoder(Decoder):
         if self.columns > MAX_COLUMNS:
             raise WireValueError(f"DataFrames sent together may have {MAX_COLUMNS:,} columns in all.")
 
+    def admit_labels(self, count: int) -> None:
+        self.labels += count
+        if self.labels > MAX_LABELS:
+            raise WireValueError(f"DataFrames sent together may have {MAX_LABELS:,} distinct labels in all.")
+
     def admit_keys(self, keys: Sequence[Any]) -> None:
         if len(keys) < 2 or SALTED.issuperset(map(type, keys)):
             return
         self.check_clock()
+        started = thread_time()
         hashes = sorted(map(hash, keys))
+        self.hashing_left += 4 * (thread_time() - started)  # Long keys are slow without colliding.
         if any(map(eq, hashes, hashes[MAX_EQUAL_HASHES:])):
             raise WireValueError(COLLIDING)
         # Unequal hashes can also be chosen to share one probe sequence, which only a trial shows.

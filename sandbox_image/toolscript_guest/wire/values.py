@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from msgpack import Packer, unpackb
@@ -30,9 +31,21 @@ TRUSTING = Decoder()
 
 def make_encoder() -> Callable[[Any], bytes]:
     """A function from a value to one msgpack object, for one thread. It raises only `ENCODE_ERRORS`."""
-    pack: Callable[[Any], bytes]
-    pack = Packer(default=packable, strict_types=True, unicode_errors="surrogatepass").pack
-    return pack
+    new_packer = partial(Packer, default=packable, strict_types=True, buf_size=LARGE)
+    pack = new_packer().pack
+
+    def encode(value: Any) -> bytes:
+        nonlocal pack
+        try:
+            data: bytes = pack(value)
+        except UnicodeEncodeError:
+            # Being ready for a lone surrogate would copy every string, so only these values pay for it.
+            data = new_packer(unicode_errors="surrogatepass").pack(value)
+        if len(data) > LARGE:
+            pack = new_packer().pack  # A packer never gives back its buffer.
+        return data
+
+    return encode
 
 
 def explain(error: Exception) -> str:
