@@ -1,1 +1,1 @@
-"""The conversation with the model: loop, modes, context budget and result."""
+"""The conversation with the model. `loop.py` is the place to start reading."""

@@ -1,0 +1,48 @@
+"""What the SDK's exceptions mean for a task."""
+
+import re
+
+from toolscript.errors import ModelError
+from toolscript.observe.text import one_line
+
+_TOO_LONG = re.compile(r"prompt is too long(?:: \d+ tokens > (\d+))?|input is too long|exceed context", re.I)
+_LASTING = ("invalid_request_error", "authentication_error", "permission_error", "not_found_error")
+_ADVICE = {
+    400: "The API refused the request. Check model_options and the tools' schemas.",
+    401: "The API refused the key. Check ANTHROPIC_API_KEY, or the credentials of the client.",
+    402: "The API asks for payment. Check the account's billing.",
+    403: "The API key may not use {model}. Check the key's permissions, or choose another model.",
+    404: "The API doesn't know the model {model}. Check its spelling, and ANTHROPIC_BASE_URL if that is set.",
+    429: "The API's rate or spending limit was reached, even after retries. Try later, or raise the limit.",
+}
+
+
+def is_too_long(error: Exception) -> bool:
+    status = getattr(error, "status_code", None)
+    return status == 413 or (status == 400 and _TOO_LONG.search(str(error)) is not None)
+
+
+def stated_window(error: Exception) -> int | None:
+    """The model's window, where a refusal of a long prompt names it."""
+    found = _TOO_LONG.search(str(error))
+    return int(found[1]) if found and found[1] else None
+
+
+def may_pass(error: Exception) -> bool:
+    """Whether an error in the middle of a stream is worth asking again."""
+    return getattr(error, "type", None) not in _LASTING
+
+
+def model_error(error: Exception, model: str) -> ModelError:
+    import anthropic
+
+    if isinstance(error, anthropic.APIStatusError):
+        advice = _ADVICE.get(error.status_code, "The API failed, even after retries. Try again later.")
+        detail = f"HTTP {error.status_code}: {error.api_message or error.message}"
+    elif isinstance(error, anthropic.APIConnectionError):
+        advice = "The API can't be reached. Check the network, and ANTHROPIC_BASE_URL if that is set."
+        detail = f"{error.request.url.host}: {error.__cause__ or error}"
+    else:
+        advice = "The request to {model} failed. Check the client and model_options."
+        detail = f"{type(error).__name__}: {error}"
+    return ModelError(f"{advice.format(model=model)} ({one_line(detail[:500])})")

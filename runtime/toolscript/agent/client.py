@@ -1,0 +1,106 @@
+"""The SDK's client, sync or async, behind one coroutine."""
+
+import asyncio
+import inspect
+import os
+import threading
+from typing import Any
+
+from toolscript.agent.reply import Reader
+from toolscript.blocking import in_thread
+from toolscript.errors import UsageError
+from toolscript.events import Event, Listener
+
+_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_NO_KEY = (
+    "No Anthropic API key was found. Set ANTHROPIC_API_KEY (make a key at https://platform.claude.com), "
+    "or pass client=anthropic.Anthropic(api_key=...) or a cloud client."
+)
+
+
+class Client:
+    """The user's client, or one made from the environment. That one is sync, and so tied to no event loop."""
+
+    def __init__(self, given: Any, *, beta: bool) -> None:
+        self._given = given
+        self._beta = beta
+        self._own: Any = None
+        self._messages: Any = None
+        self._lock = threading.Lock()
+
+    def check_key(self) -> None:
+        """Raise `UsageError` if there is no key. One in the environment spares the SDK's slow import."""
+        if self._given is not None or not any(map(os.environ.get, _KEY_VARIABLES)):
+            self.connect()
+
+    def connect(self) -> None:
+        """Import the SDK and make the client. Blocking and idempotent."""
+        with self._lock:
+            if self._messages is None:
+                client = self._given or self._from_environment()
+                if _lacks_key(client):
+                    raise UsageError(_NO_KEY)
+                self._messages = (client.beta if self._beta else client).messages
+
+    def close(self) -> None:
+        if self._own is not None:
+            self._own.close()
+
+    async def send(self, request: dict[str, Any], reader: Reader, emit: Listener) -> None:
+        """Make one request, and give `reader` its events. Raises what the SDK raises."""
+        opening = self._messages.stream(**self._as_keywords(request))
+        if not hasattr(opening, "__aenter__"):
+            await _read_in_thread(opening, reader, emit)
+            return
+        async with opening as stream:
+            reader.opened = True
+            async for event in stream:
+                reader.take(event, stream, emit)
+
+    def _as_keywords(self, request: dict[str, Any]) -> dict[str, Any]:
+        """A parameter that is newer than the SDK still reaches the API."""
+        known = inspect.signature(self._messages.stream).parameters
+        keywords = {key: value for key, value in request.items() if key in known}
+        if newer := {key: value for key, value in request.items() if key not in known}:
+            keywords["extra_body"] = newer | keywords.get("extra_body", {})
+        return keywords
+
+    def _from_environment(self) -> Any:
+        import anthropic
+
+        self.close()
+        try:
+            self._own = anthropic.Anthropic()
+        except anthropic.CredentialsError as error:
+            raise UsageError(f"{_NO_KEY} ({error})") from error
+        return self._own
+
+
+def _lacks_key(client: Any) -> bool:
+    import anthropic
+
+    # Cloud clients find their credentials when they sign a request.
+    if type(client) not in (anthropic.Anthropic, anthropic.AsyncAnthropic) or client.credentials:
+        return False
+    return not {"authorization", "x-api-key"} & {name.lower() for name in client.default_headers}
+
+
+async def _read_in_thread(opening: Any, reader: Reader, emit: Listener) -> None:
+    loop, abandoned = asyncio.get_running_loop(), threading.Event()
+
+    def deliver(event: Event) -> None:
+        if not abandoned.is_set():
+            emit(event)
+
+    def read() -> None:
+        with opening as stream:
+            reader.opened = True
+            for event in stream:
+                if abandoned.is_set():
+                    return
+                reader.take(event, stream, lambda delta: loop.call_soon_threadsafe(deliver, delta))
+
+    try:
+        await in_thread(read)
+    finally:
+        abandoned.set()

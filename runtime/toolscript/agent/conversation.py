@@ -1,0 +1,108 @@
+"""One conversation: a fixed prefix and a history that only grows. All of it is JSON data."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from toolscript.agent.result import Mode
+
+Block = dict[str, Any]
+T = TypeVar("T")
+
+BYTES_PER_TOKEN = 3
+_IMAGE_TOKENS = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """What every request of a conversation opens with, byte for byte."""
+
+    mode: Mode = "program"
+    system: str = ""
+    tools: list[Block] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Conversation:
+    """It outlives a task. A message that has been sent is never changed."""
+
+    prefix: Prefix = field(default_factory=Prefix)
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    container: str | None = None
+    files_text: str = ""
+    """What the model has been told of input files, over all tasks."""
+    fallback_reason: str | None = None
+    sent: int = 0
+    """How many of the messages a request has held."""
+    counted: int = 0
+    counted_tokens: int = 0
+    """The API's own count of the prefix and the first `counted` messages."""
+    opening_tokens: int = 0
+    """Its count of the first request, which compaction can't shrink."""
+
+    def restart(self, prefix: Prefix) -> None:
+        self.prefix, self.messages = prefix, []
+        self.fallback_reason = self.fallback_reason if prefix.mode == "classic" else None
+        self.sent = self.counted = self.counted_tokens = self.opening_tokens = 0
+
+    def say(self, *texts: str) -> None:
+        self.add_user_blocks([text_block(text) for text in texts if text.strip()])
+
+    def add_user_blocks(self, blocks: list[Block]) -> None:
+        if not blocks:
+            return
+        is_open = len(self.messages) > self.sent and self.messages[-1]["role"] == "user"
+        earlier = self.messages.pop()["content"] if is_open else []
+        self.messages.append({"role": "user", "content": earlier + sendable(blocks)})
+
+    def add_reply(self, content: list[Block], prompt_tokens: int, container: str | None) -> None:
+        self.counted, self.counted_tokens = len(self.messages), prompt_tokens
+        self.opening_tokens = self.opening_tokens or prompt_tokens
+        self.container = container or self.container
+        if content:
+            self.messages.append({"role": "assistant", "content": content})
+
+    def open_calls(self) -> list[Block]:
+        """The calls of the last reply, while they have no results."""
+        return [block for last in self.messages[-1:] for block in last["content"] if is_call(block)]
+
+    def is_mid_turn(self) -> bool:
+        """Whether a server tool is still to answer. Until it has, the API takes no text from the user."""
+        blocks = [block for message in self.messages for block in message["content"]]
+        started = {block["id"] for block in blocks if block["type"] == "server_tool_use"}
+        return bool(started - {block.get("tool_use_id") for block in blocks})
+
+    def tokens(self) -> int:
+        """The size of the next prompt: the API's last count, and an estimate of what came after."""
+        later = self.messages[self.counted :]
+        return self.counted_tokens + sum(
+            _estimate(block) for message in later for block in message["content"]
+        )
+
+
+def text_block(text: str) -> Block:
+    return {"type": "text", "text": text}
+
+
+def is_call(block: Block) -> bool:
+    return bool(block["type"] == "tool_use")
+
+
+def sendable(value: T) -> T:
+    """A copy of JSON data with lone surrogates spelt out, as no request can hold one."""
+    copy: Any = value
+    if isinstance(value, str):
+        copy = value.encode(errors="backslashreplace").decode()
+    elif isinstance(value, list):
+        copy = [sendable(item) for item in value]
+    elif isinstance(value, dict):
+        copy = {sendable(key): sendable(item) for key, item in value.items()}
+    return copy  # type: ignore[no-any-return]
+
+
+def _estimate(block: Block) -> int:
+    if block["type"] == "image":
+        return _IMAGE_TOKENS
+    if block["type"] == "tool_result":
+        return sum(map(_estimate, block["content"]))
+    return len(json.dumps(block, ensure_ascii=False).encode()) // BYTES_PER_TOKEN

@@ -1,0 +1,69 @@
+"""What each mode offers the model. The loop is the same for both."""
+
+from toolscript.agent.conversation import Block, Prefix, sendable
+from toolscript.agent.reply import PROGRAM_TOOL
+from toolscript.agent.result import Mode
+from toolscript.agent.task import Task
+from toolscript.errors import UsageError
+from toolscript.prompts import prompt
+from toolscript.toolbox.catalog import Catalog
+
+READ_TOOL, SEARCH_TOOL, FINISH_TOOL = "read_result", "search_tools", "finish"
+_MOST_DEFERRED_TOOLS = 10_000
+
+
+def prefix_for(task: Task, mode: Mode) -> Prefix:
+    catalog = task.dispatcher.catalog
+    names = direct_tools(catalog, mode)
+    tools = [catalog.api_tool(name) for name in names]
+    if mode == "program":
+        if any(tool.get("name") == PROGRAM_TOOL for tool in tools):
+            raise UsageError(
+                f"A tool named {PROGRAM_TOOL} can't be called directly in program mode. Rename it."
+            )
+        tools.insert(0, task.sandbox.describe())
+    elif catalog.searched:
+        tools = _behind_search(catalog, dict(zip(names, tools, strict=True)), task.options.tool_choice)
+    tools += catalog.server_tools
+    if names:
+        tools.append(_own_tool(catalog, READ_TOOL, _one_argument("page", "integer")))
+    if mode == "classic" and task.output:
+        tools.append(_own_tool(catalog, FINISH_TOOL, task.output.input_schema()))
+    system = "\n\n".join(filter(None, [prompt(f"system_{mode}"), task.options.system]))
+    return Prefix(mode, sendable(system), sendable(tools))
+
+
+def direct_tools(catalog: Catalog, mode: Mode) -> list[str]:
+    """The user's tools that the model may call with no program."""
+    if mode == "program":
+        return [name for name, tool in catalog.tools.items() if tool.callers == "direct"]
+    return [name for name, tool in catalog.tools.items() if tool.callers != "program"]
+
+
+def own_name(catalog: Catalog, name: str) -> str:
+    """The name of one of the agent's own tools, which gives way to a user's tool."""
+    while catalog.from_api_name(name) is not None:
+        name += "_"
+    return name
+
+
+def _behind_search(catalog: Catalog, tools: dict[str, Block], chosen: str) -> list[Block]:
+    """All are declared, so that the list never changes, but the API shows one only when a search finds it."""
+    if len(tools) > _MOST_DEFERRED_TOOLS:
+        raise UsageError(
+            f"Classic mode takes at most {_MOST_DEFERRED_TOOLS:,} tools, not {len(tools):,}. "
+            'Give fewer, or use mode="program".'
+        )
+    deferred = [
+        tool if name == chosen or catalog.tools[name].definition else tool | {"defer_loading": True}
+        for name, tool in tools.items()
+    ]
+    return [_own_tool(catalog, SEARCH_TOOL, _one_argument("query", "string")), *deferred]
+
+
+def _own_tool(catalog: Catalog, name: str, schema: Block) -> Block:
+    return {"name": own_name(catalog, name), "description": prompt(f"tool_{name}"), "input_schema": schema}
+
+
+def _one_argument(name: str, kind: str) -> Block:
+    return {"type": "object", "properties": {name: {"type": kind}}, "required": [name]}

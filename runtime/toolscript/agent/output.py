@@ -1,0 +1,72 @@
+"""A task's typed output."""
+
+import json
+import re
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from toolscript.agent.conversation import Block
+from toolscript.errors import ToolError, UsageError
+
+_FENCED = re.compile(r"^```(?:json)?\n(.*)^```", re.S | re.M)
+_ERRORS_SHOWN = 5
+
+
+class Output:
+    """The `output_type` of a task. It comes from a program's `finish`, the `finish` tool, or JSON text."""
+
+    def __init__(self, output_type: Any) -> None:
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(output_type)
+            self.schema = self._adapter.json_schema()
+        except (PydanticUserError, TypeError, NameError, SyntaxError) as error:
+            raise UsageError(
+                f"output_type can't be {output_type!r}. Use a type that pydantic can describe: a model, "
+                "a dataclass, a TypedDict, a plain type, or a list or dict of those."
+            ) from error
+        self.value: Any = None
+        self.is_given = False
+
+    def give(self, value: Any) -> None:
+        self.value, self.is_given = value, True
+
+    def validate(self, value: Any) -> Any:
+        """A program's value as the output type. Raises `ToolError`, which quotes none of the data."""
+        if hasattr(value, "columns") and self.schema.get("type") == "array":
+            from toolscript_guest.wire.values import table_rows
+
+            value = table_rows(value)
+        return _validated(self._adapter.validate_python, value)
+
+    def read_text(self, text: str) -> None:
+        """Take the output from a reply that is JSON, bare or in a code block. Raises `ToolError`."""
+        fenced = _FENCED.search(text)
+        self.give(_validated(self._adapter.validate_json, fenced[1] if fenced else text))
+
+    def read_call(self, arguments: dict[str, Any]) -> None:
+        """Take the output from a call of the `finish` tool. Raises `ToolError`."""
+        value = arguments if self._is_record() else arguments.get("value", arguments)
+        self.give(_validated(self._adapter.validate_json, json.dumps(value)))
+
+    def input_schema(self) -> Block:
+        """The schema of the `finish` tool, which must be an object."""
+        if self._is_record():
+            return self.schema
+        value = {key: part for key, part in self.schema.items() if key != "$defs"}
+        shared = {key: part for key, part in self.schema.items() if key == "$defs"}
+        return {"type": "object", "properties": {"value": value}, "required": ["value"], **shared}
+
+    def _is_record(self) -> bool:
+        return "properties" in self.schema
+
+
+def _validated(validate: Any, value: Any) -> Any:
+    try:
+        return validate(value)
+    except ValidationError as error:
+        found = error.errors(include_url=False, include_input=False)
+        lines = [
+            f"{'.'.join(map(str, e['loc'])) or 'value'}: {e['msg']}"[:200] for e in found[:_ERRORS_SHOWN]
+        ]
+        raise ToolError(f"The output is not valid (errors: {len(found)}). {'; '.join(lines)}") from None

@@ -1,0 +1,43 @@
+"""Large results of direct calls, handed over a page at a time."""
+
+import json
+from typing import Any
+
+from toolscript.agent.conversation import sendable
+from toolscript.errors import ToolError
+from toolscript.prompts import prompt
+
+PAGE_BYTES = 100 * 1024
+_SMALLEST_PAGE_BYTES = 2000
+
+
+class Pages:
+    """What one task's model has not read yet. Pages shrink when a round's results outgrow `room`, in bytes."""
+
+    def __init__(self, tool_name: str) -> None:
+        self.room = PAGE_BYTES
+        self._tool_name = tool_name
+        self._unread: dict[int, tuple[str, int]] = {}
+
+    def first(self, text: str) -> str:
+        return self._page(sendable(text), 0)
+
+    def read(self, number: Any) -> str:
+        if not isinstance(number, int) or number not in self._unread:
+            raise ToolError("This task holds no such page. Use the number that the end of a result gave.")
+        return self._page(*self._unread[number])
+
+    def _page(self, text: str, start: int) -> str:
+        size = min(PAGE_BYTES, max(self.room, _SMALLEST_PAGE_BYTES))
+        data = text[start : start + size].encode()[:size]
+        self.room -= len(data)
+        page = data.decode(errors="ignore")
+        end = start + len(page)
+        if end == len(text):
+            return page
+        number = len(self._unread) + 1
+        self._unread[number] = (text, end)
+        arguments = json.dumps({"page": number})
+        return (
+            f"{page}\n{prompt('paged', end=end, total=len(text), tool=self._tool_name, arguments=arguments)}"
+        )

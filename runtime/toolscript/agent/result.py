@@ -1,0 +1,92 @@
+"""What a task gives back."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from toolscript.events import Event
+
+if TYPE_CHECKING:
+    from toolscript.observe.metrics import Metrics
+    from toolscript.sandbox.execution import Execution
+    from toolscript.toolbox.tally import Calls
+
+Mode = Literal["program", "classic"]
+StopReason = Literal[
+    "done", "max_rounds", "max_cost", "max_tokens", "loop", "refusal", "context", "error", "cancelled"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens, and their `cost` in US dollars at list prices: `None` where the model's price isn't known."""
+
+    input_tokens: int = 0
+    """Prompt tokens that were neither read from the cache nor written to it."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            sum(costs) if costs else None,
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """One task's answer, and the record of how it was reached."""
+
+    answer: str
+    output: Any = field(repr=False)
+    """An instance of the task's `output_type`, or `None`."""
+    files: list[Path]
+    unfinished_files: list[Path]
+    """Those of `files` that a failed program wrote last."""
+    stop_reason: StopReason
+    """Only a finished task has "done". "error" and "cancelled" mark a partial result."""
+    mode: Mode
+    backend: str | None
+    fallback_reason: str | None
+    dry_run: bool
+    """Writes were recorded and not run, whatever the answer says. `calls.dry_run` counts them."""
+    rounds: int
+    usage: Usage
+    calls: "Calls"
+    programs: "list[Execution]" = field(repr=False)
+    metrics: "Metrics" = field(repr=False)
+    messages: list[dict[str, Any]] = field(repr=False)
+    """The conversation as it now stands, in the form of the Messages API."""
+    events: list[Event] = field(repr=False)
+
+    def __str__(self) -> str:
+        """The answer, with what a reader must know before trusting it."""
+        lines = [self.answer]
+        if self.stop_reason != "done":
+            lines.append(f"[Not finished: {self.stop_reason}.]")
+        if self.dry_run:
+            lines.append(f"[Dry run. Writes recorded and not made: {self.calls.dry_run}.]")
+        return "\n".join(filter(None, lines))
+
+    def save_report(self, path: str | PathLike[str]) -> Path:
+        """Write the run report, one self-contained HTML page."""
+        from toolscript.observe.report import render_report
+
+        Path(path).write_text(render_report(self.events), encoding="utf-8", errors="backslashreplace")
+        return Path(path)
+
+    def _repr_html_(self) -> str:
+        from toolscript.observe.notebook import result_html
+
+        return result_html(self.events)
