@@ -9,7 +9,7 @@ from toolscript_guest.requests import Request
 
 
 class Loop(asyncio.SelectorEventLoop):
-    def create_task(self, coro: Any, **options: Any) -> Any:  # type: ignore[override]
+    def create_task(self, coro: Any, **options: Any) -> Any:
         if not isinstance(coro, Request):
             return super().create_task(coro, **options)
         reply = coro.as_future(self)

@@ -42,7 +42,7 @@ class Runner:
         self._number = 0
         self._interruptible = False
         self._interrupted_at = 0.0
-        asyncio.run = loop.run  # type: ignore[assignment]
+        asyncio.run = loop.run
 
     def run(self, source: str, policy: bool) -> tuple[str | None, list[str] | None]:
         """The text of the last expression, and the failure."""
@@ -73,7 +73,7 @@ class Runner:
         """Whether an interrupted program has left a thread or a process going, which only a kill ends."""
         if not self._interrupted_at:
             return False
-        with suppress(ChildProcessError, PermissionError):
+        with suppress(OSError):  # there is no child, or there can be none
             os.waitpid(-1, os.WNOHANG)
             return True
         return not _wait_for_threads(0.3, daemons=True)

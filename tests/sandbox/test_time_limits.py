@@ -37,7 +37,7 @@ def test_an_interrupt_keeps_variables(hasty, code):
     "code",
     [
         "sum(range(10**12))",
-        "while True:\n try:\n  while True: pass\n except BaseException: pass",
+        "while True:\n try: __import__('time').sleep(1)\n except BaseException: pass",
         "import threading\ndef spin():\n while True: pass\nthreading.Thread(target=spin).start()",
     ],
 )

@@ -7,6 +7,8 @@ class Clock:
     def __init__(self) -> None:
         self.began = perf_counter()
         self.waiting = False
+        self.last_stretch = 1.0
+        """How long the program worked before it last began to wait."""
         self._own = 0.0
         self._since = self.began
 
@@ -18,7 +20,8 @@ class Clock:
         if waiting != self.waiting:
             now = perf_counter()
             if waiting:
-                self._own += now - self._since
+                self.last_stretch = now - self._since
+                self._own += self.last_stretch
             self.waiting, self._since = waiting, now
 
     def charge(self, seconds: float) -> None:

@@ -29,6 +29,9 @@ class Link:
         self.unsent_bytes = 0
         self.on_drained: Callable[[], None] = _nothing
         self._socket = sock
+        self._poll = select.poll() if hasattr(select, "poll") else None
+        if self._poll is not None:
+            self._poll.register(sock, select.POLLIN)
         self._frames = frames.FrameReader(limit)
         self._space = memoryview(bytearray(256 * 1024))
         self._unsent: deque[memoryview] = deque()
@@ -61,6 +64,13 @@ class Link:
         self.unsent_bytes += len(data)
         if self._stop_writing is None:
             self._write()
+
+    def read_soon(self) -> bool:
+        """Block for up to a millisecond, and read if anything comes."""
+        if self._poll is None or self._listener is None or not self._poll.poll(1):
+            return False
+        self._read()
+        return True
 
     def close(self) -> None:
         self._socket.close()
@@ -129,9 +139,8 @@ def _watch(sock: socket.socket, ready: Callable[[], None], *, writing: bool) -> 
     except NotImplementedError:  # the default loop on Windows
 
         async def poll() -> None:
-            sets = ([], [sock], []) if writing else ([sock], [], [])
             while True:
-                await in_thread(select.select, *sets, 0.1)
+                await in_thread(select.select, [sock] * (not writing), [sock] * writing, [], 0.1)
                 ready()
 
         return loop.create_task(poll()).cancel

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from toolscript.errors import SandboxUnavailable, UsageError
@@ -110,7 +111,7 @@ class _Shelf:
 
     def __init__(self, size: int, backend: Backend, limits: Limits, packages: Sequence[str]) -> None:
         self._size = size
-        self._start = lambda: backend.start(limits, packages, lambda event: None)
+        self._start = partial(backend.start, limits, packages, lambda event: None)
         self._ready: deque[_Warm] = deque()
         self._changed = threading.Condition()
         self._closed = threading.Event()

@@ -52,7 +52,7 @@ class Program:
             self._timer.cancel()
             self._order.cancel()
             self.board.close()
-            self._round.close(failed=self.error is not None)
+            self._round.close()
 
     async def _wait_for_end(self) -> None:
         if not self._order.done():

@@ -27,7 +27,7 @@ from toolscript.sandbox.outputs import Fetched, Outputs
 from toolscript.sandbox.pool import Pool
 from toolscript.sandbox.program import Program
 from toolscript.sandbox.report import Report
-from toolscript.sandbox.services import Services
+from toolscript.sandbox.services import Services, printable
 from toolscript.sandbox.session import OrderFailed, Session
 from toolscript.sandbox.summary import Facts, summarize
 from toolscript.toolbox.catalog import Catalog
@@ -100,7 +100,7 @@ class Sandbox:
             facts, calling = await self._run(code)
             execution = self._execution(code, facts, calling, perf_counter() - began)
             images = [base64.b64encode(image).decode() for image in execution.images]
-            kind, files = facts.error and facts.error.kind, list(map(str, execution.files))
+            kind, files = facts.error.kind if facts.error else None, list(map(str, execution.files))
             emit(ProgramFinished(execution.summary, kind, execution.duration, files, images))
             return execution
 
@@ -267,7 +267,7 @@ class Sandbox:
             except OrderFailed:
                 profile = None
         return describe_files(
-            inputs, Report.of({"value": profile}).value[:_PROFILE_LENGTH] if profile else None
+            inputs, printable(profile[:_PROFILE_LENGTH]) if isinstance(profile, str) else None
         )
 
     async def _run(self, code: str) -> tuple[Facts, Round]:
@@ -275,9 +275,14 @@ class Sandbox:
         calling = Round(dispatcher, "program")
         services = Services(dispatcher.catalog, self._finish, dispatcher.emit)
         program = Program(self._session, calling, services, self.limits)
-        await program.run(code, echo=self._echo)
-        report, fetched = await self._collect(program)
-        error = program.error or (ProgramError("limit", fetched.problem) if fetched.problem else None)
+        clean = False
+        try:
+            await program.run(code, echo=self._echo)
+            report, fetched = await self._collect(program)
+            error = program.error or (ProgramError("limit", fetched.problem) if fetched.problem else None)
+            clean = calling.clean and error is None
+        finally:
+            dispatcher.kept.end_round(clean=clean)
         shapes = {
             name: shape for name, shape in program.board.shapes.items() if name not in self._shapes_told
         }

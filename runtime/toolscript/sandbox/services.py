@@ -7,7 +7,6 @@ from typing import Any
 
 from toolscript.errors import ToolError
 from toolscript.events import Listener, Printed
-from toolscript.sandbox.link import LinkBroken
 from toolscript.toolbox.catalog import Catalog
 from toolscript.toolbox.faults import describe
 from toolscript_guest.wire import frames
@@ -26,21 +25,11 @@ class Services:
         self.images: list[bytes] = []
         self.finished = False
         self.output: Any = None
-        self._catalog = catalog
+        self.search = catalog.search
         self._validate_output = finish
         self._emit = emit
         self._lines = 0
         self._line_at = 0.0
-
-    def answer(self, kind: int, arguments: list[Any]) -> Any:
-        match kind, arguments:
-            case frames.SEARCH, [str(query), int(limit)]:
-                return self._catalog.search(query[:2000], min(max(limit, 1), 50))
-            case frames.FINISH, [value]:
-                return self._finish(value)
-            case frames.SHOW, [bytes(image)]:
-                return self._show(image)
-        raise LinkBroken("a request of no known form")
 
     def listen(self, message: list[Any]) -> None:
         match message:
@@ -51,7 +40,7 @@ class Services:
                 self._line_at = monotonic()
                 self._emit(Printed(printable(text[:2000])))
 
-    def _finish(self, value: Any) -> None:
+    def finish(self, value: Any) -> None:
         try:
             self.output = self._validate_output(value) if self._validate_output else value
         except ToolError:
@@ -60,7 +49,7 @@ class Services:
             raise ToolError(f"finish: {describe(error)}") from error
         self.finished = True
 
-    def _show(self, image: bytes) -> None:
+    def show(self, image: bytes) -> None:
         if len(self.images) >= _MOST_IMAGES:
             raise ToolError(f"show: one program can show {_MOST_IMAGES} pictures. Save the others as files.")
         sides = struct.unpack_from(">II", image, 16) if image.startswith(_PNG_START) and image[24:] else (0,)

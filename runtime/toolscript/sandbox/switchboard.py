@@ -1,10 +1,12 @@
 """A running program's requests: checked, handed to the dispatcher, and answered. Nothing in them is trusted."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from toolscript.blocking import in_thread
 from toolscript.errors import ToolError
 from toolscript.sandbox.clock import Clock
 from toolscript.sandbox.limits import MB, Limits
@@ -12,6 +14,7 @@ from toolscript.sandbox.link import BACKLOG, Link, LinkBroken
 from toolscript.sandbox.mapping import Mapping
 from toolscript.sandbox.services import Services
 from toolscript.toolbox.call import Call, Group
+from toolscript.toolbox.faults import describe
 from toolscript.toolbox.round import Round
 from toolscript.toolbox.shapes import shape_of
 from toolscript_guest.wire import frames
@@ -19,6 +22,8 @@ from toolscript_guest.wire.values import ENCODE_ERRORS, explain, make_encoder
 
 _MOST_OPEN_CALLS = 200_000
 _MOST_OPEN_MAPS = 100_000
+_MOST_OPEN_SEARCHES = 10_000
+_TIGHT_LOOP = 0.0002
 _BATCH = 256
 _RESULT = bytes([0x93, frames.RESULT])  # the start of a three-item message
 
@@ -47,10 +52,12 @@ class Switchboard:
         self._calls: dict[int, Call] = {}
         self._maps: dict[int, Mapping] = {}
         self._groups = (Group(self._deliver), Group(self._deliver, again=True))
+        self._searches: deque[tuple[int, str, int]] = deque()
         self._replies: list[bytes] = []
         self._reply_bytes = 0
         self._flush_due = self._throttled = self._pinged = self._closed = False
         link.on_drained = self._throttle
+        calling.linger = self._linger
 
     def receive(self, messages: list[Any], size: int) -> None:
         size //= len(messages)
@@ -61,14 +68,14 @@ class Switchboard:
                 self._call(message, size)
             else:
                 self._other(message, size)
-        self.clock.set_waiting(bool(self.round.open))
+        self.clock.set_waiting(bool(self.round.open or self._searches))
         if self.held_bytes > BACKLOG or len(self._calls) > _MOST_OPEN_CALLS:
             self._throttle()
 
     def check_on_program(self, seconds: float) -> None:
         """While calls are open, a program that waits answers a ping at once. One that doesn't is busy."""
         self._throttle()
-        self.clock.set_waiting(bool(self.round.open))
+        self.clock.set_waiting(bool(self.round.open or self._searches))
         if not self.clock.waiting or (self._throttled and self._link.unsent_bytes <= BACKLOG):
             return
         if self._pinged:
@@ -166,8 +173,12 @@ class Switchboard:
                 self._pinged = False
             case [frames.PRINTED, *_]:
                 self._services.listen(message)
-            case [int(kind), int(number), *arguments]:
-                self._answer(number, partial(self._services.answer, kind, arguments))
+            case [frames.SEARCH, int(number), str(query), int(limit)]:
+                self._search_soon(number, query[:2000], min(max(limit, 1), 50))
+            case [frames.FINISH, int(number), value]:
+                self._answer(number, partial(self._services.finish, value))
+            case [frames.SHOW, int(number), bytes(image)]:
+                self._answer(number, partial(self._services.show, image))
             case _:
                 raise LinkBroken("a message of no known form")
 
@@ -193,6 +204,30 @@ class Switchboard:
         except ToolError as error:
             self.reply(self.encode([frames.FAILED, number, str(error)]))
 
+    def _search_soon(self, number: int, query: str, limit: int) -> None:
+        if len(self._searches) >= _MOST_OPEN_SEARCHES:
+            self._over_limit(f"More than {_MOST_OPEN_SEARCHES:,} searches were open at once.")
+            return
+        self._searches.append((number, query, limit))
+        if len(self._searches) == 1:
+            self._searcher = asyncio.create_task(self._search())
+
+    async def _search(self) -> None:
+        """One search at a time, off the loop: the first builds the index, which may load a model."""
+        while self._searches and not self._closed:
+            number, query, limit = self._searches[0]
+            try:
+                answer = [frames.RESULT, number, await in_thread(self._services.search, query, limit)]
+            except Exception as error:
+                answer = [frames.FAILED, number, f"search_tools: {describe(error)}"]
+            self._searches.popleft()
+            self.reply(self.encode(answer))
+
+    def _linger(self) -> bool:
+        """A program that calls in a tight loop has its next call here sooner than the loop could turn."""
+        tight = self.clock.last_stretch < _TIGHT_LOOP
+        return tight and not (self.round.open or self._closed or self._throttled) and self._link.read_soon()
+
     def _spend(self, calls: int) -> bool:
         self._calls_left -= calls
         if self._calls_left < 0:
@@ -204,7 +239,7 @@ class Switchboard:
         if self._replies and not self._closed:
             replies, self._replies, self._reply_bytes = self._replies, [], 0
             self._link.send(replies)
-            self.clock.set_waiting(bool(self.round.open))
+            self.clock.set_waiting(bool(self.round.open or self._searches))
             if self._throttled or self._link.unsent_bytes > BACKLOG:
                 self._throttle()
 

@@ -34,22 +34,13 @@ class Group:
 
 
 class Call:
-    """A call's arguments, progress and result. `tag` and `size` are the caller's own.
+    """A call's arguments, progress and result. `tag` and `size` are the caller's own."""
 
-    Defaults are class attributes: at a million calls a program, each field not set saves 20 ms.
-    """
-
-    status: Status | None = None
-    value: Any = None
-    error: str | None = None
-    key: bytes | None = None
-    permit: object = None
-    tries = 0
-    started = 0.0
-    duration = 0.0
-    withdrawn = False
-    counted = False
-    not_before = 0.0
+    __slots__ = (
+        *("arguments", "group", "key", "route", "size", "tag"),
+        *("counted", "not_before", "permit", "started", "tries", "withdrawn"),
+        *("duration", "error", "status", "value"),
+    )
 
     def __init__(self, route: "Route", arguments: dict[str, Any], group: Group, tag: int, size: int) -> None:
         self.route = route
@@ -57,3 +48,11 @@ class Call:
         self.group = group
         self.tag = tag
         self.size = size
+        self.key: bytes | None = None
+        self.permit: object = None
+        self.tries = 0
+        self.not_before = self.started = self.duration = 0.0
+        self.counted = self.withdrawn = False
+        self.status: Status | None = None
+        self.value: Any = None
+        self.error: str | None = None

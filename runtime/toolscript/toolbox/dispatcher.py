@@ -9,7 +9,6 @@ from toolscript.errors import ToolError, UsageError
 from toolscript.events import Listener
 from toolscript.toolbox.call import Call, Group, Outcome
 from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.faults import writes
 from toolscript.toolbox.kept import KeptWrites
 from toolscript.toolbox.lanes import Lane
 from toolscript.toolbox.permissions import Permissions
@@ -109,12 +108,14 @@ class Dispatcher:
             await calling.settle(1.0)
             raise
         finally:
-            calling.close(failed=False)
+            calling.close()
+            # The model sees the result of each direct call, so it repeats one only on purpose.
+            self.kept.end_round(clean=True)
         return [outcomes[index] for index in range(len(calls))]
 
     def _permits(self, tool: Tool) -> Permits | None:
         """The tool's quota, or None where its lane alone can hold its limits, which is ten times faster."""
-        if not (writes(tool) or tool.rate_window or tool.max_calls is not None):
+        if not (tool.writes or tool.rate_window or tool.max_calls is not None):
             return None
         if tool.name not in self._quotas:
             self._quotas[tool.name] = Quota(tool)

@@ -56,7 +56,7 @@ def was_cut_off(error: BaseException) -> bool:
 def retry_delay(tool: Tool, error: BaseException, tries: int) -> float | None:
     """Seconds to wait before the next try, or None if there is to be none."""
     retries = tool.retries if tool.retries is not None else _READ_RETRIES * (tool.effect == "read")
-    if tries >= retries or (writes(tool) and was_cut_off(error)):
+    if tries >= retries or (tool.writes and was_cut_off(error)):
         return None
     if (asked := retry_after(error)) is not None:
         return asked if asked <= _LONGEST_WAIT else None
@@ -77,10 +77,6 @@ def retry_after(error: BaseException) -> float | None:
         with suppress(TypeError, ValueError):
             return max(0.0, float(parsedate_to_datetime(asked).timestamp()) - time.time())
     return None
-
-
-def writes(tool: Tool) -> bool:
-    return tool.effect in ("write", "destructive")
 
 
 def _is_passing(error: BaseException) -> bool:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from time import perf_counter
 from types import CoroutineType
 from typing import Any
@@ -36,6 +36,8 @@ class Lane(ABC):
         self.running: dict[Hashable, Job] = {}
         self.width = tool.concurrency
         self.holds = 0
+        self.linger: Callable[[], bool] = lambda: False
+        """Waits a moment for the caller's next call, if one is likely, and says whether anything came."""
         self._tool = tool
         self._returned = returned
         self._loop = asyncio.get_running_loop()
@@ -110,7 +112,8 @@ class TaskLane(Lane):
             job = self._begin(me, call)
             if queue and not self._waking:
                 self.wake()
-            value = error = None
+            value = None
+            error: BaseException | None = None
             try:
                 if call.withdrawn or call.group.stopped:
                     raise Skipped
@@ -124,6 +127,10 @@ class TaskLane(Lane):
             self._returned(job, value, error, now - job[3])
             if now > turn_ends or me.cancelling():
                 break
+            if not queue and not self._waking:
+                self._waking = True  # this worker will take what comes
+                self.linger()
+                self._waking = False
         self._awake -= 1
         if queue:
             self.wake()
@@ -139,7 +146,7 @@ class ThreadLane(Lane):
         self._asleep = 0
         self._alarm: SimpleQueue[bool] = SimpleQueue()
         self._lock = threading.Lock()
-        self._results: deque[tuple[Job, Any, BaseException | None, float]] = deque()
+        self._results: SimpleQueue[tuple[Job, Any, BaseException | None, float]] = SimpleQueue()
         self._loop_knows = False
         self._closed = False
         self._context = contextvars.copy_context()
@@ -199,7 +206,8 @@ class ThreadLane(Lane):
             job = self._begin(me, call)
             if not self._quick and queue and not self._waking:
                 self.wake()
-            value = error = None
+            value = None
+            error: BaseException | None = None
             try:
                 if call.withdrawn or call.group.stopped:
                     raise Skipped
@@ -213,19 +221,28 @@ class ThreadLane(Lane):
             seconds = perf_counter() - job[3]
             self._quick = seconds < _QUICK
             del self.running[me]
-            self._results.append((job, value, error, seconds))
+            self._results.put((job, value, error, seconds))
             if self._closed:
                 self._collect()
             elif not self._loop_knows:
                 self._loop_knows = True
                 with suppress(RuntimeError):  # the round, and then its loop, closed just now
-                    self._loop.call_soon_threadsafe(self._collect)
+                    self._loop.call_soon_threadsafe(self._collect_and_linger)
+
+    def _collect_and_linger(self) -> None:
+        """While quick calls come one by one, wait for each here: it saves two turns of the loop for each."""
+        self._collect()
+        self._loop_knows = True
+        turn_ends = perf_counter() + _TURN
+        with suppress(Empty):
+            while (
+                self._quick and perf_counter() < turn_ends and self.linger() and (self.queue or self._awake)
+            ):
+                self._returned(*self._results.get(timeout=_QUICK))
+        self._collect()
 
     def _collect(self) -> None:
         self._loop_knows = False
-        while self._results:
-            try:
-                result = self._results.popleft()
-            except IndexError:
-                return
-            self._returned(*result)
+        with suppress(Empty):
+            while True:
+                self._returned(*self._results.get_nowait())

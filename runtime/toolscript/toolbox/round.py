@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,9 @@ class Round:
         self.routes: dict[str, Route] = {}
         self.open: dict[Call, None] = {}
         self.calls = Calls()
+        self.clean = True
+        """Whether every call gave its caller a result."""
+        self.linger: Callable[[], bool] | None = None
         self._dispatcher = dispatcher
         self._caller = caller
         self._emit = dispatcher.emit
@@ -46,6 +49,7 @@ class Round:
         if name not in self.routes:
             route = self.routes[name] = self._dispatcher.route(name, self._caller, self._may_run, self.finish)
             route.lane.holds += self._held
+            route.lane.linger = self.linger or route.lane.linger
             self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(_SWEEP, self._sweep)
         return self.routes[name]
 
@@ -77,6 +81,7 @@ class Round:
     def cancel(self, call: Call) -> None:
         """Withdraw a call. A write that has begun runs on, so that its outcome is known."""
         call.withdrawn = True
+        self.clean = False
         if not (call.started and call.route.writes):
             call.route.lane.abandon(call)
             self.finish(call, "cancelled", None)
@@ -115,8 +120,7 @@ class Round:
         while self.open and perf_counter() < deadline:
             await asyncio.sleep(0.002)
 
-    def close(self, *, failed: bool) -> None:
-        """End the round. If it `failed`, or any call in it did, its writes are kept."""
+    def close(self) -> None:
         self.cancel_all()
         for call in list(self.open):
             call.route.lane.abandon(call)
@@ -128,15 +132,13 @@ class Round:
         for name, route in self.routes.items():
             route.close()
             tally = route.tally
-            failed = failed or bool(tally.failed or tally.never_began or tally.others["cancelled"])
+            self.clean = self.clean and not tally.failed
             if tally.calls:
                 self.calls.counts[name] = tally.calls
                 self.calls.dry_run += tally.others["dry_run"]
                 self._emit(tally.totals(name))
             if tally.failed:
                 self.calls.failures[name] = tally.failed
-        # The model sees the result of each direct call, so it repeats one only on purpose.
-        self._dispatcher.kept.end_round(clean=self._caller == "direct" or not failed)
         self._dispatcher.calls.add(self.calls)
 
     def cancel_all(self) -> None:

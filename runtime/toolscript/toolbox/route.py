@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from toolscript.toolbox.call import Call, Status
-from toolscript.toolbox.faults import describe, retry_after, retry_delay, was_cut_off, writes
+from toolscript.toolbox.faults import describe, retry_after, retry_delay, was_cut_off
 from toolscript.toolbox.gate import Gate
 from toolscript.toolbox.lanes import Job, Lane, Skipped, TaskLane, ThreadLane
 from toolscript.toolbox.permissions import Permissions
@@ -36,7 +36,7 @@ class Route:
         self.tool = tool
         self.alias = alias
         self.validate = tool.validate
-        self.writes = writes(tool)
+        self.writes = tool.writes
         self.asks = self.writes or not tool.trusted
         self.allow = [rule for rule in permissions.allow if rule.names(tool.name, alias)]
         self.deny = [rule for rule in permissions.deny if rule.names(tool.name, alias)]

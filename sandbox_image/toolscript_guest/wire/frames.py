@@ -61,7 +61,7 @@ class FrameReader:
     def feed(self, data: memoryview) -> list[bytearray]:
         buffer = self._buffer
         buffer += data
-        bodies = []
+        bodies: list[bytearray] = []
         while len(buffer) >= 4:
             end = _LENGTH.unpack_from(buffer)[0] + 4
             if end > self._limit:
