@@ -1,0 +1,3 @@
+from toolscript.cli import main
+
+main(prog_name="toolscript")

@@ -1,0 +1,81 @@
+"""What `toolscript doctor` finds out about this machine."""
+
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from time import perf_counter
+
+from packaging.requirements import Requirement
+from rich.table import Table
+from rich.text import Text
+
+from toolscript import Sandbox, ToolscriptError, __version__
+from toolscript.agent.client import Client
+from toolscript.cli.terminal import plain
+from toolscript.events import Listener
+from toolscript.observe.text import seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    name: str
+    ok: bool
+    detail: str
+
+
+def check_backend(name: str, on_event: Listener) -> Finding:
+    """Start a sandbox, and have a program in it import pandas and call a tool."""
+
+    def echo(number: int) -> int:
+        return number
+
+    began = perf_counter()
+    try:
+        with Sandbox([echo], backend=name, on_event=on_event) as sandbox:
+            run = sandbox.run("import pandas\nawait echo(42)")
+    except ToolscriptError as error:
+        return Finding(f"{name} sandbox", False, str(error))
+    if run.value != "42":
+        return Finding(f"{name} sandbox", False, f"It starts, but a program fails: {run.summary}")
+    return Finding(
+        f"{name} sandbox", True, f"Started and ran a program in {seconds(perf_counter() - began)}."
+    )
+
+
+def check_installation() -> Iterator[Finding]:
+    yield _check_key()
+    yield Finding(
+        "toolscript", True, f"{__version__}, on Python {platform.python_version()}, {platform.system()}."
+    )
+    package = metadata.distribution("toolscript")
+    requirements = [Requirement(line) for line in package.requires or ()]
+    for extra in package.metadata.get_all("Provides-Extra", []):
+        needed = [r.name for r in requirements if r.marker and r.marker.evaluate({"extra": extra})]
+        if needed and extra != "all":
+            yield _check_extra(extra, needed)
+
+
+def findings_table(findings: list[Finding]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for finding in findings:
+        mark = Text("ok", "green") if finding.ok else Text("no", "yellow")
+        table.add_row(mark, Text(finding.name, "bold"), plain(finding.detail))
+    return table
+
+
+def _check_key() -> Finding:
+    try:
+        Client(None, beta=False).check_key()
+    except ToolscriptError as error:
+        return Finding("API key", False, str(error))
+    return Finding("API key", True, "Found. It was not tried.")
+
+
+def _check_extra(extra: str, needed: list[str]) -> Finding:
+    try:
+        return Finding(
+            f"{extra} extra", True, ", ".join(f"{name} {metadata.version(name)}" for name in needed)
+        )
+    except metadata.PackageNotFoundError as missing:
+        return Finding(f"{extra} extra", False, f"No {missing.name}. Run: pip install 'toolscript[{extra}]'")

@@ -1,0 +1,70 @@
+"""`toolscript exec`"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from toolscript.cli import options as shared
+from toolscript.cli.exits import Exit
+from toolscript.errors import UsageError
+
+
+@click.command("exec")
+@click.argument("program", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@shared.tool_options
+@shared.file_options
+@click.option(
+    "--file-as",
+    type=(str, shared.FILE),
+    multiple=True,
+    metavar="NAME FILE",
+    help="An input, under the name that the program reads. Repeatable.",
+)
+@shared.sandbox_options
+@shared.json_option
+def exec_(program: Path, file_as: tuple[tuple[str, Path], ...], as_json: bool, **options: Any) -> None:
+    """Run a saved program, with no model.
+
+    What it prints goes to stdout. If PROGRAM is -, it is read from stdin.
+    """
+    from toolscript.cli.approval import approver
+    from toolscript.cli.progress import Progress
+    from toolscript.cli.results import show_execution
+    from toolscript.cli.terminal import open_terminal, plain
+    from toolscript.sandbox.sandbox import Sandbox
+    from toolscript_guest.output import SENT_BYTES
+
+    setup = shared.Setup(**options)
+    with open_terminal(as_json) as terminal, _renamed(file_as) as renamed:
+        code, progress = shared.read_text(program), Progress(terminal)
+        sandbox = Sandbox(
+            setup.tools(),
+            files=[*renamed, *setup.files],
+            output_dir=setup.output_dir,
+            permissions=setup.permissions(approver(terminal, progress)),
+            on_event=progress,
+            **setup.for_sandbox(),
+        )
+        with progress, sandbox:
+            run = sandbox.run(code)
+        show_execution(terminal, run, sandbox.backend)
+        if was_cut := len(run.stdout.encode()) > 2 * SENT_BYTES:
+            terminal.say(plain("The output is over 1 MB, so its middle was cut. Write it to a file.", "red"))
+    sys.exit(Exit.FAILED if run.error or was_cut else Exit.DONE)
+
+
+@contextmanager
+def _renamed(files: tuple[tuple[str, Path], ...]) -> Iterator[list[Path]]:
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="toolscript-names-") as folder:
+        links = [Path(folder, name) for name, _ in files]
+        for link, (name, path) in zip(links, files, strict=True):
+            if link.name != name or link.exists():
+                raise UsageError(f"--file-as needs a plain file name, used once, and {name!r} is not one.")
+            link.symlink_to(path.resolve())
+        yield links

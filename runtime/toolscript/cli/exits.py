@@ -1,0 +1,39 @@
+"""Exit codes, and how an error becomes one message."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+from toolscript.errors import JournalError, MissingExtra, ToolscriptError, UsageError
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    """The work ran and fell short: a task not done, a failed program, a missed threshold."""
+    USAGE = 2
+    UNAVAILABLE = 3
+    """The API, the sandbox, an MCP server or the disk failed."""
+    INTERRUPTED = 130
+
+
+def explain(error: BaseException) -> str:
+    return "Interrupted." if isinstance(error, KeyboardInterrupt) else f"Error: {error}"
+
+
+@contextmanager
+def exit_on_error(tell: Callable[[BaseException], None]) -> Iterator[None]:
+    """End the process on Ctrl-C or on an error that a user can mend, after passing it to `tell`."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # The reader has left, as `head` does, and click ends quietly.
+    except KeyboardInterrupt as interrupt:
+        tell(interrupt)
+        sys.exit(Exit.INTERRUPTED)
+    except (ToolscriptError, OSError) as error:
+        tell(error)
+        sys.exit(
+            Exit.USAGE if isinstance(error, UsageError | MissingExtra | JournalError) else Exit.UNAVAILABLE
+        )

@@ -1,0 +1,126 @@
+"""How a finished task or program is written out, as text or as JSON."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+
+from toolscript import Calls, Execution, Result
+from toolscript.cli.terminal import Terminal, plain
+from toolscript.observe.text import counted, dollars, one_line, seconds
+from toolscript.toolbox.describe.json_values import is_table, rows_of
+
+
+def show_result(terminal: Terminal, result: Result) -> None:
+    """The answer goes to stdout, and the files and figures to stderr."""
+    terminal.result(result.answer, result_data(result))
+    show_effects(terminal, result.files, result.calls)
+    for path in result.unfinished_files:
+        terminal.say(plain(f"A program that failed wrote {path} last, so it may be incomplete.", "yellow"))
+    if result.stop_reason != "done":
+        terminal.say(plain(f"The task is not done: it stopped at {result.stop_reason}.", "bold red"))
+    metrics = result.metrics
+    figures = [
+        counted(result.rounds, "round"),
+        _call_count(result.calls),
+        counted(metrics.prompt_tokens + metrics.output_tokens, "token"),
+        f"cost {dollars(metrics.cost)}",
+        seconds(metrics.duration),
+        f"{result.mode} mode" + (f" on {result.backend}" if result.backend else ""),
+    ]
+    terminal.say(plain(" · ".join(figures), "dim"))
+
+
+def show_execution(terminal: Terminal, run: Execution, backend: str) -> None:
+    """What the program printed and returned goes to stdout, and all else to stderr."""
+    data = execution_data(run)
+    returned = json.dumps(data["output"], ensure_ascii=False) if run.finished else run.value
+    printed = [text.removesuffix("\n") + "\n" for text in (run.stdout, returned) if text]
+    terminal.result("".join(printed), data | {"backend": backend})
+    if run.stderr:
+        terminal.say(plain(run.stderr.rstrip()))
+    for note in getattr(run, "notes", []):
+        terminal.say(plain(f"Note: {note}", "yellow"))
+    for tool, count in run.calls.failures.items():
+        first = next((call.error for call in run.calls.log if call.tool == tool and call.error), "")
+        terminal.say(plain(one_line(f"{tool}: {count:,} failed. The first: {first}"), "yellow"))
+    if run.images:
+        terminal.say(
+            plain(f"Not saved: {counted(len(run.images), 'picture')} from show(). Use savefig().", "yellow")
+        )
+    show_effects(terminal, run.files, run.calls)
+    if run.error:
+        trace = run.error.traceback.rstrip().removesuffix(run.error.message)
+        terminal.say(
+            plain(f"{trace.rstrip()}\nFailed ({run.error.kind}): {run.error.message}".lstrip(), "red")
+        )
+    terminal.say(plain(f"{_call_count(run.calls)} · {seconds(run.duration)} · on {backend}", "dim"))
+
+
+def result_data(result: Result) -> dict[str, Any]:
+    return {
+        "answer": result.answer,
+        "stop_reason": result.stop_reason,
+        "files": result.files,
+        "unfinished_files": result.unfinished_files,
+        "mode": result.mode,
+        "backend": result.backend,
+        "fallback_reason": result.fallback_reason,
+        "dry_run": result.dry_run,
+        "rounds": result.rounds,
+        "usage": asdict(result.usage),
+        "calls": _calls_data(result.calls),
+        "metrics": asdict(result.metrics),
+        "programs": [execution_data(run) for run in result.programs],
+    }
+
+
+def execution_data(run: Execution) -> dict[str, Any]:
+    return {
+        "code": run.code,
+        "stdout": run.stdout,
+        "stderr": run.stderr,
+        "value": run.value,
+        "output": _json_data(run.output),
+        "error": run.error and asdict(run.error),
+        "notes": getattr(run, "notes", []),
+        "calls": _calls_data(run.calls),
+        "files": run.files,
+        "duration": run.duration,
+        "summary": run.summary,
+    }
+
+
+def _json_data(value: Any) -> Any:
+    def other(item: Any) -> Any:
+        return rows_of(item) if is_table(item) else repr(item)
+
+    return json.loads(to_json(value, bytes_mode="base64", inf_nan_mode="null", fallback=other))
+
+
+def _calls_data(calls: Calls) -> dict[str, Any]:
+    return {
+        "total": calls.total,
+        "counts": calls.counts,
+        "failures": calls.failures,
+        "dry_run": calls.dry_run,
+    }
+
+
+def show_effects(terminal: Terminal, files: list[Path], calls: Calls) -> None:
+    for path in files:
+        terminal.say(plain(f"Wrote {one_line(str(path))}", "green"))
+    if calls.dry_run:
+        terminal.say(plain(f"Dry run: {counted(calls.dry_run, 'write')} recorded, and none run.", "yellow"))
+        recorded = [call for call in calls.log if call.outcome == "dry_run"]
+        for call in recorded:
+            terminal.say(plain(one_line(f"  {call.tool}({call.arguments})"), "dim"))
+        if len(recorded) < calls.dry_run:
+            terminal.say(plain(f"  and {calls.dry_run - len(recorded):,} more", "dim"))
+
+
+def _call_count(calls: Calls) -> str:
+    failed = sum(calls.failures.values())
+    return counted(calls.total, "tool call") + (f" ({failed:,} failed)" if failed else "")

@@ -1,0 +1,69 @@
+"""What stays on the screen of a task: the model's remarks, its programs, and what came of them."""
+
+from typing import TYPE_CHECKING, Any
+
+from rich.text import Text
+
+from toolscript import events as ev
+from toolscript.cli.progress import Progress, highlighted
+from toolscript.cli.terminal import Terminal, plain
+from toolscript.observe.text import counted, one_line, seconds
+
+if TYPE_CHECKING:
+    from toolscript import Result
+
+_DIRECT_CALLS_SHOWN = 10
+
+
+class Transcript:
+    """A listener that prints each finished step, and passes every event on to `progress`."""
+
+    def __init__(self, terminal: Terminal, progress: Progress) -> None:
+        self.result: Result | None = None
+        """That of the latest task, even if an error or Ctrl-C ended it."""
+        self._say = terminal.say
+        self._progress = progress
+        self._in_program = False
+        self._direct_calls = 0
+
+    def __call__(self, event: ev.Event) -> None:
+        self._progress(event)
+        match event:
+            case ev.ResponseFinished():
+                self._in_program, self._direct_calls = False, 0
+                if event.stop_reason == "tool_use":
+                    self._remarks(event.content)
+            case ev.ProgramStarted():
+                self._in_program = True
+                self._say(Text("● Program", "bold cyan"))
+                self._say(_quoted(highlighted(event.code)))
+            case ev.ProgramFinished():
+                self._in_program = False
+                outcome, style = (f"Failed ({event.error})", "red") if event.error else ("Ran", "green")
+                self._say(Text(f"● {outcome} in {seconds(event.duration)}", f"bold {style}"))
+                self._say(_quoted(plain(event.summary, "dim")))
+            case ev.ToolCalled() if not self._in_program:
+                self._direct_call(event)
+            case ev.ToolTotals() if not self._in_program and self._direct_calls > _DIRECT_CALLS_SHOWN:
+                self._say(
+                    plain(f"● {event.tool}: {counted(event.calls, 'call')} in all, {event.failed:,} failed")
+                )
+            case ev.TaskFinished():
+                self.result = event.result
+
+    def _remarks(self, content: list[dict[str, Any]]) -> None:
+        for block in content:
+            if block["type"] == "text":
+                self._say(plain(block["text"].strip()))
+
+    def _direct_call(self, call: ev.ToolCalled) -> None:
+        self._direct_calls += 1
+        if self._direct_calls <= _DIRECT_CALLS_SHOWN:
+            mark = ("● ", "red" if call.error else "green")
+            outcome = (f" {one_line(call.error or call.outcome)}", "dim")
+            self._say(Text.assemble(mark, one_line(f"{call.tool}({call.arguments})"), outcome))
+
+
+def _quoted(text: Text) -> Text:
+    """Mark each line, so that no text can pass for one of the command's own."""
+    return Text("\n").join(Text.assemble(("│ ", "dim"), line) for line in text.split())
