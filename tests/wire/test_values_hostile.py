@@ -5,6 +5,7 @@ import struct
 import tracemalloc
 from contextlib import suppress
 from decimal import Decimal
+from functools import reduce
 from uuid import UUID
 
 import msgpack
@@ -81,6 +82,9 @@ MALFORMED = {
     "a code with no level": encode([PANDAS, ["levels", [None], [[NUMBER, buffer([-7])]]], rows(0), []]),
     "a polars date out of range": one_polars_column(None, "times", buffer([2**31 - 1]), "Date", None, None),
     "a huge polars array": one_polars_column(None, "lists", [None, "nothing"], buffer([0]), 2**40),
+    "deep polars lists": one_polars_column(
+        *reduce(lambda items, _: [None, "lists", items, buffer([0]), None], range(200), [None, "nothing"])
+    ),
     "blank polars arrays": one_polars_column(
         buffer([1] * 10_000, "bool"), "lists", [None, "numbers", buffer([])], buffer([0]), 100_000
     ),

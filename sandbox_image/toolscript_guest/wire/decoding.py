@@ -75,9 +75,13 @@ class Decoder:
         return PolarsReader(self).table(columns)
 
     def read_map(self, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-        keys = [hashable(key) for key, _ in pairs]
-        self.admit_keys(keys)
-        return {key: pair[1] for key, pair in zip(keys, pairs, strict=True)}
+        try:
+            self.admit_keys([key for key, _ in pairs])
+            return dict(pairs)
+        except TypeError:
+            pairs = [(hashable(key), value) for key, value in pairs]
+        self.admit_keys([key for key, _ in pairs])
+        return dict(pairs)
 
 
 def hashable(key: Any) -> Any:

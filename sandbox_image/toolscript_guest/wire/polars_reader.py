@@ -12,6 +12,9 @@ from .scalars import named_zone
 
 Parts = list[Any]
 
+MAX_NESTING = 16
+"""Of lists and structs in one column, which polars walks by native recursion."""
+
 FROM_TEXT = {kind.__name__: kind for kind in (pl.String, pl.Categorical, pl.Int128, pl.UInt128)}
 TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 # The days of the years 1 to 9999, from 1970. polars panics when it makes a Python value of any other.
@@ -21,8 +24,10 @@ DAYS = range(-719_162, 2_932_897)
 class PolarsReader:
     def __init__(self, decoder: Decoder) -> None:
         self.decoder = decoder
+        self.nesting = 0
 
     def table(self, columns: list[Parts]) -> pl.DataFrame:
+        self.decoder.admit_column()
         try:
             series = {name: self.column(*parts) for name, parts in columns if type(name) is str}
             require(len(series) == len(columns), "a DataFrame's columns need names of their own")
@@ -33,7 +38,10 @@ class PolarsReader:
 
     def column(self, blanks: Buffer | None, kind: str, *parts: Any) -> pl.Series:
         self.decoder.admit_column()
+        require(self.nesting <= MAX_NESTING, f"a column is nested more than {MAX_NESTING} deep")
+        self.nesting += 1
         cells = CELLS[kind](self, *parts)
+        self.nesting -= 1
         if blanks is None:
             return cells
         blank = read_buffer(blanks, "b")

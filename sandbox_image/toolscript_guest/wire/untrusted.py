@@ -1,6 +1,7 @@
 """Decoding what a hostile sandbox may have written, in bounded time and memory."""
 
 from collections.abc import Sequence
+from datetime import date
 from decimal import Decimal
 from math import log10
 from operator import eq
@@ -20,13 +21,15 @@ MAX_COLUMNS = 20_000
 MAX_LABELS = 2_000_000
 """Categories, values of an index's levels, and rows that have no columns, in all of a message's DataFrames."""
 MAX_SECONDS = 20
-"""Of processor time, for one message."""
+SECONDS, SECONDS_PER_BYTE = 3, 1e-6
+"""Processor time for one message, up to `MAX_SECONDS`."""
 MAX_EQUAL_HASHES = 64
 HASHING_SECONDS, HASHING_SECONDS_PER_KEY = 0.5, 2e-6
 """Processor time for filling sets and dicts."""
 
 # The hashes of these are salted, so nobody can choose keys that collide.
 SALTED = frozenset({str, bytes})
+QUICK_TO_COMPARE = SALTED | {int, float, bool, date, type(None)}
 STEPS_PER_CLOCK_READING = 1024
 COLLIDING = "The keys of a dict or set collide in its hash table. Send them as a list, or as text."
 
@@ -34,8 +37,8 @@ COLLIDING = "The keys of a dict or set collide in its hash table. Send them as a
 class WaryDecoder(Decoder):
     """Decodes one message."""
 
-    def __init__(self) -> None:
-        self.deadline = thread_time() + MAX_SECONDS
+    def __init__(self, size: int) -> None:
+        self.deadline = thread_time() + min(MAX_SECONDS, SECONDS + SECONDS_PER_BYTE * size)
         self.hashing_left = HASHING_SECONDS
         self.steps = self.columns = self.labels = self.open_heads = 0
 
@@ -62,7 +65,7 @@ class WaryDecoder(Decoder):
 
     def check_clock(self) -> None:
         if thread_time() > self.deadline:
-            raise WireValueError(f"A value takes over {MAX_SECONDS} s to read. Send it in parts.")
+            raise WireValueError("A value takes too long to read. Send it in parts.")
 
     def read_extension(self, code: int, data: bytes) -> Any:
         self.steps += 1
@@ -93,7 +96,8 @@ class WaryDecoder(Decoder):
             raise WireValueError(f"DataFrames sent together may have {MAX_LABELS:,} distinct labels in all.")
 
     def admit_keys(self, keys: Sequence[Any]) -> None:
-        if len(keys) < 2 or SALTED.issuperset(map(type, keys)):
+        harmless = QUICK_TO_COMPARE if len(keys) <= MAX_EQUAL_HASHES else SALTED
+        if len(keys) < 2 or harmless.issuperset(map(type, keys)):
             return
         self.check_clock()
         started = thread_time()

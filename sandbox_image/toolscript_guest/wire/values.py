@@ -71,7 +71,7 @@ def decode_untrusted(data: Bytes) -> Any:
         except ValueError:
             pass
     try:
-        return without_collection(WaryDecoder().decode, data)
+        return without_collection(WaryDecoder(len(data)).decode, data)
     except WireValueError:
         raise
     except Exception as error:
