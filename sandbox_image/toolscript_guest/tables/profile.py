@@ -4,7 +4,7 @@ import io
 import re
 import time
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -67,12 +67,14 @@ def _grouped(entries: list[_Entry]) -> list[_Entry]:
 
 def _lines(entries: list[_Entry], most_columns: int) -> list[str]:
     lines, first_with = [], dict[Columns, str]()
+    file = ""
     for entry in entries:
-        columns = ""
+        columns, is_file = "", entry.label.startswith("-")
+        file = entry.label[2:] if is_file else file
         if entry.columns in first_with:
             columns = f"; columns as in {first_with[entry.columns]}"
         elif entry.columns:
-            first_with[entry.columns] = entry.label.strip(" -")
+            first_with[entry.columns] = file if is_file else f"{file} {entry.label[4:]}"
             listed = some(entry.columns, lambda column: f"{quoted(column[0], 64)} {column[1]}", most_columns)
             columns = f"; columns: {listed}"
         lines.append(f"{entry.label}: {entry.facts}{columns}")
@@ -152,7 +154,7 @@ def _workbook(file: Path, kind: str, label: str, deadline: float) -> list[_Entry
     if _loaded_size(source) > _MOST_LOADED:
         return [_Entry(label, f"{_size(file.stat().st_size)}, too large to profile")]
     book = Workbook(source, kind)
-    entries = [_Entry(label, f"workbook with {len(book.names)} sheet{'s' * (len(book.names) != 1)}")]
+    entries = [_Entry(label, f"workbook with {len(book.names)} sheets")]
     for name in book.names[:_MOST_SHEETS]:
         sheet_label, notes = f"  - sheet {book.label(name)}", list[str]()
         if time.monotonic() > deadline:
@@ -163,6 +165,8 @@ def _workbook(file: Path, kind: str, label: str, deadline: float) -> list[_Entry
             entries.append(_table(sheet_label, frame, scales.get(name, 1), notes))
         except Exception as error:
             entries.append(_unread(sheet_label, error))
+    if len(book.names) == 1:
+        return [replace(entries[1], label=f"{label} {entries[1].label[4:]}")]
     if rest := book.names[_MOST_SHEETS:]:
         entries.append(_Entry("  - more sheets", some(rest)))
     return entries

@@ -91,6 +91,7 @@ def test_rows_below_the_table_are_left_out_with_a_note(read, below):
         " / Di",
         " / Di,Riga,pending / Ed,Graz,5",
         "Source One Ltd,,",
+        "The Royal Society for the Protection of Birds",
     ],
 )
 def test_a_row_that_may_be_data_is_kept(read, last):
@@ -173,6 +174,8 @@ def test_repeated_titles_and_headers_are_left_out(read):
             2,
         ),
         ("item,Sales, / ,net,gross / a,1,2 / b,5,6", ["item", "Sales net", "Sales gross"], 2),
+        ("item,mass / ,- / a,1 / b,5", ["item", "mass"], 2),
+        ("item,mass / ----,---- / a,1 / b,5", ["item", "mass"], 2),
         ("item,mass,price / ,kg,EUR / a,1,2 / b,5,6", ["item", "mass", "price"], 2),
     ],
 )

@@ -46,6 +46,7 @@ def test_every_way_of_saving_reads_the_same(separator, ending, encoding):
         ('a,b\n"C:\\dir\\",1\n', [["C:\\dir\\", 1]]),
         ('a,b\n="007",1\n', [["007", 1]]),
         ("a,b\n1,2\n\x1a", [[1, 2]]),
+        ('a\tb\n"Big" shop\t1\n"open\t2\n', [['"Big" shop', 1], ['"open', 2]]),
         ("a,b\n", []),
         ("a,b", []),
     ],

@@ -17,8 +17,11 @@ from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans
 from toolscript_guest.tables.read.text import TEXT, Survey, tidy
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 
-CODE_NAME = re.compile(r"(?i)(?<![a-z])(id|code|version|sku|section|wbs|icd\d*)$")
-"""Under such a name, 1.10 is not 1.1."""
+CODE_NAME = re.compile(
+    r"(?i)(?<![a-z])(id|code|version|sku|section|wbs|icd\d*|ip|tel|phone|mobile|fax|period)$"
+)
+"""Under such a name, 1.10 is not 1.1, and 612 345 678 is no amount."""
+_WHOLE = re.compile(r"-?\d+(\.0)?")
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])")
 _PARSERS = {"number": parse_numbers, "integer": parse_numbers, "date": parse_dates, "boolean": parse_booleans}
 _NATIVE = {int: "number", float: "number", date: "date", datetime: "date", bool: "boolean"}
@@ -52,7 +55,7 @@ def check_typed_names(names: list[str], overrides: Overrides) -> None:
 
 def shown_decimal(body: pd.DataFrame) -> str | None:
     """The decimal mark that the file's first numbers prove, if they agree."""
-    proven = set()
+    proven = set[str]()
     for cells in body.iloc[:_SAMPLE].to_numpy(dtype=object).T:
         texts = [cell.strip() for cell in cells if isinstance(cell, str)]
         if all(map(spelling_of, texts)):
@@ -156,8 +159,11 @@ class _Column:
 
     def _likely_kind(self, cells: pd.Series) -> str | None:
         """What most of a spread of the values are, so that plain text is never parsed."""
-        spread = cells.array[:: max(1, len(cells) // _SAMPLE)].dropna()
-        sample = [text.strip() for text in (spread if len(spread) else cells.array.dropna()[:_SAMPLE])]
+        starts = range(0, len(cells), max(len(cells) // 4, _SAMPLE // 4))
+        spread = [
+            text for at in starts for text in cells.array[at : at + _SAMPLE // 4] if isinstance(text, str)
+        ]
+        sample = [text.strip() for text in spread or cells.array.dropna()[:_SAMPLE]]
         if sample and all(text.lower() in ("true", "false") for text in sample):
             return "boolean"
         kinds = Counter(kind for kind in map(kind_of, sample) if kind != "missing")
@@ -165,8 +171,9 @@ class _Column:
             kinds = Counter(
                 kind for text in cells.dropna().unique()[:_SAMPLE] if (kind := kind_of(text)) != "missing"
             )
-        spellings = [each for each in map(spelling_of, sample) if each]
-        if any(each.is_id or (each.has_mark and CODE_NAME.search(self.name)) for each in spellings):
+        numbers = {text: spelling for text in sample if (spelling := spelling_of(text))}
+        is_code = CODE_NAME.search(self.name) and not all(map(_WHOLE.fullmatch, numbers))
+        if is_code or any(spelling.is_id for spelling in numbers.values()):
             return None
         return next((kind for kind in ("number", "date") if kinds[kind] * 2 >= kinds.total() > 0), None)
 

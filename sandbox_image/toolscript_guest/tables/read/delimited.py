@@ -9,7 +9,7 @@ import pandas as pd
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import kind_of
-from toolscript_guest.tables.read.dialect import Records, find_dialect, misquoted_row
+from toolscript_guest.tables.read.dialect import NO_SEPARATOR, Records, find_dialect, misquoted_row
 from toolscript_guest.tables.read.encoding import to_utf8
 from toolscript_guest.tables.read.fields import read_fields
 from toolscript_guest.tables.read.grid import head_of, table_of
@@ -40,7 +40,8 @@ def read_delimited(
         _check_long_rows(body.cells, header, records, notes)
         if body.rows[-1] == last_row:
             _check_ending(records, header, last_row)
-    if len(columns) == 1 and all(_MAYBE_FIELDS.search(row.cells[0]) for row in head[:3]):
+    looks_split = all(_MAYBE_FIELDS.search(row.first) for row in head[:3])
+    if len(columns) == 1 and (looks_split or dialect.separator == NO_SEPARATOR):
         notes.append("No separator was found, so each line is one cell. Pass separator=, or use pd.read_fwf.")
     habits = Habits(likely_decimal="." if dialect.separator == "," else None)
     return table_of(body, header, overrides, notes, habits)

@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Literal
 
 from toolscript_guest.tables.read.cells import kind_of
 
 _SEPARATORS = "\t;|,"
 _DECLARATION = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
+NO_SEPARATOR = "\x1f"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 18, 120
 
 csv.field_size_limit(2**31 - 1)
@@ -23,6 +25,7 @@ class Dialect:
     spaced: bool = False
     """A space follows each separator."""
     escape: str | None = None
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL
 
 
 class Records:
@@ -41,6 +44,7 @@ class Records:
             delimiter=dialect.separator,
             skipinitialspace=dialect.spaced,
             escapechar=dialect.escape,
+            quoting=dialect.quoting,
             strict=self.strict,
         ):
             self.starts.append(self._offset)
@@ -66,6 +70,10 @@ def find_dialect(data: bytes, stated: str | None) -> tuple[Dialect, bytes]:
     escaped = replace(dialect, escape="\\")
     if b'\\"' in sample and misquoted_row(sample, dialect, _SAMPLE_ROWS):
         dialect = dialect if misquoted_row(sample, escaped, _SAMPLE_ROWS) else escaped
+    # Databases write tab-separated text with no quoting at all.
+    if dialect.separator == "\t" and data.endswith(b"\n") and misquoted_row(data, dialect, _SAMPLE_ROWS):
+        unquoted = replace(dialect, quoting=csv.QUOTE_NONE)
+        dialect = unquoted if len(set(map(len, _sample(data, unquoted)))) == 1 else dialect
     return dialect, data
 
 
@@ -115,4 +123,4 @@ def _is_one_column(records: list[list[str]], separator: str, even: list[list[str
 
 def _lone_column_separator(sample: bytes) -> str:
     """A separator that leaves every line whole."""
-    return "\x1f" if b"," in sample else ","
+    return NO_SEPARATOR if b"," in sample else ","

@@ -117,6 +117,7 @@ def _parse(
             sep=records.dialect.separator,
             skipinitialspace=records.dialect.spaced,
             escapechar=records.dialect.escape,
+            quoting=records.dialect.quoting,
             header=None,
             names=range(width),
             dtype=types | {at: _DIGITS for at, plan in plans.items() if plan == "i"},

@@ -44,6 +44,6 @@ def _starts_footer(row: Row, previous: Row, records: list[Row]) -> bool:
     if len(row) > 1:
         return after_gap or after_total or any(len(record) > 3 for record in records)
     longest = max(len(record.texts.get(column, "")) for record in records)
-    is_prose = len(row.first.split()) >= 4 and len(row.first) > longest * (1 if after_gap else 2)
+    is_prose = (after_gap or after_total) and len(row.first.split()) >= 4 and len(row.first) > longest
     is_misplaced = column in typed_columns(records) and (after_gap or " " in row.first)
     return bool(_FOOTNOTE.match(row.first)) or is_prose or is_misplaced or (after_total and after_gap)

@@ -15,7 +15,7 @@ HEAD_ROWS = 100
 _LOOK_BELOW = 12
 _YEAR = re.compile(r"(19|20)\d\d")
 _UNIT = re.compile(
-    r"(?i)[(\[].{1,20}[)\]]|[-–%#$€£¥]|°[CF]|[kmµ]?(g|m[23²³]?|l|s|wh?|v|pa|hz)(/\w{1,3})?|cm|lbs?|ft|hrs?|h|min"
+    r"(?i)[(\[].{1,20}[)\]]|[-=+:]+|[–%#$€£¥]|°[CF]|[kmµ]?(g|m[23²³]?|l|s|wh?|v|pa|hz)(/\w{1,3})?|cm|lbs?|ft|hrs?|h|min"
     r"|pcs|units?|days|years|count|(in )?(usd|eur|gbp|chf|jpy|thousands|millions|%)|yyyy-mm-dd"
 )
 
@@ -132,7 +132,7 @@ def _ends_preamble(head: list[Row], start: int, at: int, widest: int) -> bool:
         goes_on = above_stands_out and typed_columns(above[1:]) == typed_columns(below[:_LOOK_BELOW])
         is_details = (widest <= 2 or len(above) <= 2) and len(above) <= min(len(below), _LOOK_BELOW)
         return stands_out and is_details and not (is_table or goes_on)
-    if is_table and widest > 2 and len(above) > len(below):
+    if is_table and widest > 2:
         return False
     return stands_out or (after_gap and len(above) < len(below))
 
@@ -214,15 +214,13 @@ def _has_units_row(head: list[Row], at: int, notes: list[str]) -> bool:
         return False
     row, typed = head[at], typed_columns(head[at + 1 : at + _LOOK_BELOW])
     words = sum(row.kinds.get(column) == "text" for column in typed)
-    if not words or not set(row.kinds.values()) <= {"text", "missing"}:
-        return False
-    if all(_UNIT.fullmatch(text) for text in row.texts.values()):
-        notes.append(f"Left out row {row.number}: units below the header.")
+    is_dashes = not "".join(row.texts.values()).strip("-=+:")
+    if (words or is_dashes) and all(_UNIT.fullmatch(text) for text in row.texts.values()):
+        notes.append(f"Left out row {row.number}: units or dashes below the header.")
         return True
-    stacked = [head[at - 1].number, row.number]
-    notes.append(
-        f"Row {row.number} was kept as data. If it is part of the header, pass header_row={stacked}."
-    )
+    if words and set(row.kinds.values()) <= {"text", "missing"}:
+        stacked = [head[at - 1].number, row.number]
+        notes.append(f"Row {row.number} was kept as data. If it is a header too, pass header_row={stacked}.")
     return False
 
 
@@ -240,7 +238,9 @@ def _tell(titles: list[Row], rows: list[Row], start: int, notes: list[str]) -> N
         notes.append(f"The header is row {numbers[0]}.")
     if titles:
         what = (
-            "titles or group names" if sum(len(row) > 1 for row in titles) < 3 else "details or another table"
+            "titles or group names"
+            if sum(len(row) > 1 for row in titles) < 3
+            else "details, or more than one table"
         )
         where = f"above the header in row {numbers[0]}" if rows else "above the data"
         left_out = rows_named(row.number for row in titles)

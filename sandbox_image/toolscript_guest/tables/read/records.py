@@ -38,7 +38,10 @@ def read_json(data: bytes, key: str | int | None, overrides: Overrides, notes: l
     names = dict.fromkeys(name for record in flat for name in record)
     if len(names) * len(flat) > max(len(data) * 10, 1_000_000):
         raise TableError("its records share too few keys to make a table. Use json.load.")
-    columns = {name: _typed([record.get(name) for record in flat], name, overrides, notes) for name in names}
+    try:
+        columns = {name: _typed([each.get(name) for each in flat], name, overrides, notes) for name in names}
+    except UnicodeError:
+        raise damaged("a string holds half a character") from None
     return _with_types(pd.DataFrame(columns), overrides, notes)
 
 
@@ -110,8 +113,8 @@ def _records(documents: list[Any], key: str | int | None, notes: list[str]) -> l
     [top, *more] = documents
     if more or not isinstance(top, dict):
         return top if isinstance(top, list) and not more else documents
-    if {"columns", "data"} <= top.keys() and all(isinstance(row, list) for row in top["data"] or ()):
-        return [dict(zip(map(str, top["columns"]), row, strict=False)) for row in top["data"]]
+    if _is_split(top):
+        return [dict(zip(top["columns"], row, strict=True)) for row in top["data"]]
     lists = {name: value for name, value in _flattened(top).items() if isinstance(value, list)}
     tables = [
         name for name, value in lists.items() if value and all(isinstance(each, dict) for each in value)
@@ -138,11 +141,19 @@ def _records(documents: list[Any], key: str | int | None, notes: list[str]) -> l
     return [top]
 
 
+def _is_split(top: dict[str, Any]) -> bool:
+    """Whether it is like {"columns": ["a", "b"], "data": [[1, 2]]}."""
+    names, rows = top.get("columns"), top.get("data")
+    if not (isinstance(names, list) and isinstance(rows, list) and all(type(name) is str for name in names)):
+        return False
+    return all(isinstance(row, list) and len(row) == len(names) == len(set(names)) for row in rows)
+
+
 def _flattened(record: dict[str, Any]) -> dict[str, Any]:
     """Nested objects become columns such as "address.city", unless such a name is taken."""
     if dict not in map(type, record.values()):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         inner = (
             {f"{name}.{key}": each for key, each in _flattened(value).items()} if type(value) is dict else {}

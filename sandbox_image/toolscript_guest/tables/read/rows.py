@@ -113,6 +113,6 @@ def _tell_of_gaps(body: Body, blanks: pd.Index, notes: list[str]) -> None:
     if len(inside):
         notes.append(f"Skipped blank {rows_named(inside)}. If another table starts there, pass range=.")
     filled = body.present.sum(axis=0, dtype=np.uint16)
-    if filled.min() == 1 and filled.max() > 2:
+    if filled.min() == 1 and (filled.max() > 2 or filled[-1] < filled[:-1].min()):
         lone = rows_named(body.rows[filled == 1])
         notes.append(f"Kept {lone} with only one cell filled: maybe headings or notes, not data.")

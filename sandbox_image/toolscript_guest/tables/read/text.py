@@ -50,10 +50,13 @@ def _arrow_bytes(column: pd.Series) -> tuple[bool, list[tuple[Any, Any, Any]]]:
 
 
 def _python_bytes(column: pd.Series) -> tuple[bool, list[tuple[Any, Any, Any]]]:
+    values = np.asarray(column.array).tolist()
+    if len(set(values[:2000])) < 1000:  # Repeated values are looked at once.
+        values = list(set(values))
     try:
-        blanks, joined = False, "\0".join(np.asarray(column.array).tolist())
+        blanks, joined = False, "\0".join(values)
     except TypeError:
-        blanks, joined = True, "\0".join(_values(column))
+        blanks, joined = True, "\0".join([value for value in values if type(value) is str])
     text = np.frombuffer(f"\0{joined}\0".encode(errors="replace"), np.uint8)
     bounds = np.flatnonzero(text == 0)
     return blanks, [(text, bounds[:-1] + 1, bounds[1:])]

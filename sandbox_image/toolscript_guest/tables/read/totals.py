@@ -51,21 +51,22 @@ def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
     if len(body) > _SMALL:
         usually = [np.count_nonzero(flags) > 0.95 * len(body) for flags in present]
         suspect = ~present[usually].all(axis=0)
-        suspect[:1] = suspect[-_EDGE:] = True
-        if not _labels(body.iloc[np.flatnonzero(suspect)]):
+        looks = [body.iloc[-_EDGE:], body.iloc[:1], *([body[suspect]] if suspect.any() else [])]
+        if not any(map(_labels, looks)):
             return {}
     return _labels(body)
 
 
 def _labels(body: pd.DataFrame) -> dict[int, str]:
     found: dict[int, str] = {}
-    for _, column in body.items():
-        if column.dtype.kind in "biufM":
+    for at, dtype in body.dtypes.items():
+        if dtype.kind in "biufM":
             continue
-        words = (
-            cell for cell in column.dropna().unique().tolist() if isinstance(cell, str) and len(cell) < 80
-        )
-        if labels := [word for word in words if _MENTION.fullmatch(word.strip())]:
+        column = body[at]
+        words = (cell for cell in column.array.unique().tolist() if isinstance(cell, str) and len(cell) < 80)
+        if labels := [
+            word for word in words if word.strip("-0123456789.,") and _MENTION.fullmatch(word.strip())
+        ]:
             positions = np.flatnonzero(column.isin(labels))
             found = dict(zip(positions.tolist(), column.iloc[positions].str.strip(), strict=True)) | found
     return dict(sorted(found.items()))
@@ -110,10 +111,9 @@ class _Ledger:
         if _STATISTIC_LABEL.fullmatch(label):
             if not is_last or details:
                 return None
-            is_clear = self.summaries or (
-                gaps and label.lower() not in ("max", "min")
-            )  # Those are names too.
-            return "adding_up" if is_clear and self._is_statistic(at) else "doubtful"
+            is_name = label.lower() in ("max", "min")
+            is_sure = (self.summaries or (gaps and not is_name)) and self._is_statistic(at)
+            return "adding_up" if is_sure else "doubtful"
         is_exact = bool(LABEL.fullmatch(label))
         is_plain = is_exact or bool(re.search(r"(?i)sub-?total|\stotal$", label))
         agreeing, stated = self._agreement(at, fewest=1 if is_bare or (is_plain and self.summaries) else 2)
@@ -137,7 +137,7 @@ class _Ledger:
         is_no_chance = np.nanmax(np.abs(self.values[at])) >= 100 or (at >= 5 and not words) or agreeing > 2
         if is_bare and agreeing == stated and is_no_chance and at >= 3:
             return "adding_up"
-        return "doubtful" if is_no_chance or gaps else None
+        return "doubtful" if gaps or np.nanmax(np.abs(self.values[at])) >= 20 else None
 
     def _gaps(self, at: int) -> int:
         """How many cells this row lacks that records have."""
