@@ -74,6 +74,17 @@ def test_placeholder_zeros_are_not_results():
     assert rows(read_table("t.xlsx")) == [[4, "=A2*2"]]
 
 
+def test_results_saved_under_manual_calculation_are_doubted():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        book.set_calc_mode("manual")
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", 4])
+        sheet.write_formula(2, 0, "=A2*2", None, 6)
+    table = read_table("t.xlsx")
+    assert rows(table) == [[4], [6]]
+    assert "stale" in notes(table)
+
+
 def test_a_totals_row_of_uncalculated_formulas_is_left_out():
     table = read_table(save_workbook([["who", "n"], ["a", 1], ["b", 2], ["Total", "=SUM(B2:B3)"]]))
     assert rows(table) == [["a", 1], ["b", 2]]

@@ -15,6 +15,7 @@ class Details:
     merges: list[tuple[int, int, int, int]] = field(default_factory=list)
     """Top, left, bottom and right."""
     hides_cells: bool = False
+    may_be_stale: bool = False
 
 
 def zero_pattern(number_format: str) -> str | None:

@@ -14,7 +14,7 @@ from toolscript_guest.tables.read.cells import ErrorCell, Uncalculated
 from toolscript_guest.tables.read.details import Details, padded
 from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.grid import head_of, table_of
-from toolscript_guest.tables.read.header import find_header
+from toolscript_guest.tables.read.header import Header, find_header
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits
 from toolscript_guest.tables.read.rows import data_rows
@@ -32,14 +32,21 @@ class Sheet:
     details: Details
 
 
-def read_sheet(sheet: Sheet, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> tuple[Header, Body]:
+    """The header and the data rows, not yet typed."""
     header = find_header(head_of(sheet.cells, overrides.area, sheet.top, sheet.left), overrides, notes)
     below = sheet.cells[header.start - sheet.top :]
     body = Body.of(dict(enumerate(map(_column, below.T), sheet.left)), header.start, overrides.area)
-    body = data_rows(body, header, overrides, notes)
+    return header, data_rows(body, header, overrides, notes)
+
+
+def read_sheet(sheet: Sheet, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+    header, body = find_table(sheet, overrides, notes)
     body = _without_errors(_with_merges_filled(body, sheet.details, notes), notes)
     if sheet.details.hides_cells:
         notes.append("The sheet has hidden or filtered rows or columns. They were read too.")
+    if sheet.details.may_be_stale:
+        notes.append("The workbook calculates only on request, so its formulas' saved values may be stale.")
     return table_of(body, header, overrides, notes, Habits(has_types=True))
 
 

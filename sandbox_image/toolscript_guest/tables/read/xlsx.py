@@ -42,9 +42,11 @@ def xlsx_details(source: Path | IO[bytes], name: str) -> Details:
         scan = _Scan(_zero_styles(archive))
         for xml in whole_rows(archive, sheet_parts(archive)[name]):
             scan.take(xml)
-        # Libraries that don't calculate save 0 for every formula, and ask for a recalculation on opening.
-        if not scan.has_results and re.search(rb'fullCalcOnLoad="(1|true)"', _read(archive, "workbook.xml")):
-            scan.details.uncalculated |= scan.zeros
+        settings = _read(archive, "workbook.xml")
+    # Libraries that don't calculate save 0 for every formula, and ask for a recalculation on opening.
+    if not scan.has_results and re.search(rb'fullCalcOnLoad="(1|true)"', settings):
+        scan.details.uncalculated |= scan.zeros
+    scan.details.may_be_stale = scan.has_results and b'calcMode="manual"' in settings
     check_cells(scan.height, scan.width)
     return scan.details
 
