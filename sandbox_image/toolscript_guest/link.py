@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from toolscript_guest.wire import frames
-from toolscript_guest.wire.values import decode, make_encoder
+from toolscript_guest.wire.salvage import salvage
+from toolscript_guest.wire.values import WireValueError, decode, make_encoder
 
 
 class _PerThread(threading.local):
@@ -67,7 +68,10 @@ class Link:
                 os._exit(0)  # the host has gone, and no code of the program should outlive it
             inbox = self._inbox
             for body in self._frames.feed(self._space[:count]):
-                inbox.extend(decode(body))
+                try:
+                    inbox.extend(decode(body))
+                except WireValueError:
+                    inbox.extend(salvage(body, decode))
             while inbox:
                 self._receive(inbox.popleft())
             return True

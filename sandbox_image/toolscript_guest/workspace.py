@@ -7,6 +7,8 @@ from contextlib import suppress
 MOST_FILES = 10_000
 CHUNK = 4 * 1024 * 1024
 
+# A table helper that is killed leaves its draft behind.
+_NOT_OUTPUT = ("__pycache__", ".draft-")
 _CLOCK_TICK_NS = 10_000_000
 
 
@@ -36,7 +38,7 @@ class Workspace:
             folder = folders.pop()
             with suppress(OSError), os.scandir(os.path.join(self.folder, folder)) as entries:
                 for entry in entries:
-                    if entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
+                    if entry.is_dir(follow_symlinks=False) and not entry.name.startswith(_NOT_OUTPUT):
                         folders.append(f"{folder}{entry.name}/")
                     elif entry.is_file(follow_symlinks=False) and len(files) <= MOST_FILES:
                         status = entry.stat(follow_symlinks=False)

@@ -139,3 +139,13 @@ try:
 except TimeoutError: print('ended')
 """
     assert printed(box, code) == "ended"
+
+
+@pytest.mark.parametrize(
+    "call", ["await echo(10**50_000)", "await echo.map([10**50_000])", "finish(10**50_000)"]
+)
+def test_a_value_that_the_host_will_not_read_fails_only_its_call(box, call):
+    run = box.run(
+        f"other = asyncio.create_task(add(1))\ntry: {call}\nexcept ToolError as e: print(e, await other)"
+    )
+    assert "digits" in run.stdout and run.stdout.endswith(" 2\n")

@@ -146,3 +146,13 @@ def test_events_and_the_definition():
     assert isinstance(seen[-1], events.ProgramFinished)
     with pytest.raises(UsageError, match="closed"):
         box.run("1")
+
+
+def test_closing_ends_a_running_program(backend):
+    async def close_midway():
+        async with Sandbox(backend=backend) as box:
+            running = asyncio.create_task(box.arun("while True: pass"))
+            await asyncio.sleep(0.1)
+        return await asyncio.wait_for(running, 20)
+
+    assert asyncio.run(close_midway()).error.kind == "crashed"

@@ -5,11 +5,13 @@ import select
 import socket
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from toolscript.blocking import in_thread
 from toolscript_guest.wire import frames
-from toolscript_guest.wire.values import decode_untrusted
+from toolscript_guest.wire.salvage import salvage
+from toolscript_guest.wire.values import WireValueError, decode_untrusted
 
 BACKLOG = 32 * 1024 * 1024
 """Past this many bytes that the other end hasn't dealt with, the host takes on no more."""
@@ -29,6 +31,7 @@ class Link:
         self.unsent_bytes = 0
         self.on_drained: Callable[[], None] = _nothing
         self._socket = sock
+        self._closing = False
         self._poll = select.poll() if hasattr(select, "poll") else None
         if self._poll is not None:
             self._poll.register(sock, select.POLLIN)
@@ -50,6 +53,8 @@ class Link:
         self.on_drained = _nothing
         self.set_reading(False)
         self._set_writing(False)
+        if self._closing:
+            self._socket.close()
 
     def set_reading(self, reading: bool) -> None:
         if reading and self._stop_reading is None and self._listener is not None:
@@ -73,7 +78,12 @@ class Link:
         return True
 
     def close(self) -> None:
-        self._socket.close()
+        """From any thread. A loop that is listening sees the link end, and closes the socket itself."""
+        self._closing = True
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        if self._listener is None:
+            self._socket.close()
 
     def _read(self) -> None:
         try:
@@ -86,7 +96,10 @@ class Link:
             if not count:
                 raise LinkBroken
             for body in self._frames.feed(self._space[:count]):
-                messages = decode_untrusted(body)
+                try:
+                    messages = decode_untrusted(body)
+                except WireValueError:
+                    messages = salvage(body, decode_untrusted)
                 if type(messages) is not list or (len(body) > frames.SHARED_FRAME and len(messages) != 1):
                     raise LinkBroken("a frame that is not a list of messages")
                 if self._listener is not None:

@@ -70,9 +70,10 @@ class Sandbox:
         self._backend_asked = backend
         self._policy = policy
         self._echo = on_event is not None or isinstance(tools, Dispatcher)
+        self._watch = Watch(on_event)
         self._owns_dispatcher = not isinstance(tools, Dispatcher)
         if not isinstance(tools, Dispatcher):
-            tools = Dispatcher(Catalog(tools, search=search), permissions, on_event and Watch(on_event))
+            tools = Dispatcher(Catalog(tools, search=search), permissions, self._watch)
         self._dispatcher = tools
         self._folder = Folder(Outputs(output_dir, self.limits), self.limits)
         self._folder.add(check_inputs(files))
@@ -102,6 +103,7 @@ class Sandbox:
             images = [base64.b64encode(image).decode() for image in execution.images]
             kind, files = facts.error.kind if facts.error else None, list(map(str, execution.files))
             emit(ProgramFinished(execution.summary, kind, execution.duration, files, images))
+            self._watch.events.clear()  # they are kept for a task's report, and a sandbox may live for weeks
             return execution
 
     @property
@@ -318,6 +320,7 @@ class Sandbox:
             images=services.images,
             duration=duration,
             summary=summarize(facts, self.limits.summary_tokens),
+            notes=report.notes,
             finished=finished,
             output=services.output if finished else None,
         )

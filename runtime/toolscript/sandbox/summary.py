@@ -135,6 +135,8 @@ def _state(facts: Facts) -> Iterator[str]:
         )
     if facts.report.unawaited > 0 and not facts.error:
         yield f"Never awaited, so not run: {_counted(facts.report.unawaited, 'tool call')}."
+    if facts.services.images:
+        yield f"Shown: {_counted(len(facts.services.images), 'picture')}."
     if facts.services.finished:
         yield (
             "finish() was ignored, as the program then failed."

@@ -169,6 +169,8 @@ class Switchboard:
                     self.round.cancel(self._calls[number])
                 elif number in self._maps:
                     self._maps[number].cancel()
+            case [frames.FAILED, int(), str()]:  # a request that could not be read
+                self.reply(self.encode(message))
             case [frames.PONG]:
                 self._pinged = False
             case [frames.PRINTED, *_]:
