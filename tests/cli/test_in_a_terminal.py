@@ -51,6 +51,15 @@ def test_ctrl_c_at_a_question_runs_nothing_and_gives_the_terminal_back():
     assert not session.screen.cursor.hidden
 
 
+def test_ctrl_c_tells_which_calls_were_made():
+    Path("saved.py").write_text("await set_price('A', 1)\nprint('Set', 1)\nwhile True: pass")
+    with Session("exec", "saved.py", *SHOP, "--allow=set_price") as session:
+        session.wait_for("Set 1")
+        session.type("\x03")
+        assert session.exit_code() == 130
+    assert "Before it stopped: 1 call of set_price." in session.text
+
+
 def test_chat_goes_on_after_ctrl_c(monkeypatch):
     script = [call("set_price", sku="A", price=1), lambda request: "You said: " + request.text[-11:]]
     with serving(monkeypatch, script), Session("chat", *SHOP, "--mode=classic") as session:

@@ -112,6 +112,26 @@ def test_a_limit_on_the_command_line_is_in_force():
     assert (done.returncode, json.loads(done.stdout)["error"]["kind"]) == (1, "timeout")
 
 
+def test_a_finished_value_that_json_cannot_hold_fails_at_its_line():
+    done = toolscript("exec", "-", "--backend=local", "--json", stdin="x = 1\nfinish('\\ud800')")
+    assert done.returncode == 1
+    assert "line 2" in json.loads(done.stdout)["error"]["traceback"]
+
+
+def test_doctor_tries_a_sandbox_and_looks_for_a_key():
+    done = toolscript("doctor", "--backend=local", "--json")
+    found = {check["name"]: check["ok"] for check in json.loads(done.stdout)["checks"]}
+    assert (done.returncode, found["local sandbox"], found["API key"]) == (0, True, False)
+
+
+def test_with_no_engine_doctor_and_build_image_say_so(tmp_path):
+    nowhere = {"DOCKER_HOST": f"unix://{tmp_path}/none"}
+    doctor, build = toolscript("doctor", "--backend=docker", **nowhere), toolscript("build-image", **nowhere)
+    assert (doctor.returncode, build.returncode, build.stdout) == (1, 3, "")
+    assert doctor.stdout.startswith("no  docker sandbox")
+    assert build.stderr.startswith("Error: ")
+
+
 def test_output_that_was_cut_is_no_success():
     done = toolscript("exec", "-", "--backend=local", stdin="print('x' * 2_000_000)")
     assert done.returncode == 1

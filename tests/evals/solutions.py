@@ -1,6 +1,8 @@
 """A right solution to each shipped case, as the body of a program that leaves its result in `answer`."""
 
 SHARED = """
+rates = {}
+
 async def all_orders(status=None):
     found, page = [], 1
     while page:
@@ -11,7 +13,8 @@ async def all_orders(status=None):
 async def spent(employee_id, quarter, category=None):
     lines = await get_expenses(employee_id=employee_id, quarter=quarter)
     lines = [x for x in lines if x["status"] == "approved" and category in (None, x["category"])]
-    rates = {c: await get_exchange_rate(currency=c) for c in sorted({x["currency"] for x in lines})}
+    for currency in sorted({x["currency"] for x in lines} - set(rates)):
+        rates[currency] = await get_exchange_rate(currency=currency)
     return sum(x["amount"] * rates[x["currency"]] for x in lines)
 
 async def stock(sku):
@@ -42,10 +45,9 @@ answer = sum(order["customer_id"] == customer["id"] for order in await all_order
     "quarter-from-months": 'answer = len(await get_expenses(employee_id="E-9", quarter="Q2"))',
     "sum-in-three-currencies": 'answer = round(await spent("E-5", "Q3"), 2)',
     "over-the-limit": """
-answer = [
-    e["id"] for e in await list_employees(department="engineering")
-    if await spent(e["id"], "Q3") > await get_expense_limit(level=e["level"])
-]
+limits = {level: await get_expense_limit(level=level) for level in (1, 2, 3)}
+team = await list_employees(department="engineering")
+answer = [e["id"] for e in team if await spent(e["id"], "Q3") > limits[e["level"]]]
 """,
     "top-traveller": """
 totals = {e["id"]: await spent(e["id"], "Q1", "travel") for e in await list_employees(department="sales")}

@@ -72,7 +72,7 @@ def test_each_case_can_be_passed_by_a_program(suite, name):
 @pytest.mark.parametrize("name", [name for name in SOLUTIONS if not name.startswith("file-")])
 def test_each_case_can_be_passed_by_direct_calls(suite, name):
     model = ScriptedModel(by_direct_calls(suite, as_program(name)))
-    [trial] = run_suite(suite.only([name]), modes=["classic"], client=model.client(), max_rounds=50)
+    [trial] = run_suite(suite.only([name]), modes=["classic"], client=model.client(), max_rounds=30)
     assert (trial.faults, trial.passed) == ([], True)
 
 

@@ -80,6 +80,12 @@ def test_a_sample_of_calls_says_that_it_is_one():
     assert "3 of 12,000 calls" in text
 
 
+@pytest.mark.parametrize("render", [render_report, result_html])
+def test_a_dry_run_is_marked(render):
+    calls = [ev.ToolCalled("refund", "", "dry_run", None, 0)] * 2
+    assert render([reply(), *calls, finished("Refunded both.")]).count("Dry run") == 1
+
+
 def test_a_task_cut_short_at_any_point_has_a_page():
     events = task_with("x")
     for count in range(len(events)):

@@ -87,18 +87,11 @@ class Question:
 
     def _prompt(self) -> Text:
         count = len(self._requests)
-        choices = {"y": "run it" if count == 1 else f"run all {count:,}", "n": "deny"}
-        if count > 1:
-            choices["1,3-5"] = "run only those"
-        if self._has_always:
-            choices["a"] = "always"
-        if self._shown < count:
-            choices["m"] = f"more ({count - self._shown:,} not shown)"
-        choices["s" if count == 1 else "s [1-3]"] = "show in full"
-        menu = Text(" · ").join(
-            Text.assemble((key, "bold cyan"), f" {label}") for key, label in choices.items()
-        )
-        return Text.assemble(menu, "\n", ("Approve? ", "bold"))
+        views = {"m": f"more ({count - self._shown:,} not shown)"} if self._shown < count else {}
+        views |= {"s": "show in full"} | ({"s 2-4": "show those"} if count > _PAGE else {})
+        answers = {"y": "run it"} if count == 1 else {"y": f"run all {count:,}", "1,3-5": "run only those"}
+        answers |= ({"a": "always"} if self._has_always else {}) | {"n": "deny"}
+        return Text("\n").join([_menu(views), _menu(answers), Text("Approve? ", "bold")])
 
     def _numbers(self, text: str) -> set[int]:
         """Return the calls that text such as "1,3-5" names, or none if any part of it is wrong."""
@@ -121,6 +114,10 @@ class Question:
         calls = ((number, self._requests[number - 1]) for number in numbers)
         lines = (f"{number}  {one_line(call.tool)}({_keywords(call.arguments)})\n" for number, call in calls)
         self._console.file.writelines(lines)
+
+
+def _menu(choices: dict[str, str]) -> Text:
+    return Text(" · ").join(Text.assemble((key, "bold cyan"), f" {label}") for key, label in choices.items())
 
 
 def _table(rows: dict[int, "ApprovalRequest"], width: int) -> Table:

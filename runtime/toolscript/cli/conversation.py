@@ -6,7 +6,7 @@ from toolscript import Agent, Result
 from toolscript.cli.approval import approver
 from toolscript.cli.options import Setup
 from toolscript.cli.progress import Progress
-from toolscript.cli.results import result_data, show_effects, show_result
+from toolscript.cli.results import result_data, show_calls_made, show_effects, show_result
 from toolscript.cli.terminal import Terminal, plain
 from toolscript.cli.transcript import Transcript
 
@@ -45,6 +45,7 @@ class Conversation:
             return result
         except BaseException:
             if result is None and (result := self._transcript.result):
+                show_calls_made(self._terminal, result.metrics)
                 show_effects(self._terminal, result.files, result.calls)
                 self._terminal.partial_result = result_data(result)
             raise

@@ -1,6 +1,6 @@
 """The options that commands share. A command takes them as `**options` and makes a `Setup` of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -147,10 +147,11 @@ class Setup:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
-def read_text(path: Path) -> str:
+def read_lines(path: Path) -> Iterator[str]:
     """Read a UTF-8 file that an argument names, where "-" is standard input."""
     try:
         with click.open_file(path, encoding="utf-8-sig") as file:
-            return str(file.read())
+            yield from file
     except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+        name = "The input" if str(path) == "-" else path
+        raise UsageError(f"{name} is not UTF-8 text ({error}). Save it as UTF-8.") from error

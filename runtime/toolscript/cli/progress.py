@@ -33,7 +33,10 @@ class Progress:
         self._spinner = Spinner("dots", style="cyan")
         self._logged = time.monotonic()
         self._live: Live | None = None
-        self._begin("Starting")
+        self._step, self._began = "Starting", time.monotonic()
+        self._tail = ""
+        self._tail_is_code = False
+        self._tools: dict[str, ev.ToolProgress] = {}
 
     def __enter__(self) -> "Progress":
         self._begin("Starting")
@@ -71,8 +74,7 @@ class Progress:
 
     def _begin(self, step: str) -> None:
         self._step, self._began = step, time.monotonic()
-        self._tail, self._tail_is_code = "", False
-        self._tools: dict[str, ev.ToolProgress] = {}
+        self._tail, self._tools = "", {}
 
     def _show(self) -> None:
         if self._terminal.console.is_interactive:

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from toolscript import Calls, Execution, Result
 from toolscript.cli.terminal import Terminal, plain
+from toolscript.observe.metrics import Metrics
 from toolscript.observe.text import counted, dollars, one_line, seconds
 from toolscript.toolbox.describe.json_values import is_table, rows_of
 
@@ -33,12 +34,18 @@ def show_result(terminal: Terminal, result: Result) -> None:
     terminal.say(plain(" · ".join(figures), "dim"))
 
 
+def show_calls_made(terminal: Terminal, metrics: Metrics) -> None:
+    """For work that was cut short: its calls are not undone."""
+    for name, tool in metrics.tools.items():
+        if made := tool.calls - tool.failed:
+            terminal.say(plain(f"Before it stopped: {counted(made, 'call')} of {one_line(name)}.", "yellow"))
+
+
 def show_execution(terminal: Terminal, run: Execution, backend: str) -> None:
     """What the program printed and returned goes to stdout, and all else to stderr."""
-    data = execution_data(run)
-    returned = json.dumps(data["output"], ensure_ascii=False) if run.finished else run.value
+    returned = json.dumps(run.output, ensure_ascii=False) if run.finished else run.value
     printed = [text.removesuffix("\n") + "\n" for text in (run.stdout, returned) if text]
-    terminal.result("".join(printed), data | {"backend": backend})
+    terminal.result("".join(printed), execution_data(run) | {"output": run.output, "backend": backend})
     if run.stderr:
         terminal.say(plain(run.stderr.rstrip()))
     for note in getattr(run, "notes", []):
@@ -83,7 +90,6 @@ def execution_data(run: Execution) -> dict[str, Any]:
         "stdout": run.stdout,
         "stderr": run.stderr,
         "value": run.value,
-        "output": _json_data(run.output),
         "error": run.error and asdict(run.error),
         "notes": getattr(run, "notes", []),
         "calls": _calls_data(run.calls),
@@ -93,7 +99,9 @@ def execution_data(run: Execution) -> dict[str, Any]:
     }
 
 
-def _json_data(value: Any) -> Any:
+def json_data(value: Any) -> Any:
+    """What a program gave to `finish`, as JSON data."""
+
     def other(item: Any) -> Any:
         return rows_of(item) if is_table(item) else repr(item)
 

@@ -47,7 +47,10 @@ class Terminal:
         if self.as_json:
             print(json.dumps(data, default=str), file=self._stdout, flush=True)
         elif not isinstance(shown, str):
-            _console(self._stdout).print(shown)
+            console = _console(self._stdout)
+            with console.capture() as capture:
+                console.print(shown)
+            print(*map(str.rstrip, capture.get().splitlines()), sep="\n", file=self._stdout, flush=True)
         elif shown:
             print(visible(shown).removesuffix("\n"), file=self._stdout, flush=True)
 

@@ -22,6 +22,7 @@ class Transcript:
         self.result: Result | None = None
         """That of the latest task, even if an error or Ctrl-C ended it."""
         self._say = terminal.say
+        self._console = terminal.console
         self._progress = progress
         self._in_program = False
         self._direct_calls = 0
@@ -36,12 +37,12 @@ class Transcript:
             case ev.ProgramStarted():
                 self._in_program = True
                 self._say(Text("● Program", "bold cyan"))
-                self._say(_quoted(highlighted(event.code)))
+                self._quote(highlighted(event.code))
             case ev.ProgramFinished():
                 self._in_program = False
                 outcome, style = (f"Failed ({event.error})", "red") if event.error else ("Ran", "green")
                 self._say(Text(f"● {outcome} in {seconds(event.duration)}", f"bold {style}"))
-                self._say(_quoted(plain(event.summary, "dim")))
+                self._quote(plain(event.summary, "dim"))
             case ev.ToolCalled() if not self._in_program:
                 self._direct_call(event)
             case ev.ToolTotals() if not self._in_program and self._direct_calls > _DIRECT_CALLS_SHOWN:
@@ -50,6 +51,8 @@ class Transcript:
                 )
             case ev.TaskFinished():
                 self.result = event.result
+                if self._console.is_terminal:
+                    self._say(Text())
 
     def _remarks(self, content: list[dict[str, Any]]) -> None:
         for block in content:
@@ -63,7 +66,10 @@ class Transcript:
             outcome = (f" {one_line(call.error or call.outcome)}", "dim")
             self._say(Text.assemble(mark, one_line(f"{call.tool}({call.arguments})"), outcome))
 
-
-def _quoted(text: Text) -> Text:
-    """Mark each line, so that no text can pass for one of the command's own."""
-    return Text("\n").join(Text.assemble(("│ ", "dim"), line) for line in text.split())
+    def _quote(self, text: Text) -> None:
+        """Mark each line on the screen, so that no text can pass for the command's own."""
+        console = self._console
+        lines = (
+            text.wrap(console, console.width - 2, overflow="fold") if console.is_terminal else text.split()
+        )
+        self._say(Text("\n").join(Text.assemble(("│ ", "dim"), line) for line in lines))

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -30,7 +31,7 @@ def chat(as_json: bool, **options: Any) -> None:
     status = Exit.DONE
     with open_terminal(as_json) as terminal, Conversation(terminal, shared.Setup(**options)) as conversation:
         typed = sys.stdin.isatty()
-        for task in filter(str.strip, _typed_lines() if typed else sys.stdin):
+        for task in filter(str.strip, _typed_lines() if typed else shared.read_lines(Path("-"))):
             try:
                 if conversation.ask(task.strip()).stop_reason != "done":
                     status = Exit.FAILED

@@ -20,15 +20,15 @@ class _Bound(click.ParamType[tuple[str, float]]):
 
     def __init__(self, scores: tuple[str, ...], most: float) -> None:
         self._scores = click.Choice(scores)
-        self._range = click.FloatRange(0, most)
+        self._most = most
 
     def convert(
         self, value: str, param: click.Parameter | None, ctx: click.Context | None
     ) -> tuple[str, float]:
         score, _, text = value.partition("=")
-        score, bound = self._scores.convert(score, param, ctx), self._range.convert(text, param, ctx)
-        if math.isnan(bound):
-            self.fail(f"{text!r} is not a number.", param, ctx)
+        score, bound = self._scores.convert(score, param, ctx), click.FLOAT.convert(text, param, ctx)
+        if not 0 <= bound <= self._most:
+            self.fail(f"{text} is not a number from 0 to {self._most}.", param, ctx)
         return score, bound
 
 
@@ -69,25 +69,31 @@ def eval_(
 
     CASES is a TOML file. Without it, the cases that come with toolscript are run.
     """
+    import logging
+
     from toolscript import evals
     from toolscript.cli.progress import Progress
     from toolscript.cli.scoreboard import score_table, trial_line
     from toolscript.cli.terminal import open_terminal, plain
 
+    logging.getLogger("toolscript.events").disabled = True  # Some cases fail calls on purpose: no alerts.
     setup = shared.Setup(**options)
     with open_terminal(as_json) as terminal:
         loaded = evals.load_suite(cases or evals.SHIPPED).only(globs or ["*"])
         suite = evals.Suite(loaded.cases, loaded.tools + setup.tools())
         modes, trials = [mode] if mode else evals.MODES, []
+        records = terminal.partial_result.setdefault("trials", [])
         with Progress(terminal) as progress:
-            settings = setup.for_agent() | {"permissions": setup.permissions(), "on_event": progress}
+            settings = setup.for_agent()
+            settings.update(permissions=setup.permissions(), on_event=progress)
             for trial in evals.run_suite(suite, modes=modes, **settings):
                 trials.append(trial)
+                records.append(asdict(trial))
                 terminal.say(trial_line(trial))
         scores = evals.score(trials)
         missed = evals.missed_thresholds(scores, dict(at_least), dict(at_most))
         data = {"scores": {name: asdict(figures) for name, figures in scores.items()}, "missed": missed}
-        terminal.result(score_table(scores), data | {"trials": [asdict(trial) for trial in trials]})
+        terminal.result(score_table(scores), data | {"trials": records})
         for miss in missed:
             terminal.say(plain(f"Missed in {miss}.", "bold red"))
     sys.exit(Exit.FAILED if missed else Exit.DONE)

@@ -33,24 +33,31 @@ def exec_(program: Path, file_as: tuple[tuple[str, Path], ...], as_json: bool, *
     """
     from toolscript.cli.approval import approver
     from toolscript.cli.progress import Progress
-    from toolscript.cli.results import show_execution
+    from toolscript.cli.results import json_data, show_calls_made, show_execution
     from toolscript.cli.terminal import open_terminal, plain
+    from toolscript.events import Listener
+    from toolscript.observe.metrics import Meter
     from toolscript.sandbox.sandbox import Sandbox
     from toolscript_guest.output import SENT_BYTES
 
     setup = shared.Setup(**options)
     with open_terminal(as_json) as terminal, _renamed(file_as) as renamed:
-        code, progress = shared.read_text(program), Progress(terminal)
+        code, progress, meter = "".join(shared.read_lines(program)), Progress(terminal), Meter()
+        listeners: list[Listener] = [meter, progress]
         sandbox = Sandbox(
             setup.tools(),
             files=[*renamed, *setup.files],
-            output_dir=setup.output_dir,
             permissions=setup.permissions(approver(terminal, progress)),
-            on_event=progress,
+            on_event=lambda event: [listen(event) for listen in listeners],
             **setup.for_sandbox(),
         )
-        with progress, sandbox:
-            run = sandbox.run(code)
+        sandbox.begin_task(output_dir=setup.output_dir, finish=json_data)
+        try:
+            with progress, sandbox:
+                run = sandbox.run(code)
+        except KeyboardInterrupt:
+            show_calls_made(terminal, meter.metrics())
+            raise
         show_execution(terminal, run, sandbox.backend)
         if was_cut := len(run.stdout.encode()) > 2 * SENT_BYTES:
             terminal.say(plain("The output is over 1 MB, so its middle was cut. Write it to a file.", "red"))

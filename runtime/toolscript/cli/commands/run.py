@@ -30,7 +30,7 @@ def run(task: str, report: Path | None, run_dir: Path | None, as_json: bool, **o
     from toolscript.cli.terminal import open_terminal
 
     with open_terminal(as_json) as terminal:
-        task = shared.read_text(Path(task)) if task == "-" else task
+        task = "".join(shared.read_lines(Path(task))) if task == "-" else task
         if report:
             _make_folder_for(report)
         with Conversation(terminal, shared.Setup(**options)) as conversation:

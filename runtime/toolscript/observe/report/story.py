@@ -6,6 +6,8 @@ from typing import Any
 
 from toolscript import events as ev
 
+_DRY_RUN = "Dry run: writes were recorded and not made, whatever the answer says."
+
 
 @dataclass(slots=True)
 class Work:
@@ -58,6 +60,8 @@ class Story:
                 self._round().work.append(Work(event.code))
             case ev.ToolCalled():
                 self._work().calls.append(event)
+                if event.outcome == "dry_run" and _DRY_RUN not in self.warnings:
+                    self.warnings.append(_DRY_RUN)
             case ev.ToolTotals():
                 self._work().totals.append(event)
             case ev.ApprovalDecided():
