@@ -1,0 +1,224 @@
+"""All the tools of one agent or sandbox: their names, their stubs, and the search among them."""
+
+import logging
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, Protocol, runtime_checkable
+
+from toolscript.errors import ToolDefinitionError, ToolError
+from toolscript.prompts import prompt
+
+from .describe import names, sdk_tools
+from .describe.definitions import api_definition
+from .describe.stubs import Page
+from .search import Index, choose_index
+from .tool import Tool
+
+# Characters of stubs that a prompt may hold: about 7,000 tokens.
+STUB_BUDGET = 24_000
+MOST_RESULTS = 100
+
+log = logging.getLogger("toolscript.tools")
+
+
+@runtime_checkable
+class ToolSource(Protocol):
+    """Tools that are known only once something is open, such as an MCP server. Its methods block."""
+
+    def open(self) -> None: ...
+    def tools(self) -> list[Tool]:
+        """The same list object until the tools change."""
+
+    def close(self) -> None: ...
+
+
+class Catalog:
+    """Raises `ToolDefinitionError` for a tool that can't be described, and for two with one name."""
+
+    def __init__(self, tools: Iterable[Any], *, search: str = "keyword") -> None:
+        self._make_index = choose_index(search)
+        self._own: dict[str, Tool] = {}
+        self._sources: list[ToolSource] = []
+        self.server_tools: list[dict[str, Any]] = []
+        for each in distinct(tools):
+            self._add(each)
+        self._aliases = names.Aliases(names.program_name)
+        self._api_names = names.Aliases(names.api_name, taken=self._fixed_api_names())
+        self._listed: list[list[Tool]] = []
+        self._holders: dict[str, int] = {}
+        self._opened: ExitStack | None = None
+        self._lock = threading.Lock()
+        self._take(self._own)
+
+    def _add(self, given: Any) -> None:
+        if isinstance(given, Mapping):
+            sdk_tools.check_server_tool(dict(given))
+            self.server_tools.append(dict(given))
+        elif not callable(given) and isinstance(given, ToolSource):
+            self._sources.append(given)
+        else:
+            tool = given if isinstance(given, Tool) else Tool(function=given)
+            check(tool)
+            if self._own.setdefault(tool.name, tool) is not tool:
+                raise same_name(tool.name)
+
+    def _fixed_api_names(self) -> list[str]:
+        """The names that Anthropic's own tool types must have."""
+        fixed = [each["name"] for each in self.server_tools if "name" in each]
+        fixed += [fixed_name(tool) for tool in self._own.values() if tool.definition]
+        if repeated := {name for name in fixed if fixed.count(name) > 1}:
+            raise same_name(min(repeated))
+        return fixed
+
+    def _take(self, tools: dict[str, Tool]) -> None:
+        self._aliases.add(tools)
+        self._api_names.add(name for name, tool in tools.items() if not tool.definition)
+        self.tools: Mapping[str, Tool] = tools
+        self._indexes: dict[str, Index] = {}
+        vars(self).pop("_page", None)
+
+    def open(self) -> None:
+        """Open the sources and take up their tools. If one fails, none stays open."""
+        with self._lock:
+            if self._opened is not None:
+                return
+            with ExitStack() as opened:
+                for source in self._sources:
+                    source.open()
+                    opened.callback(source.close)
+                self._take_listed()
+                self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        with self._lock:
+            opened, self._opened = self._opened, None
+        if opened is not None:
+            opened.close()
+
+    def refresh(self) -> bool:
+        """Take up the sources' changed lists, and say whether there were any."""
+        return self._opened is not None and self._take_listed()
+
+    def _take_listed(self) -> bool:
+        listed = [source.tools() for source in self._sources]
+        if list(map(id, listed)) == list(map(id, self._listed)):
+            return False
+        tools = dict(self._own)
+        for place, tool in ((place, tool) for place, each in enumerate(listed) for tool in each):
+            # A name stays with its first source, so that no other can take over its rules and approvals.
+            if tool.name in tools or self._holders.get(tool.name, place) != place:
+                if self._opened is None:
+                    raise same_name(tool.name)
+                log.warning("A new tool is left out, as its name is taken: %r", tool.name)
+            elif is_usable(tool):
+                tools[tool.name], self._holders[tool.name] = tool, place
+        self._listed = listed
+        self._take(tools)
+        return True
+
+    def alias(self, name: str) -> str:
+        """The tool's name inside a program."""
+        return self._aliases.of[name]
+
+    def api_name(self, name: str) -> str:
+        return self._api_names.of.get(name) or fixed_name(self.tools[name])
+
+    def from_api_name(self, api_name: str) -> str | None:
+        """The registered name. A toolset goes by its `toolset_name`."""
+        name = self._api_names.names.get(api_name)
+        if name is None:
+            return next((n for n, t in self._own.items() if t.definition and fixed_name(t) == api_name), None)
+        return name if name in self.tools else None
+
+    def api_tool(self, name: str) -> dict[str, Any]:
+        return api_definition(self.tools[name], self.api_name(name))
+
+    def specs(self) -> list[list[Any]]:
+        """For each tool that programs may call: name, alias, keywords (None for any), and whether it writes."""
+        return [
+            [
+                tool.name,
+                self.alias(tool.name),
+                None if tool.interface.takes_others else tool.interface.spellings,
+                tool.writes,
+            ]
+            for tool in self._callable_by("program")
+        ]
+
+    def _callable_by(self, caller: str) -> list[Tool]:
+        return [tool for tool in self.tools.values() if tool.callers in (caller, "both")]
+
+    def _write(self, tools: Iterable[Tool]) -> Page:
+        page = Page(self._aliases.names)
+        for tool in tools:
+            page.add(tool, self.alias(tool.name))
+            if page.length > STUB_BUDGET:
+                break
+        return page
+
+    @cached_property
+    def _page(self) -> Page:
+        return self._write(tool for tool in self.tools.values() if not tool.definition)
+
+    @property
+    def searched(self) -> bool:
+        """Whether the tools are too many for a prompt, so that the model must search for them."""
+        return self._page.length > STUB_BUDGET
+
+    def stubs(self) -> str:
+        """The stubs of the tools that programs may call or, past the budget, a notice to search for them."""
+        tools = self._callable_by("program")
+        if self.searched:
+            return prompt("many_tools", count=f"{len(tools):,}")
+        return str(self._write(tools))
+
+    def search(self, query: str, limit: int = 5, caller: str = "program") -> list[dict[str, str]]:
+        """The best tools for a query, best first. Blocks: the first search builds the index."""
+        if not isinstance(query, str) or type(limit) is not int or limit < 1:
+            raise ToolError("search_tools takes a query, as text, and a limit of 1 or more.")
+        with self._lock:
+            if caller not in self._indexes:
+                self._indexes[caller] = self._make_index(self._callable_by(caller))
+            index = self._indexes[caller]
+        named = self.tools.get(self._aliases.names.get(query.strip(), query.strip()))
+        found = [named] if named and named.callers in (caller, "both") else []
+        found += [tool for tool in index.search(query, min(limit, MOST_RESULTS)) if tool is not named]
+        call_as = self.alias if caller == "program" else self.api_name
+        return [
+            {"tool": tool.name, "name": call_as(tool.name), "stub": str(self._write([tool]))}
+            for tool in found[:limit]
+        ]
+
+
+def distinct(tools: Iterable[Any]) -> Iterable[Any]:
+    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
+        raise ToolDefinitionError(f"tools must be a list of tools, not {tools!r:.60}. Write tools=[...].")
+    return {id(each): each for each in tools}.values()
+
+
+def check(tool: Tool) -> None:
+    """Raise now what would otherwise end a task midway."""
+    if tool.interface and tool.strict:
+        api_definition(tool, tool.name)
+
+
+def is_usable(tool: Tool) -> bool:
+    """A server's one faulty tool, which the user can't mend, doesn't cost them its others."""
+    try:
+        check(tool)
+    except ToolDefinitionError as error:
+        log.warning("A tool is left out: %r", str(error))
+        return False
+    return True
+
+
+def fixed_name(tool: Tool) -> str:
+    return sdk_tools.name_in(tool.definition or {})
+
+
+def same_name(name: str) -> ToolDefinitionError:
+    return ToolDefinitionError(
+        f"Two tools are named {name!r}. Rename one with tool(function, name=...), or give its MCP server a prefix."
+    )

@@ -1,0 +1,104 @@
+"""What a tool takes and returns, whether a signature or a schema said so."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from toolscript.errors import ToolDefinitionError, ToolError
+
+from .mistakes import bad_arguments
+from .schemas import PYTHON_TYPE, Schema, rewrite
+from .type_text import TypeText
+
+Keywords = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    key: str
+    alias: str
+    schema: Schema
+    required: bool
+    keyword_only: bool = False
+
+
+@dataclass(frozen=True)
+class Interface:
+    """`takes` and `returns` are JSON schemas, which may name Python types. `parameters` is in call order."""
+
+    name: str
+    function: Callable[..., Any]
+    validate: Callable[[Keywords], Keywords]
+    parameters: Sequence[Parameter]
+    takes_others: bool
+    takes: Schema
+    returns: Schema | None
+
+    @cached_property
+    def input_schema(self) -> Schema:
+        return plain(self.takes)
+
+    @cached_property
+    def output_schema(self) -> Schema | None:
+        return plain(self.returns) if self.returns else None
+
+    @property
+    def declares_shape(self) -> bool:
+        types = TypeText()
+        types.of(self.returns, self.returns or {}, "Result")
+        return not types.vague
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        return list(dict.fromkeys(name for each in self.parameters for name in (each.alias, each.key)))
+
+    def bind(self, positional: Sequence[Any], keywords: Keywords) -> Keywords:
+        if len(positional) == 1 and not keywords and isinstance(positional[0], dict):
+            return self._bind_one_dict(positional[0])
+        return self._bind(positional, keywords)
+
+    @cached_property
+    def _positions(self) -> list[str]:
+        return [each.key for each in self.parameters if not each.keyword_only]
+
+    def _bind(self, positional: Sequence[Any], keywords: Keywords) -> Keywords:
+        if len(positional) > len(self._positions):
+            names = ", ".join(each.alias for each in self.parameters) or "no named arguments"
+            limit = f"{len(positional)} positional arguments are too many"
+            raise bad_arguments(self.name, [f"{limit}. Pass by keyword; it takes {names}"])
+        named = dict(zip(self._positions, positional, strict=False))
+        if keywords and (twice := named.keys() & keywords.keys()):
+            raise bad_arguments(self.name, [f"{min(twice)} is given both by position and by keyword"])
+        named.update(keywords)
+        return self.validate(named)
+
+    def _bind_one_dict(self, value: Keywords) -> Keywords:
+        """A lone dict is the first argument, as in Python, if it can be. Otherwise it holds the keywords."""
+        try:
+            return self._bind([value], {})
+        except ToolError as error:
+            as_first = error
+        try:
+            return self.validate(value)
+        except ToolError:
+            if self._first_takes_a_dict() and value.keys().isdisjoint(self.spellings):
+                raise as_first from None
+            raise
+
+    def _first_takes_a_dict(self) -> bool:
+        types = TypeText()
+        text = types.of(self.parameters[0].schema, self.takes, "First") if self._positions else ""
+        return bool(types.classes) or "dict" in text or "Any" in text
+
+    def check_examples(self, examples: Sequence[Keywords]) -> None:
+        for number, example in enumerate(examples, 1):
+            try:
+                self.validate(example)
+            except ToolError as error:
+                raise ToolDefinitionError(f"example {number} is not a valid call. {error}") from None
+
+
+def plain(schema: Schema) -> Schema:
+    result: Schema = rewrite(schema, lambda part: {k: v for k, v in part.items() if k != PYTHON_TYPE})
+    return result

@@ -1,0 +1,198 @@
+"""Tools that a JSON schema describes. Their functions get JSON values, under the schema's own keys."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import jsonschema_rs
+
+from toolscript.errors import ToolDefinitionError
+
+from .interface import Interface, Keywords, Parameter
+from .json_values import NotJSON, to_object
+from .mistakes import bad_arguments, brief, clipped, place, unknown
+from .names import Aliases, identifier
+from .schemas import Schema, as_list, fields_of, rewrite
+
+# The library's default allows a million steps for each string, and an argument may hold many strings.
+PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
+
+
+def describe_schema(
+    name: str, function: Callable[..., Any], takes: Schema, returns: Schema | None
+) -> Interface:
+    validator = compile_schema(takes)
+    kind = takes.get("type", "object")
+    if kind != "object" and "object" not in as_list(kind):
+        raise ToolDefinitionError(
+            'its input_schema must have "type": "object", with a property per argument.'
+        )
+    fields = fields_of(takes, takes)
+    aliases = Aliases(identifier)
+    aliases.add(fields.schemas)
+    parameters = [
+        Parameter(key, aliases.of[key], schema, key in fields.required)
+        for key, schema in fields.schemas.items()
+    ]
+    parameters.sort(key=lambda each: not each.required)
+    # JSON Schema allows unlisted keys by default, but here one is a slip that the tool would silently ignore.
+    takes_others = not parameters if fields.others is None else fields.others is not False
+    check = SchemaCheck(name, takes, validator, parameters, takes_others)
+    return Interface(name, function, check.validate, parameters, takes_others, takes, returns)
+
+
+def compile_schema(schema: Schema) -> jsonschema_rs.Validator:
+    """A validator that fetches nothing. A schema that names no draft may be written to an older one."""
+    problems = []
+    for make in (jsonschema_rs.validator_for, jsonschema_rs.Draft7Validator, jsonschema_rs.Draft4Validator):
+        try:
+            return make(schema, offline=True, validate_formats=False, pattern_options=PATTERNS)
+        except ValueError as error:
+            problems.append(error)
+    where = "/".join(map(str, getattr(problems[0], "instance_path", []))) or "the top"
+    reason = clipped(str(problems[0]).splitlines()[0], 200)
+    raise ToolDefinitionError(
+        f"its input_schema is not valid JSON Schema, at {where}: {reason}. "
+        "Correct it; each $ref must point within the schema."
+    )
+
+
+class SchemaCheck:
+    """Validates one tool's arguments."""
+
+    def __init__(
+        self,
+        name: str,
+        schema: Schema,
+        validator: jsonschema_rs.Validator,
+        parameters: list[Parameter],
+        takes_others: bool,
+    ) -> None:
+        self.name = name
+        self.schema = schema
+        self.is_valid = validator.is_valid
+        self.parameters = {each.key: each for each in parameters}
+        self.takes_others = takes_others
+        self.keys = self.parameters.keys()
+        self.has_defaults = any("default" in each.schema for each in parameters)
+
+    def validate(self, keywords: Keywords) -> Keywords:
+        arguments = dict(keywords) if keywords.keys() <= self.keys else self.with_own_keys(keywords)
+        for value in arguments.values():
+            kind = type(value)
+            # Text and everyday integers are JSON already; skipping the conversion saves half of the time.
+            if kind is not str and not (kind is int and -(2**63) < value < 2**63):
+                arguments = self.as_json(arguments)
+                break
+        if not self.accepts(arguments):
+            raise bad_arguments(self.name, [self.problem(arguments)])
+        return self.with_defaults(arguments) if self.has_defaults else arguments
+
+    def accepts(self, arguments: Keywords) -> bool:
+        try:
+            return self.is_valid(arguments)
+        except ValueError:
+            raise bad_arguments(self.name, ["text must be valid Unicode, with no lone surrogate"]) from None
+
+    @cached_property
+    def key_of(self) -> dict[str, str]:
+        return {each.alias: key for key, each in self.parameters.items()}
+
+    def with_own_keys(self, keywords: Keywords) -> Keywords:
+        arguments = {}
+        for name, value in keywords.items():
+            key = self.key_of.get(name, name)
+            if key not in self.keys and not (self.takes_others and isinstance(key, str)):
+                raise bad_arguments(self.name, [unknown(name, list(self.key_of))])
+            if key in arguments:
+                raise bad_arguments(self.name, [f"{key} is given twice"])
+            arguments[key] = value
+        return arguments
+
+    @cached_property
+    def integers(self) -> list[str]:
+        kinds = {key: each.schema.get("type") for key, each in self.parameters.items()}
+        return [key for key, kind in kinds.items() if kind in ("integer", ["integer", "null"])]
+
+    def as_json(self, arguments: Keywords) -> Keywords:
+        try:
+            converted = to_object(arguments, 0)
+        except NotJSON as error:
+            raise bad_arguments(self.name, [f"{place(error.path)} {error}"]) from None
+        # JSON Schema counts 3.0 as an integer, and pandas turns a column of integers with blanks into floats.
+        for key in self.integers:
+            if type(value := converted.get(key)) is float and value.is_integer():
+                converted[key] = int(value)
+        return converted
+
+    @cached_property
+    def defaults(self) -> Keywords:
+        return {
+            key: each.schema["default"] for key, each in self.parameters.items() if "default" in each.schema
+        }
+
+    def with_defaults(self, arguments: Keywords) -> Keywords:
+        """Fill in the defaults that the schema itself accepts: many say `null` of a string."""
+        for key, default in self.defaults.items():
+            if key not in arguments:
+                arguments[key] = copy.deepcopy(default) if isinstance(default, list | dict) else default
+                if not self.is_valid(arguments):
+                    del arguments[key]
+        return arguments
+
+    @cached_property
+    def explainer(self) -> jsonschema_rs.Validator:
+        return compile_schema(rewrite(self.schema, without_branching))
+
+    def problem(self, arguments: Keywords) -> str:
+        try:
+            self.explainer.validate(arguments)
+        except jsonschema_rs.ValidationError as error:
+            return self.in_words(error)
+        except ValueError:
+            pass
+        return "they don't fit the tool's signature"
+
+    def in_words(self, error: jsonschema_rs.ValidationError) -> str:
+        path, details = list(error.instance_path), error.kind.as_dict()
+        if error.kind.name == "required":
+            return f"{self.place([*path, details['property']])} is missing"
+        where, got = self.place(path), brief(error.instance)
+        optional = len(path) == 1 and path[0] in self.keys and not self.parameters[str(path[0])].required
+        if optional and error.instance is None:
+            return f"{where} can't be None: leave it out instead"
+        if error.kind.name == "falseSchema" and not path:
+            return "together they fit none of the forms that the tool allows"
+        if error.kind.name == "falseSchema":
+            return f"{where} fits none of the forms allowed there (got {got})"
+        rule = details.get("unexpected") or next(iter(details.values()), True)
+        if error.kind.name == "type":
+            return f"{where} must be of type {' or '.join(map(str, as_list(rule)))} (got {got})"
+        if error.kind.name in ("additionalProperties", "unevaluatedProperties"):
+            return f"{where} has the unknown key {brief(as_list(rule)[0])}"
+        return f"{where} must satisfy {error.kind.name}: {clipped(repr(rule), 250)} (got {got})"
+
+    def place(self, path: list[Any]) -> str:
+        if path and path[0] in self.keys:
+            path = [self.parameters[path[0]].alias, *path[1:]]
+        return place(path)
+
+
+def without_branching(schema: Schema) -> Schema:
+    """The same rule, in a form whose failure is one error.
+
+    The library reports on every branch of a failed `anyOf`, which in a recursive schema doubles the time
+    with each level of the argument.
+    """
+    for keyword in ("anyOf", "oneOf"):
+        if options := as_list(schema.pop(keyword, None)):
+            others = [each for each in options if each != {"type": "null"}]
+            nullable = len(options) == 2 and len(others) == 1
+            rule = (
+                {"if": {"type": "null"}, "else": others[0]}
+                if nullable
+                else {"if": {keyword: options}, "else": False}
+            )
+            schema["allOf"] = [*as_list(schema.get("allOf")), rule]
+    return schema

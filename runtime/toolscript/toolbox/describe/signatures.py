@@ -1,0 +1,208 @@
+"""Tools that their own signatures describe, through pydantic."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from inspect import Parameter as Declared
+from types import SimpleNamespace
+from typing import Annotated, Any, NotRequired
+
+from pydantic import Field, PydanticUndefinedAnnotation, PydanticUserError
+from pydantic.fields import FieldInfo
+from pydantic_core import SchemaError
+from typing_extensions import TypedDict
+
+from toolscript.errors import ToolDefinitionError
+
+from . import callables
+from .annotations import adapter_for, json_schema_of
+from .docstrings import read_docstring
+from .interface import Interface, Keywords, Parameter
+from .json_values import NotJSON, to_json
+from .names import Aliases, identifier
+from .schemas import Schema
+from .typed_arguments import make_validate
+
+UNDESCRIBABLE = (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The parameters that the model may set, with their annotations evaluated."""
+
+    named: list[Declared]
+    others: Declared | None
+    returns: Any
+
+
+def describe_function(name: str, function: Callable[..., Any], returns: Schema | None) -> Interface:
+    signature = read_signature(function)
+    try:
+        adapter = adapter_for(arguments_type(signature.named, signature.others))
+        takes = json_schema_of(adapter, "validation")
+    except UNDESCRIBABLE as error:
+        raise blame(signature, error) from error
+    parameters = parameters_of(signature, takes, read_docstring(callables.docstring_of(function)).parameters)
+    takes["additionalProperties"] = signature.others is not None and takes.get("additionalProperties", True)
+    takes.pop("title", None)
+    validate = make_validate(name, adapter.core_schema, parameters, callables.fixed_keywords(function))
+    call = by_keyword(function, signature)
+    returns = returns or return_schema(signature.returns)
+    return Interface(name, call, validate, parameters, signature.others is not None, takes, returns)
+
+
+def read_signature(function: Callable[..., Any]) -> Signature:
+    try:
+        signature = inspect.signature(function)
+    except (ValueError, TypeError, NameError) as error:
+        raise ToolDefinitionError(
+            f"its signature can't be read ({error}). Wrap it in a function with type hints."
+        ) from None
+    fixed = callables.fixed_keywords(function)
+    visible = [resolved(each, function) for name, each in signature.parameters.items() if name not in fixed]
+    for each in visible:
+        if each.kind is Declared.VAR_POSITIONAL:
+            raise ToolDefinitionError(
+                f"*{each.name} has no name to call it by. Take a list instead, or, if the function comes "
+                "from a decorator, use functools.wraps there."
+            )
+    others = next((each for each in visible if each.kind is Declared.VAR_KEYWORD), None)
+    try:
+        returns = evaluate(signature.return_annotation, function)
+    except Exception:
+        # Often imported for type checkers only. Calls need no return type: its shape is learned instead.
+        returns = Any
+    named = [each for each in visible if each is not others]
+    if others and typing.get_origin(others.annotation) is typing.Unpack:
+        return Signature(named + unpacked(*typing.get_args(others.annotation)), None, returns)
+    return Signature(named, others, returns)
+
+
+def unpacked(keywords: Any) -> list[Declared]:
+    """The parameters that `**keywords: Unpack[SomeTypedDict]` stands for."""
+    hints = typing.get_type_hints(keywords, include_extras=True)
+    for name, hint in hints.items():
+        if (
+            typing.get_origin(hint) not in (typing.Required, NotRequired)
+            and name in keywords.__optional_keys__
+        ):
+            hints[name] = NotRequired[hint]
+    return [Declared(name, Declared.KEYWORD_ONLY, annotation=hint) for name, hint in hints.items()]
+
+
+def resolved(parameter: Declared, function: Callable[..., Any]) -> Declared:
+    try:
+        return parameter.replace(annotation=evaluate(parameter.annotation, function))
+    except Exception as error:
+        raise ToolDefinitionError(
+            f"the type of parameter {parameter.name!r} can't be found ({error}). "
+            "Define or import it at the top level of the function's module."
+        ) from None
+
+
+def evaluate(annotation: Any, function: Callable[..., Any]) -> Any:
+    """The type that an annotation names, also where all or part of it is a string."""
+    if annotation is Declared.empty:
+        return Any
+    body = inspect.unwrap(callables.body_of(function))
+    module = sys.modules.get(getattr(body, "__module__", ""))
+    outer = getattr(body, "__globals__", vars(module) if module else {})
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    return typing.get_type_hints(holder, outer, local_types(body), include_extras=True)["it"]
+
+
+def local_types(body: Any) -> dict[str, Any]:
+    """The types in a function's class and closure, which a string annotation may name."""
+    names = {each.__name__: each for each in getattr(body, "__type_params__", ())}
+    if inspect.ismethod(body):
+        names.update(inspect.getmembers_static(body.__self__, inspect.isclass))
+    if inspect.isfunction(body):
+        names.update(inspect.getclosurevars(body).nonlocals)
+    return names
+
+
+def arguments_type(named: list[Declared], others: Declared | None) -> Any:
+    fields = {each.name: field_type(each) for each in named}
+    rest = {"extra_items": others.annotation} if others else {"closed": True}
+    return typing.cast(Any, TypedDict)("Arguments", fields, **rest)
+
+
+def field_type(parameter: Declared) -> Any:
+    kind, default = parameter.annotation, parameter.default
+    if default is Declared.empty:
+        return kind
+    if isinstance(default, FieldInfo):
+        return Annotated[kind, default]
+    # Pydantic would copy a mutable default, where Python passes the very same object.
+    return Annotated[
+        kind | None if default is None and kind is not Any else kind, Field(default_factory=lambda: default)
+    ]
+
+
+def parameters_of(signature: Signature, takes: Schema, described: dict[str, str]) -> list[Parameter]:
+    """Pair each parameter with its property, and add to that what only the function says."""
+    properties = takes.setdefault("properties", {})
+    if len(properties) != len(signature.named):
+        raise ToolDefinitionError(
+            "a parameter is left out of its JSON schema. Fix it with functools.partial."
+        )
+    aliases = Aliases(identifier)
+    aliases.add(properties)
+    parameters = []
+    for declared, (key, schema) in zip(signature.named, properties.items(), strict=True):
+        if declared.name in described:
+            schema.setdefault("description", described[declared.name])
+        schema.update(default_of(declared))
+        required = key in takes.get("required", ())
+        parameters.append(
+            Parameter(key, aliases.of[key], schema, required, declared.kind is Declared.KEYWORD_ONLY)
+        )
+    return parameters
+
+
+def default_of(parameter: Declared) -> Schema:
+    try:
+        return {"default": to_json(parameter.default)}
+    except NotJSON:
+        return {}
+
+
+def blame(signature: Signature, error: Exception) -> ToolDefinitionError:
+    """Find the parameter that pydantic's error is about."""
+    for each in [*signature.named, *filter(None, [signature.others])]:
+        try:
+            json_schema_of(adapter_for(arguments_type([each], None)), "validation")
+        except UNDESCRIBABLE as own:
+            return ToolDefinitionError(
+                f"parameter {each.name!r} has the type {inspect.formatannotation(each.annotation)}, which a "
+                f"model can't send ({str(own).splitlines()[0].rstrip('.')}). Use plain data, a dataclass or a "
+                "pydantic model, or fix the argument with functools.partial."
+            )
+    return ToolDefinitionError(str(error))
+
+
+def return_schema(annotation: Any) -> Schema | None:
+    if typing.get_origin(annotation) in (Awaitable, Coroutine):
+        annotation = typing.get_args(annotation)[-1]
+    try:
+        return json_schema_of(adapter_for(annotation), "serialization") or None
+    except UNDESCRIBABLE:
+        return None
+
+
+def by_keyword(function: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
+    names = [each.name for each in signature.named if each.kind is Declared.POSITIONAL_ONLY]
+    if not names:
+        return function
+    return partial(await_in_order if callables.is_async(function) else call_in_order, function, names)
+
+
+def call_in_order(function: Callable[..., Any], names: list[str], /, **keywords: Keywords) -> Any:
+    return function(*[keywords.pop(name) for name in names], **keywords)
+
+
+async def await_in_order(function: Callable[..., Any], names: list[str], /, **keywords: Keywords) -> Any:
+    return await call_in_order(function, names, **keywords)

@@ -1,0 +1,65 @@
+"""Validating the arguments of a tool that has a signature."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic_core import ErrorDetails, SchemaValidator, ValidationError
+
+from .coercion import BRANCH, TooMuchWork, budgeted, guarded
+from .interface import Keywords, Parameter
+from .mistakes import bad_arguments, brief, place, unknown
+
+# Listing errors costs far more than finding them.
+MOST_LISTED = 10_000
+
+
+def make_validate(
+    name: str, schema: Any, parameters: Sequence[Parameter], fixed: set[str]
+) -> Callable[[Keywords], Keywords]:
+    # Models would otherwise use their own compiled validators, which lack the guards.
+    check = SchemaValidator(budgeted(guarded(schema)), _use_prebuilt=False).validate_python
+    renamed = {each.alias: each.key for each in parameters if each.alias != each.key}
+    known = [each.alias for each in parameters]
+
+    def validate(keywords: Keywords) -> Keywords:
+        if fixed and not fixed.isdisjoint(keywords):
+            raise bad_arguments(name, [unknown(min(fixed.intersection(keywords)), known)])
+        try:
+            validated: Keywords = check(with_own_keys(keywords) if renamed else keywords)
+        except ValidationError as error:
+            raise bad_arguments(name, problems(error, known)) from None
+        except TooMuchWork:
+            raise bad_arguments(name, ["they are nested too deeply to check"]) from None
+        except Exception as error:
+            raise bad_arguments(name, [f"checking them raised {type(error).__name__}"]) from error
+        return validated
+
+    def with_own_keys(keywords: Keywords) -> Keywords:
+        return {
+            key if renamed.get(key) in keywords else renamed.get(key, key): v for key, v in keywords.items()
+        }
+
+    return validate
+
+
+def problems(error: ValidationError, known: Sequence[str]) -> list[str]:
+    if error.error_count() > MOST_LISTED:
+        return [f"{error.error_count():,} values don't fit the tool's signature"]
+    return [in_words(each, known) for each in error.errors(include_url=False, include_context=False)[:20]]
+
+
+def in_words(error: ErrorDetails, known: Sequence[str]) -> str:
+    path = [step for step in error["loc"] if step != BRANCH]
+    if error["type"].startswith("missing"):
+        return f"{place(path)} is missing"
+    if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return (
+            unknown(path[0], known)
+            if len(path) == 1
+            else f"{place(path[:-1])} has the unknown key {brief(path[-1])}"
+        )
+    if error["type"] in ("model_type", "dataclass_type"):
+        return f"{place(path)} should be a dict (got {brief(error['input'])})"
+    message = error["msg"][:300].removeprefix("Value error, ")
+    wording = f" {message.removeprefix('Input ')}" if message.startswith("Input ") else f": {message}"
+    return f"{place(path)}{wording} (got {brief(error['input'])})"

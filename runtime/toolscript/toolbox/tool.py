@@ -1,0 +1,170 @@
+"""A tool: a function, what the model is told about it, and the options that govern its calls."""
+
+import copy
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, Literal, overload
+
+from toolscript.errors import ToolDefinitionError
+
+from .describe import callables, options, sdk_tools
+from .describe.docstrings import read_docstring
+from .describe.interface import Interface
+from .describe.raw_schemas import describe_schema
+
+Effect = Literal["read", "write", "destructive"]
+Callers = Literal["program", "direct", "both"]
+
+
+class Tool:
+    """A function that the model may call. The `tool` decorator makes one too.
+
+    The name, description and schemas come from `function`, unless they are given. With `input_schema`,
+    `function` gets JSON values as keywords, under the schema's own keys. With `definition`, it is the
+    handler of one of Anthropic's client-run tool types.
+
+    Raises `ToolDefinitionError` for a bad option. Types and schemas are read when the tool is first used.
+    """
+
+    def __init__(
+        self,
+        *,
+        function: Any,
+        name: str | None = None,
+        description: str | None = None,
+        input_schema: dict[str, Any] | None = None,
+        output_schema: dict[str, Any] | None = None,
+        definition: dict[str, Any] | None = None,
+        effect: Effect | None = None,
+        timeout: float = 30.0,
+        retries: int | None = None,
+        rate: str | None = None,
+        concurrency: int | None = None,
+        max_calls: int | None = None,
+        cache: bool = False,
+        key: Callable[..., Any] | None = None,
+        examples: Sequence[dict[str, Any]] = (),
+        strict: bool = False,
+        callers: Callers | None = None,
+        trusted: bool = True,
+    ) -> None:
+        if isinstance(function, Tool):
+            raise ToolDefinitionError(f"{function.name!r} is a tool already. Give all its options at once.")
+        given = sdk_tools.unwrap(function, definition)
+        self._declared = given.function
+        self._input_schema = given.input_schema if input_schema is None else input_schema
+        self._output_schema = output_schema
+        self._description = given.description if description is None else description
+        self.definition = given.definition
+        self.name = (given.name or callables.name_of(given.function)) if name is None else name
+        self.effect = effect
+        self.timeout = timeout
+        self.retries = retries
+        self.rate = rate
+        self.concurrency = (1 if self.writes else 32) if concurrency is None else concurrency
+        self.max_calls = max_calls
+        self.cache = cache
+        self.key = key
+        self.examples = examples or given.examples
+        self.strict = strict or given.strict
+        self.callers = callers or ("direct" if self.definition else "both")
+        self.trusted = trusted
+        options.check(self)
+        self.rate_window = options.rate_window(self)
+
+    @property
+    def writes(self) -> bool:
+        return self.effect in ("write", "destructive")
+
+    @cached_property
+    def description(self) -> str:
+        if self._description is not None:
+            return self._description
+        return read_docstring(callables.docstring_of(self._declared)).description
+
+    @cached_property
+    def interface(self) -> Interface:
+        """What the tool takes and returns. Raises `ToolDefinitionError` if that can't be told."""
+        try:
+            interface = self._describe()
+            interface.check_examples(self.examples)
+        except ToolDefinitionError as error:
+            raise ToolDefinitionError(f"Tool {self.name!r} can't be described: {error}") from error.__cause__
+        return interface
+
+    def _describe(self) -> Interface:
+        callables.check(self._declared)
+        schema = {} if self.definition and self._input_schema is None else self._input_schema
+        if schema is not None:
+            return describe_schema(self.name, self._declared, schema, self._output_schema)
+        # Only tools with signatures pay for importing pydantic.
+        from .describe.signatures import describe_function
+
+        return describe_function(self.name, self._declared, self._output_schema)
+
+    @property
+    def input_schema(self) -> dict[str, Any]:
+        return self.interface.input_schema if self._input_schema is None else self._input_schema
+
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        return self._output_schema or self.interface.output_schema
+
+    @cached_property
+    def declares_shape(self) -> bool:
+        """False where the stub leaves the model guessing, so that the summary shows a learned shape."""
+        return self.interface.declares_shape
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        """What to call with the keywords that `validate` returns."""
+        return self.interface.function
+
+    @cached_property
+    def is_async(self) -> bool:
+        return callables.is_async(self._declared)
+
+    @cached_property
+    def validate(self) -> Callable[[dict[str, Any]], dict[str, Any]]:
+        """Turns keywords as the model gave them into keywords for `function`, or raises `ToolError`."""
+        return self.interface.validate
+
+    def bind(self, positional: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
+        """Like `validate`, for a call that has positional arguments too."""
+        return self.interface.bind(positional, keywords)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """Call the function itself, with none of the tool's checks."""
+        return self._declared(*arguments, **keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        """Bind a decorated method to its instance."""
+        if not callables.needs_binding(self._declared, instance):
+            return self
+        bound = copy.copy(self)
+        bound._declared = self._declared.__get__(instance, owner)
+        return bound
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Compiled validators can't be pickled, and a bound copy needs its own.
+        derived = ("interface", "function", "validate")
+        return {name: value for name, value in vars(self).items() if name not in derived}
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name!r}>"
+
+
+@overload
+def tool(function: Any, /, **options: Any) -> Tool: ...
+@overload
+def tool(**options: Any) -> Callable[[Any], Tool]: ...
+def tool(function: Any = None, /, **options: Any) -> Tool | Callable[[Any], Tool]:
+    """Make a function a `Tool`, with any of that class's options. The function stays callable."""
+    if function is None:
+        return partial(tool, **options)
+    made = Tool(function=function, **options)
+    if inspect.isroutine(function):
+        for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+            setattr(made, name, getattr(function, name, None))
+    return made
