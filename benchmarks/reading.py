@@ -70,7 +70,7 @@ def main():
         "xlsx": {"pandas with calamine": partial(pd.read_excel, engine="calamine")},
     }
     if options.openpyxl:
-        peers["xlsx"]["pandas with openpyxl"] = pd.read_excel
+        peers["xlsx"]["pandas with openpyxl"] = partial(pd.read_excel, engine="openpyxl")
     with tempfile.TemporaryDirectory() as folder:
         for kind in options.formats:
             for rows in options.rows:
