@@ -27,6 +27,11 @@ def schema(**keywords):
     return {"tools": [ADD | {"input_schema": {"type": "object"} | keywords}]}
 
 
+def strict(**properties):
+    closed = {"type": "object", "properties": properties, "additionalProperties": False}
+    return {"tools": [ADD | {"strict": True, "input_schema": closed}]}
+
+
 def send(change):
     model = ScriptedModel(["Hi."], window=50_000)
     body = {"model": "claude-sonnet-5-6", "max_tokens": 9, "tools": [ADD]} | history() | change
@@ -60,6 +65,10 @@ REFUSED = [
     ({"tools": [ADD | {"name": "docs.find"}]}, "Bad tool name"),
     ({"tools": [ADD | {"defer_loading": True}]}, "never all"),
     ({"tools": [ADD | {"strict": True}]}, "strict schema"),
+    (strict(a={"minimum": 1}), "no bounds"),
+    (strict(a={"pattern": "(?!x)"}), "lookaround"),
+    (strict(a={"$ref": "#"}), "recursive"),
+    (strict(**{f"a{n}": {} for n in range(25)}), "24 optional"),
     (schema(type="array"), "must be an object"),
     (schema(anyOf=[]), "at its root"),
     (schema(properties={"a": {"x-order": 1}}), "x-order"),
@@ -84,6 +93,7 @@ def test_a_request_that_the_api_refuses_gets_400(change, reason):
         history([USE], [RESULT, TEXT]),
         history([SERVER_USE, USE], [RESULT]),
         history([SERVER_USE]),
+        strict(a={"type": "string"}),
         {"messages": history()["messages"] * 2},
         schema(properties={"x-id": {"type": "string"}}),
         {"tool_choice": {"type": "tool", "name": "add"}, "model": "claude-sonnet-4-6"},

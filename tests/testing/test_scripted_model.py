@@ -75,6 +75,19 @@ def test_thinking_is_bound_to_all_that_came_before(change):
         ask(client, [{"role": "user", "content": change.pop("opening", "Hello")}, *later], **change)
 
 
+def test_the_oldest_or_newest_thinking_may_be_dropped_but_none_from_between():
+    client, messages = ScriptedModel(lambda request: "Hi.").client(), list(HELLO)
+    for _ in range(3):
+        messages += [ask(client, messages).to_param(), *HELLO]
+
+    def without_thinking(index):
+        return [*messages[:index], {"role": "assistant", "content": "Hi."}, *messages[index + 1 :]]
+
+    assert [ask(client, without_thinking(index)).stop_reason for index in (1, 5)] == ["end_turn"] * 2
+    with pytest.raises(anthropic.BadRequestError, match="bound to a different conversation"):
+        ask(client, without_thinking(3))
+
+
 def test_a_marked_prefix_is_read_from_the_cache_within_twenty_blocks():
     client = ScriptedModel(lambda request: "Hi.").client()
 

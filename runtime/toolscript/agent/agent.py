@@ -47,7 +47,8 @@ class Agent:
         without a sandbox, and `ModelError`, with the partial result, when the API ends the task. After any
         of them, and after Ctrl-C, the agent can take another task.
         """
-        return self._blocking.run(self._run(Assignment(task, files, output_dir, output_type, run_dir)))
+        assignment = Assignment(task, files, output_dir, output_type, run_dir, is_blocking=True)
+        return self._blocking.run(self._run(assignment))
 
     async def arun(
         self,
@@ -71,7 +72,7 @@ class Agent:
         run_dir: Folder = None,
     ) -> Generator[Event]:
         """`run`, as events. The last is `TaskFinished`, with the `result`. Leaving early cancels the task."""
-        assignment = Assignment(task, files, output_dir, output_type, run_dir)
+        assignment = Assignment(task, files, output_dir, output_type, run_dir, is_blocking=True)
         stream = self._blocking.run(self._start_stream(assignment))
         try:
             while (event := self._blocking.run(stream.next())) is not None:

@@ -40,7 +40,7 @@ def model_error(error: Exception, model: str) -> ModelError:
         advice = _ADVICE.get(error.status_code, "The API failed, even after retries. Try again later.")
         detail = f"HTTP {error.status_code}: {error.api_message or error.message}"
     elif isinstance(error, anthropic.APIConnectionError):
-        advice = "The API can't be reached. Check the network, and ANTHROPIC_BASE_URL if that is set."
+        advice = "The connection to the API failed. Check the network, and ANTHROPIC_BASE_URL if that is set."
         detail = f"{error.request.url.host}: {error.__cause__ or error}"
     else:
         advice = "The request to {model} failed. Check the client and model_options."

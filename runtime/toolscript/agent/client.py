@@ -4,6 +4,8 @@ import asyncio
 import inspect
 import os
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from toolscript.agent.reply import Reader
@@ -22,10 +24,13 @@ class Client:
     """The user's client, or one made from the environment. That one is sync, and so tied to no event loop."""
 
     def __init__(self, given: Any, *, beta: bool) -> None:
+        self.loop_is_ours = False
+        """True under the blocking calls, whose loop closes with the agent while the user's client lives on."""
         self._given = given
         self._beta = beta
         self._own: Any = None
         self._messages: Any = None
+        self._is_async = False
         self._lock = threading.Lock()
 
     def check_key(self) -> None:
@@ -40,6 +45,7 @@ class Client:
                 client = self._given or self._from_environment()
                 if _lacks_key(client):
                     raise UsageError(_NO_KEY)
+                self._is_async = inspect.iscoroutinefunction(client.close)
                 self._messages = (client.beta if self._beta else client).messages
 
     def close(self) -> None:
@@ -48,11 +54,14 @@ class Client:
 
     async def send(self, request: dict[str, Any], reader: Reader, emit: Listener) -> None:
         """Make one request, and give `reader` its events. Raises what the SDK raises."""
-        opening = self._messages.stream(**self._as_keywords(request))
-        if not hasattr(opening, "__aenter__"):
-            await _read_in_thread(opening, reader, emit)
+        keywords = self._as_keywords(request)
+        if not self._is_async:
+            await _read_in_thread(partial(self._messages.stream, **keywords), reader, emit)
             return
-        async with opening as stream:
+        if self.loop_is_ours:
+            # A connection that stayed in the client's pool would fail its next request, on another loop.
+            keywords["extra_headers"] = {"connection": "close", **keywords.get("extra_headers", {})}
+        async with self._messages.stream(**keywords) as stream:
             reader.opened = True
             async for event in stream:
                 reader.take(event, stream, emit)
@@ -85,7 +94,7 @@ def _lacks_key(client: Any) -> bool:
     return not {"authorization", "x-api-key"} & {name.lower() for name in client.default_headers}
 
 
-async def _read_in_thread(opening: Any, reader: Reader, emit: Listener) -> None:
+async def _read_in_thread(open_stream: Callable[[], Any], reader: Reader, emit: Listener) -> None:
     loop, abandoned = asyncio.get_running_loop(), threading.Event()
 
     def deliver(event: Event) -> None:
@@ -93,7 +102,7 @@ async def _read_in_thread(opening: Any, reader: Reader, emit: Listener) -> None:
             emit(event)
 
     def read() -> None:
-        with opening as stream:
+        with open_stream() as stream:
             reader.opened = True
             for event in stream:
                 if abandoned.is_set():

@@ -5,15 +5,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from toolscript.agent.agent import arun_program_task
-from toolscript.agent.options import Options
+from toolscript.agent.agent import run_program_task
 from toolscript.agent.result import Result
-from toolscript.blocking import run_blocking
 from toolscript.errors import UsageError
 from toolscript.observe.text import dollars, one_line, seconds
 from toolscript.toolbox.catalog import Catalog
 
-_MODES = {
+_MODES: dict[str, dict[str, Any]] = {
     "program": {"mode": "program"},
     "parallel": {"mode": "classic"},
     "sequential": {"mode": "classic", "parallel_calls": False},
@@ -55,25 +53,17 @@ def compare_modes(task: str, tools: Iterable[Any] = (), **options: Any) -> Compa
     """
     for name in options.keys() & {"mode", "parallel_calls", "files", "run_dir"}:
         raise UsageError(f"compare_modes takes no {name}: it runs three modes, two of them with no sandbox.")
-    output_type, output_dir = options.pop("output_type", None), options.pop("output_dir", None)
-    permissions, tools = Options.from_keywords(options).permissions, list(tools)
-    options = {"max_rounds": _ROUNDS_FOR_ONE_PER_TURN, "output_type": output_type, **options}
-
-    async def run_each() -> dict[str, Result]:
-        return {
-            name: await arun_program_task(task, tools, output_dir=output_dir, **options, **mode)
-            for name, mode in _MODES.items()
-        }
-
+    tools, options = list(tools), {"max_rounds": _ROUNDS_FOR_ONE_PER_TURN, **options}
     with closing(Catalog(tools)) as catalog:
         catalog.open()
         writers = [name for name, tool in catalog.tools.items() if tool.writes]
-        if writers and not getattr(permissions, "dry_run", False):
+        if writers and not getattr(options.get("permissions"), "dry_run", False):
             raise UsageError(
                 f"compare_modes would make every write three times, and these tools write: "
                 f"{', '.join(writers)}. Pass permissions=Permissions(dry_run=True)."
             )
-        return Comparison(**run_blocking(run_each()))
+        results = {name: run_program_task(task, tools, **options, **mode) for name, mode in _MODES.items()}
+    return Comparison(**results)
 
 
 def _figures(result: Result) -> list[str]:

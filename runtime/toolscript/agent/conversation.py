@@ -32,6 +32,8 @@ class Conversation:
     files_text: str = ""
     """What the model has been told of input files, over all tasks."""
     fallback_reason: str | None = None
+    was_stopped: bool = False
+    """Whether the last task ended unfinished."""
     sent: int = 0
     """How many of the messages a request has held."""
     counted: int = 0

@@ -30,7 +30,11 @@ def enter(task: Task, prefix: Prefix, files_text: str) -> None:
     conversation = task.conversation
     conversation.files_text = "\n".join(filter(None, [conversation.files_text, files_text]))
     is_same = _standing_tools(task, prefix) == _standing_tools(task, conversation.prefix)
-    if conversation.messages and is_same and not conversation.is_mid_turn():
+    can_go_on = conversation.messages and is_same and not conversation.is_mid_turn()
+    if conversation.messages and conversation.was_stopped:
+        # Or the model would take up a task that the user has cancelled.
+        conversation.say(prompt("task_stopped"))
+    if can_go_on:
         _announce(task, "start")
         conversation.say(task.progress.text, files_text, *demands.instructions(task))
     else:

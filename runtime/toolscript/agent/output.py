@@ -8,6 +8,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from toolscript.agent.conversation import Block
 from toolscript.errors import ToolError, UsageError
+from toolscript.toolbox.describe.definitions import standard
+from toolscript.toolbox.describe.schemas import rewrite
 
 _FENCED = re.compile(r"^```(?:json)?\n(.*)^```", re.S | re.M)
 _ERRORS_SHOWN = 5
@@ -51,10 +53,11 @@ class Output:
 
     def input_schema(self) -> Block:
         """The schema of the `finish` tool, which must be an object."""
+        schema: Block = rewrite(self.schema, standard)
         if self._is_record():
-            return self.schema
-        value = {key: part for key, part in self.schema.items() if key != "$defs"}
-        shared = {key: part for key, part in self.schema.items() if key == "$defs"}
+            return schema
+        value = {key: part for key, part in schema.items() if key != "$defs"}
+        shared = {key: part for key, part in schema.items() if key == "$defs"}
         return {"type": "object", "properties": {"value": value}, "required": ["value"], **shared}
 
     def _is_record(self) -> bool:

@@ -31,13 +31,14 @@ Folder = str | PathLike[str] | None
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    """The arguments of `Agent.run`."""
+    """The arguments of `Agent.run`, and whether they came through a blocking call."""
 
     text: str
     files: Files
     output_dir: Folder
     output_type: Any
     run_dir: Folder
+    is_blocking: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
@@ -93,6 +94,7 @@ class Runner:
     def _begin(self, assignment: Assignment, output: Output | None, watch: Watch) -> Task:
         self._sandbox.begin_task(output_dir=assignment.output_dir, finish=output.validate if output else None)
         self._dispatcher.begin_task()
+        self._client.loop_is_ours = assignment.is_blocking
         self._dispatcher.emit = watch
         usage = Usage(cost=0 if self._facts.price else None)
         return Task(
@@ -131,6 +133,7 @@ class Runner:
 
     def _end(self, task: Task, stop_reason: StopReason) -> Result:
         self._window = task.progress.window
+        self._conversation.was_stopped = stop_reason != "done"
         self._dispatcher.emit = lambda event: None
         result = task.result(stop_reason)
         files = list(map(str, result.files))

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from toolscript.testing import transport
-from toolscript.testing.prompt import Cache, Position, count_tokens, positions
+from toolscript.testing.prompt import Cache, Position, count_tokens, positions, thinking_block
 from toolscript.testing.request import Block, Request, blocks_of
 from toolscript.testing.rules import MODEL, violations
 from toolscript.testing.script import HttpError, Reply, Step
@@ -108,7 +108,7 @@ class ScriptedModel:
         parts = [reply.content] if isinstance(reply.content, str | dict) else reply.content
         content = [self._block(part) for part in parts]
         if self._thinking:
-            content.insert(0, {"type": "thinking", "thinking": "", "signature": prompt[-1].digest})
+            content.insert(0, thinking_block(prompt))
         calls = any(block["type"] == "tool_use" for block in content)
         with self._lock:
             usage = self._cache.usage(body, prompt)

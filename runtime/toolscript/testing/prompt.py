@@ -31,8 +31,14 @@ def positions(body: dict[str, Any]) -> list[Position]:
             plain = {key: value for key, value in block.items() if key != "cache_control"}
             digest.update(json.dumps([level, plain], sort_keys=True).encode())
             tokens += count_tokens(plain)
-        found.append(Position(level, block, tokens, digest.hexdigest()[:24]))
+        found.append(Position(level, block, tokens, digest.hexdigest()[:16]))
     return found
+
+
+def thinking_block(prompt: list[Position]) -> Block:
+    """A reply's thinking, signed with the prompt before it and with the place of the thinking before it."""
+    earlier = next((p.digest for p in reversed(prompt) if p.block.get("type") == "thinking"), "")
+    return {"type": "thinking", "thinking": "", "signature": f"{prompt[-1].digest}.{earlier}"}
 
 
 def _in_order(body: dict[str, Any]) -> Iterator[tuple[str, Block]]:

@@ -47,8 +47,7 @@ def violations(body: Body, prompt: list[Position], window: int) -> Iterator[str]
     for position in prompt:
         if position.level != "tools":
             yield from _block_rules(position.block, body)
-        if position.block.get("type") == "thinking" and position.block["signature"] != position.digest:
-            yield "A thinking block is bound to a different conversation: system, tools or a message changed."
+    yield from _thinking_rules(body, prompt)
     yield from _image_rules(prompt)
     if prompt[-1].tokens > window:
         yield f"prompt is too long: {prompt[-1].tokens} tokens > {window} maximum"
@@ -63,9 +62,24 @@ def _repeated(what: str, names: Iterable[str]) -> Iterator[str]:
     yield from (f"{what} must be unique: {name}" for name, count in Counter(names).items() if count > 1)
 
 
-def _model_rules(body: Body) -> Iterator[str]:
+def _model_of(body: Body) -> tuple[str, tuple[int, int]]:
     family, major, minor = MODEL.findall(body["model"])[0]
-    version = (int(major), int(minor or 0))
+    return family, (int(major), int(minor or 0))
+
+
+def _thinking_rules(body: Body, prompt: list[Position]) -> Iterator[str]:
+    """The oldest or the newest thinking may be dropped, but none from between."""
+    previous = None
+    for position in prompt if _model_of(body)[1] >= (5, 0) else []:
+        if position.block.get("type") == "thinking":
+            digest, _, earlier = position.block["signature"].partition(".")
+            if digest != position.digest or position.block["thinking"] or previous not in (None, earlier):
+                yield "A thinking block is bound to a different conversation: something before it changed."
+            previous = digest
+
+
+def _model_rules(body: Body) -> Iterator[str]:
+    family, version = _model_of(body)
     thinking = body.get("thinking", {}).get("type")
     always_thinks = version >= {"opus": (5, 5), "sonnet": (5, 6), "haiku": (9, 9)}.get(family, (5, 0))
     unforceable = version >= {"opus": (5, 5), "sonnet": (5, 5), "haiku": (9, 9)}.get(family, (5, 1))
@@ -96,29 +110,48 @@ def _tool_rules(body: Body) -> Iterator[str]:
     deferred = sum(bool(tool.get("defer_loading")) for tool in tools)
     if deferred > 10_000 or deferred == len(tools) > 0:
         yield "At most 10,000 tools, and never all, may have defer_loading."
-    if sum(bool(tool.get("strict")) for tool in tools) > 20:
-        yield "At most 20 tools may be strict."
+    yield from _strict_rules([tool["input_schema"] for tool in tools if tool.get("strict")])
     for tool in tools:
         if tool.get("type", "custom") == "custom":
             yield from _unknown_fields("tool", tool)
             schema = tool["input_schema"]
             if schema.get("type") != "object" or schema.keys() & {"oneOf", "anyOf", "allOf"}:
                 yield "input_schema must be an object, with no oneOf, anyOf or allOf at its root."
-            yield from _schema_rules(schema, tool.get("strict", False))
+            for part in _parts(schema):
+                yield from _unknown_fields("schema", part)
 
 
-def _schema_rules(schema: Any, strict: bool) -> Iterator[str]:
-    if not isinstance(schema, dict):
-        return
-    yield from _unknown_fields("schema", schema)
-    is_open = schema.get("type") == "object" and schema.get("additionalProperties") is not False
-    if strict and (is_open or schema.keys() & NOT_STRICT or schema.get("minItems", 0) > 1):
-        yield "A strict schema needs additionalProperties false, and takes no bounds."
-    inner = [schema.get(key) for key in ("items", "additionalProperties", "not")]
-    inner += [part for key in ("anyOf", "oneOf", "allOf", "prefixItems") for part in schema.get(key, [])]
-    inner += [part for key in ("properties", "$defs") for part in schema.get(key, {}).values()]
-    for part in inner:
-        yield from _schema_rules(part, strict)
+def _strict_rules(schemas: list[Block]) -> Iterator[str]:
+    parts = [part for schema in schemas for part in _parts(schema)]
+    optional = sum(len(part.get("properties", {}).keys() - part.get("required", [])) for part in parts)
+    unions = sum("anyOf" in part or isinstance(part.get("type"), list) for part in parts)
+    if len(schemas) > 20 or optional > 24 or unions > 16:
+        yield "At most 20 tools may be strict, with 24 optional and 16 union parameters in all."
+    for part in parts:
+        is_open = part.get("type") == "object" and part.get("additionalProperties") is not False
+        if is_open or part.keys() & NOT_STRICT or part.get("minItems", 0) > 1:
+            yield "A strict schema needs additionalProperties false, and takes no bounds."
+        if not part.get("$ref", "#").startswith("#") or re.search(r"\(\?<?[=!]", part.get("pattern", "")):
+            yield "A strict schema takes no external $ref and no lookaround."
+    if any(_is_recursive(schema, schema, ["#"]) for schema in schemas):
+        yield "A strict schema may not be recursive."
+
+
+def _is_recursive(schema: Block, root: Block, path: list[str]) -> bool:
+    references = [part["$ref"] for part in _parts(schema | {"$defs": {}}) if "$ref" in part]
+    named = {f"#/$defs/{name}": part for name, part in root.get("$defs", {}).items()}
+    return any(ref in path or _is_recursive(named.get(ref, {}), root, [*path, ref]) for ref in references)
+
+
+def _parts(schema: Any) -> Iterator[Block]:
+    """A schema and all those inside it."""
+    if isinstance(schema, dict):
+        yield schema
+        inner = [schema.get(key) for key in ("items", "additionalProperties", "not")]
+        inner += [part for key in ("anyOf", "oneOf", "allOf", "prefixItems") for part in schema.get(key, [])]
+        inner += [part for key in ("properties", "$defs") for part in schema.get(key, {}).values()]
+        for part in inner:
+            yield from _parts(part)
 
 
 def _turn_rules(body: Body) -> Iterator[str]:

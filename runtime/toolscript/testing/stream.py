@@ -20,7 +20,7 @@ def frames(message: dict[str, Any], fault: str | None) -> Iterator[bytes]:
 def _events(message: dict[str, Any], fault: str | None) -> Iterator[Block]:
     ending = {key: message[key] for key in ("stop_reason", "stop_sequence", "container")}
     usage = message["usage"]
-    start = message | dict.fromkeys(ending) | {"content": [], "usage": usage | {"output_tokens": 1}}
+    start = {**message, **dict.fromkeys(ending), "content": [], "usage": usage | {"output_tokens": 1}}
     yield {"type": "message_start", "message": start}
     yield {"type": "ping"}
     for index, block in enumerate(message["content"]):

@@ -15,7 +15,7 @@ from toolscript.blocking import in_thread
 if TYPE_CHECKING:
     import anthropic
 
-CLIENT_DEFAULTS = {"api_key": "scripted", "base_url": "http://scripted.invalid"}
+CLIENT_DEFAULTS: dict[str, Any] = {"api_key": "scripted", "base_url": "http://scripted.invalid"}
 
 
 @dataclass(frozen=True, slots=True)
