@@ -48,7 +48,7 @@ def show_execution(terminal: Terminal, run: Execution, backend: str) -> None:
     terminal.result("".join(printed), execution_data(run) | {"output": run.output, "backend": backend})
     if run.stderr:
         terminal.say(plain(run.stderr.rstrip()))
-    for note in getattr(run, "notes", []):
+    for note in run.notes:
         terminal.say(plain(f"Note: {note}", "yellow"))
     for tool, count in run.calls.failures.items():
         first = next((call.error for call in run.calls.log if call.tool == tool and call.error), "")
@@ -91,7 +91,7 @@ def execution_data(run: Execution) -> dict[str, Any]:
         "stderr": run.stderr,
         "value": run.value,
         "error": run.error and asdict(run.error),
-        "notes": getattr(run, "notes", []),
+        "notes": run.notes,
         "calls": _calls_data(run.calls),
         "files": run.files,
         "duration": run.duration,
