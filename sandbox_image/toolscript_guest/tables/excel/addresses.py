@@ -84,6 +84,9 @@ class Area(NamedTuple):
         rows_meet = self.top <= other.bottom and other.top <= self.bottom
         return rows_meet and self.left <= other.right and other.left <= self.right
 
+    def absolute(self) -> str:
+        return re.sub(r"[A-Z]+|\d+", r"$\g<0>", str(self))
+
     def __str__(self) -> str:
         first = cell_name(self.top, self.left)
         return first if self.is_cell else f"{first}:{cell_name(self.bottom, self.right)}"

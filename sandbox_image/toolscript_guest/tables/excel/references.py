@@ -10,6 +10,7 @@ from toolscript_guest.tables.excel.addresses import (
     MAX_ROWS,
     column_letters,
     column_number,
+    unquote_sheet,
 )
 
 Token = re.Match[str]
@@ -38,6 +39,11 @@ def replace_group(token: Token, group: str, text: str) -> str:
     """Return a token's text with one of its parts replaced."""
     start, end = token.span(group)
     return token.string[token.start() : start] + text + token.string[end : token.end()]
+
+
+def sheet_of(token: Token) -> str:
+    """Return the sheet that a token names, or "". A span of sheets reads "Jan:Dec"."""
+    return unquote_sheet(token["sheet"] or "")
 
 
 def rewrite_areas(formula: str, rewrite: Callable[[Token], str]) -> str:

@@ -17,6 +17,6 @@ def save_formula_values(path: Path) -> None:
             "Calculating them here needs 'toolscript[data]'."
         )
         return
-    from toolscript_guest.tables.edit.book import Book
+    from toolscript_guest.tables.edit.book import calculate_file
 
-    Book(path).save(path)
+    calculate_file(path)

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from toolscript_guest.notes import note
 from toolscript_guest.tables.excel.addresses import Area
 from toolscript_guest.tables.excel.spelling import StoredFormula, stored_formula
-from toolscript_guest.tables.excel.values import DATE_FORMAT, DATETIME_FORMAT, fits_number
+from toolscript_guest.tables.excel.values import DATE_FORMAT, DATETIME_FORMAT, MAX_DIGITS, fits_number
 from toolscript_guest.tables.formula import Formula
 
+SPREADSHEET_NAMESPACE = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 HEADER_FILL = "#1F3864"
 HEADER_COLOR = "#FFFFFF"
 
@@ -32,11 +34,16 @@ class ColumnLook:
     holds_long_ids: bool
     """Some whole number has too many digits for Excel, so all go as text and still match each other."""
 
+    def fitted(self, values: list[Any]) -> list[Any]:
+        return [None if value is None else str(value) for value in values] if self.holds_long_ids else values
+
 
 def look_of(name: str, values: list[Any], number_format: str | None = None) -> ColumnLook:
     present = [value for value in values if value is not None]
     types = set(map(type, present))
     holds_long_ids = types == {int} and not (fits_number(min(present)) and fits_number(max(present)))
+    if holds_long_ids:
+        note(f"Column {name!r} has numbers of over {MAX_DIGITS} digits, so Excel gets it as text.")
     is_numeric = not holds_long_ids and bool(types) and all(map(_aligns_right, types))
     number_format = number_format or _number_format(present, types)
     if types and types <= {int, float, Decimal}:
@@ -60,7 +67,7 @@ def sheet_frame(looks: list[ColumnLook], rows: int, is_selected: bool) -> tuple[
     pane = '<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/>' if looks else ""
     opening = (
         '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
-        '<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main">'
+        f'<worksheet xmlns="{SPREADSHEET_NAMESPACE}">'
         f'<sheetPr><pageSetUpPr fitToPage="{0 < len(looks) <= _FITS_A_PAGE:d}"/></sheetPr>'
         f'<dimension ref="{area}"/>'
         f'<sheetViews><sheetView tabSelected="{is_selected:d}" workbookViewId="0">{pane}</sheetView>'

@@ -23,7 +23,7 @@ from toolscript_guest.tables.excel.addresses import (
     legal_sheet_name,
 )
 from toolscript_guest.tables.excel.spelling import StoredFormula, stored_formula
-from toolscript_guest.tables.excel.values import MAX_DIGITS, checked_text, escape_xml, scalar_xml, to_scalar
+from toolscript_guest.tables.excel.values import checked_text, escape_xml, scalar_xml, to_scalar
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.write.columns import HEADER_COLOR, HEADER_FILL, filled_down, look_of, sheet_frame
 from toolscript_guest.tables.write.frames import chunks_of, columns_of
@@ -60,8 +60,6 @@ class _Column:
         self._formula = filled_down(values)
         self._styles = styles
         self._style = styles.attribute(self.look.number_format)
-        if self.look.holds_long_ids:
-            note(f"Column {name!r} has numbers of over {MAX_DIGITS} digits, so Excel gets it as text.")
 
     def heading(self) -> str:
         style = self._styles.number_header if self.look.is_numeric else self._styles.text_header
@@ -69,15 +67,13 @@ class _Column:
         return f'<c r="{self._letters}1"{style}{kind}>{content}</c>'
 
     def cells(self, first_row: int, values: list[Any]) -> list[str]:
-        if self.look.holds_long_ids:
-            values = [None if value is None else str(value) for value in values]
         letters, style, cell = self._letters, self._style, self._cell
         return [
             # Ordinary numbers are most cells, and skipping the calls for them halves the time.
             f'<c r="{letters}{row}"{style}><v>{value!r}</v></c>'
             if type(value) in (int, float) and -1e15 < value < 1e15
             else cell(row, value)
-            for row, value in enumerate(values, first_row)
+            for row, value in enumerate(self.look.fitted(values), first_row)
         ]
 
     def _cell(self, row: int, value: Any) -> str:

@@ -1,0 +1,114 @@
+"""Adding rows of data to the table on a sheet, or putting new ones in place of the old."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from toolscript_guest.tables.edit.records import Records
+from toolscript_guest.tables.edit.rows import copy_look, shift_rows
+from toolscript_guest.tables.edit.sheet import Sheet
+from toolscript_guest.tables.edit.shift import Shift
+from toolscript_guest.tables.edit.workbook import Workbook
+from toolscript_guest.tables.edit.writing import Content, prepare, write
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import Position
+from toolscript_guest.tables.excel.spelling import StoredFormula
+from toolscript_guest.tables.write.columns import filled_down
+from toolscript_guest.tables.write.frames import columns_of, require_distinct_names, to_frame
+
+
+def to_rows(data: Any, records: Records) -> pd.DataFrame:
+    """Return the rows as a frame whose column labels are the sheet's column numbers."""
+    if isinstance(data, list | tuple) and data and all(isinstance(row, list | tuple) for row in data):
+        if max(map(len, data)) > len(records.columns):
+            raise TableError(f"A row has more values than the table's {len(records.columns)} columns.")
+        data = [dict(zip(records.columns, row, strict=False)) for row in data]
+    frame = to_frame(data)
+    require_distinct_names(frame)
+    if unknown := [name for name in frame.columns if name not in records.columns]:
+        raise TableError(
+            f"The table has no column {unknown[0]!r}. Its columns are {list(records.columns)[:30]}; "
+            "rename yours, or use add_column first."
+        )
+    return frame.rename(columns=records.columns)
+
+
+def append_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame) -> Records:
+    area, count = records.area, len(frame)
+    rows = list(range(area.bottom + 1, area.bottom + 1 + count))
+    if not count:
+        return records
+    contents = _prepared(book, sheet, records, frame, rows)
+    empty_rows = range(rows[0], records.table.body.bottom + 1) if records.table else range(0)
+    if count > len(empty_rows):
+        _make_room(book, sheet, records, len(empty_rows), count - len(empty_rows))
+    if records.rows:
+        copy_look(sheet, area.bottom, range(rows[0], rows[-1] + 1), area.columns)
+    for column, formula in _formulas_to_fill(sheet, records).items():
+        if column not in frame.columns:
+            contents |= {(row, column): formula.moved_down(row - area.bottom) for row in rows}
+    write(book, sheet, contents)
+    return replace(records, rows=records.rows + rows)
+
+
+def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame) -> Records:
+    area = records.area
+    if len(records.rows) != len(area.rows):
+        raise TableError(
+            f"The data in {sheet.name}!{area} has blank rows or subtotals in it. Use set instead."
+        )
+    kept = records.rows[: max(len(frame), 1)]
+    contents = _prepared(book, sheet, records, frame.iloc[: len(kept)], kept)
+    _prepared(book, sheet, records, frame.iloc[len(kept) :], list(range(1, len(frame) + 1)))
+    for position in ((row, column) for row in kept for column in records.columns.values()):
+        if position not in contents and (cell := sheet.grid.get(*position)) and cell.formula is None:
+            contents[position] = None, None
+    if surplus := len(records.rows) - len(kept):
+        _check_nothing_beside(sheet, records, records.rows[len(kept) :])
+        shift_rows(book, sheet, Shift(kept[-1] + 1, -surplus))
+    write(book, sheet, contents)
+    return append_rows(book, sheet, replace(records, rows=kept), frame.iloc[len(kept) :])
+
+
+def _prepared(
+    book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame, rows: list[int]
+) -> dict[Position, Content]:
+    contents: dict[Position, Content] = {}
+    for column, values in zip(frame.columns, columns_of(frame), strict=True):
+        if formula := filled_down(values, records.table.name if records.table else ""):
+            values = [formula.moved_down(offset) for offset in range(len(values))]
+        contents |= prepare(book, sheet, (((row, column), v) for row, v in zip(rows, values, strict=False)))
+    return contents
+
+
+def _make_room(book: Workbook, sheet: Sheet, records: Records, spare: int, count: int) -> None:
+    """Push down whatever is under the data, such as totals, and stretch the ranges that cover the data."""
+    area = records.area._replace(bottom=records.area.bottom + spare)
+    below = (
+        cell
+        for row in sheet.grid.rows
+        if row > area.bottom
+        for at, cell in sheet.grid.cells_of(row)
+        if at in area.columns
+    )
+    is_taken = any(not cell.is_blank for cell in below) or bool(records.table and records.table.has_totals)
+    shift_rows(book, sheet, Shift(area.bottom + 1, count * is_taken, area, count))
+
+
+def _formulas_to_fill(sheet: Sheet, records: Records) -> dict[int, StoredFormula]:
+    if not records.rows:
+        return {}
+    last = records.rows[-1]
+    return {
+        column: StoredFormula(sheet.grid.formula_of((last, column), cell), cell.array is not None)
+        for column, cell in sheet.grid.cells_of(last)
+        if cell.formula is not None and column in records.area.columns
+    }
+
+
+def _check_nothing_beside(sheet: Sheet, records: Records, rows: list[int]) -> None:
+    columns = records.area.columns
+    for row in rows:
+        if any(column not in columns and not cell.is_blank for column, cell in sheet.grid.cells_of(row)):
+            raise TableError(f"Row {row} would be deleted, but it has other cells beside the table. Use set.")

@@ -1,0 +1,97 @@
+"""Rectangles of cells as a program sees them: values in, values out, and their look."""
+
+from dataclasses import fields
+from datetime import timedelta
+from typing import Any
+
+import pandas as pd
+from openpyxl.styles.numbers import is_timedelta_format
+
+from toolscript_guest.tables.edit.cell import Cell, ErrorValue
+from toolscript_guest.tables.edit.sheet import Sheet
+from toolscript_guest.tables.edit.styles import Look
+from toolscript_guest.tables.edit.workbook import Workbook
+from toolscript_guest.tables.edit.writing import inherited_style
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position
+from toolscript_guest.tables.excel.references import copied
+from toolscript_guest.tables.excel.values import from_serial
+from toolscript_guest.tables.formula import Formula
+from toolscript_guest.tables.write.frames import column_values, columns_of, is_frame, to_frame
+
+_MOST_CELLS = 5_000_000
+_WIDEST = 255
+
+
+def used_part(sheet: Sheet, area: Area) -> Area:
+    """Return an area with whole rows and columns, as in "B:B", cut down to the sheet's cells."""
+    if area.bottom == MAX_ROWS != area.top:
+        area = area._replace(bottom=max(area.top, sheet.grid.extent().bottom))
+    if area.right == MAX_COLUMNS != area.left:
+        area = area._replace(right=max(area.left, sheet.grid.extent().right))
+    if len(area.rows) * len(area.columns) > _MOST_CELLS:
+        raise TableError(
+            f"{area} is past the limit of {_MOST_CELLS:,} cells in one step. Give a smaller range."
+        )
+    return area
+
+
+def block_at(sheet: Sheet, area: Area, value: Any) -> list[tuple[Position, Any]]:
+    """Return the value for each cell. One value fills the area, and a formula adjusts as if copied."""
+    if not pd.api.types.is_list_like(value):
+        positions = used_part(sheet, area).positions()
+        if isinstance(value, Formula):
+            return [((r, c), Formula(copied(value.text, r - area.top, c - area.left))) for r, c in positions]
+        return [(position, value) for position in positions]
+    rows = _rows(value, across=area.top == area.bottom and not area.is_cell)
+    height, width = len(rows), max(map(len, rows), default=0)
+    if not area.is_cell and (height, width) != (len(area.rows), len(area.columns)):
+        raise TableError(f"{height} row(s) of {width} value(s) don't fill {area}. Give only its first cell.")
+    return [
+        ((row, column), item)
+        for row, items in enumerate(rows, area.top)
+        for column, item in enumerate(items, area.left)
+    ]
+
+
+def _rows(value: Any, across: bool) -> list[list[Any]]:
+    """A frame comes with its header. A flat list runs down, unless the range runs across."""
+    if isinstance(value, dict | set):
+        raise TableError(f"A {type(value).__name__} has no layout. Give a list of rows, or a DataFrame.")
+    if not (is_frame(value) and len(value.shape) == 2):
+        value = column_values(value) if isinstance(value, pd.Series) else list(value)
+        if not any(isinstance(item, dict) for item in value):
+            if all(map(pd.api.types.is_list_like, value)):
+                return [list(row) for row in value]
+            return [value] if across else [[item] for item in value]
+    frame = to_frame(value)
+    return [list(frame.columns), *map(list, zip(*columns_of(frame), strict=True))]
+
+
+def python_value(book: Workbook, sheet: Sheet, position: Position) -> Any:
+    cell = sheet.grid.get(*position)
+    value = book.value(cell)
+    if isinstance(value, ErrorValue):
+        return value.code
+    if not (cell and isinstance(value, int | float) and book.styles.shows_date(cell.style)):
+        return value
+    if is_timedelta_format(book.styles.number_format(cell.style)):
+        return timedelta(days=value)
+    if not 0 <= value < 2_900_000:
+        return value
+    moment = from_serial(value, book.date1904)
+    return moment.time() if value < 1 else moment
+
+
+def restyle(book: Workbook, sheet: Sheet, area: Area, changes: dict[str, Any], width: float | None) -> None:
+    known = [field.name for field in fields(Look)]
+    if unknown := changes.keys() - known:
+        raise TableError(f"style has no {min(unknown)!r}. It takes {', '.join(known)} and width.")
+    if width is not None and not (isinstance(width, int | float) and 0 <= width <= _WIDEST):
+        raise TableError(f"width is a number of characters, from 0 to {_WIDEST}.")
+    look = Look(**changes)
+    for position in area.positions() if changes else ():
+        cell = sheet.grid.get(*position) or Cell.holding(None, inherited_style(sheet, *position))
+        sheet.grid.put(*position, cell.with_style(book.styles.changed(cell.style, look)))
+    for column in area.columns if width is not None else ():
+        sheet.set_width(column, width or 0)

@@ -1,0 +1,187 @@
+"""What a program does to an open workbook."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolscript_guest.notes import note
+from toolscript_guest.tables.edit import appending, charts, columns, tabs
+from toolscript_guest.tables.edit.blocks import block_at, python_value, restyle, used_part
+from toolscript_guest.tables.edit.calculation.recalculation import Calculator
+from toolscript_guest.tables.edit.pivots import refresh_pivots_on_opening
+from toolscript_guest.tables.edit.records import Records, find_records
+from toolscript_guest.tables.edit.report import report_edits, report_faults
+from toolscript_guest.tables.edit.rows import copy_look, shift_rows
+from toolscript_guest.tables.edit.sheet import Sheet
+from toolscript_guest.tables.edit.shift import Shift
+from toolscript_guest.tables.edit.workbook import Workbook
+from toolscript_guest.tables.edit.writing import prepare, write
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, cell_name, column_letters
+from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.write.frames import to_frame
+from toolscript_guest.tables.write.replacing import replacing
+
+
+class Book:
+    """An open workbook. A sheet is given by its name, and rows are numbered as in a spreadsheet.
+
+    `add_column`, `append_rows` and `replace_rows` work on the table that `read_table` finds on the sheet,
+    and take its `header_row` and `range` overrides.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._workbook = Workbook(path)
+        self._calculator = Calculator(self._workbook)
+        self._edits: list[str] = []
+        self._records: dict[tuple[Sheet, str], Records] = {}
+        self._is_open = True
+
+    @property
+    def sheets(self) -> list[str]:
+        """The names of the sheets of cells, hidden ones too."""
+        return [sheet.name for sheet in self._workbook.sheets]
+
+    def get(self, sheet: str | int, cells: str) -> Any:
+        """Return a cell's value, or a list of rows for a range. Formulas give their current results."""
+        target, area = self._workbook.sheet(sheet), Area.checked(cells)
+        self._calculator.run()
+        used = used_part(target, area)
+        rows = [[python_value(self._workbook, target, (r, c)) for c in used.columns] for r in used.rows]
+        return rows if ":" in cells else rows[0][0]
+
+    def set(self, sheet: str | int, cell: str, value: Any) -> None:
+        """Set a cell, fill a range with one value or formula, or write rows or a frame from a corner."""
+        target = self._sheet(sheet)
+        contents = prepare(self._workbook, target, block_at(target, Area.checked(cell), value))
+        if contents:
+            formulas = sum(old.formula is not None for at in contents if (old := target.grid.get(*at)))
+            write(self._workbook, target, contents)
+            replaced = f" (replacing {formulas:,} formula(s))" if formulas else ""
+            self._did(f"set {target.name}!{Area(*min(contents), *max(contents))}{replaced}")
+
+    def add_column(
+        self, sheet: str | int, name: str, values: Any, *, number_format: str | None = None, **overrides: Any
+    ) -> None:
+        """Add a column after the table's last, with a value for each row or one `Formula` to fill down."""
+        target = self._sheet(sheet)
+        old = self._find(target, overrides)
+        new = columns.add_column(self._workbook, target, old, str(name), values, number_format)
+        place = f"{target.name}!{column_letters(new.area.right)}"
+        self._did(f"added column {name!r} as {place}, {len(new.rows):,} rows")
+        self._records[target, repr(overrides)] = new
+
+    def append_rows(self, sheet: str | int, rows: Any, **overrides: Any) -> None:
+        """Add rows after the last row of data. Totals, charts and rules grow, and formulas fill down."""
+        target = self._sheet(sheet)
+        old = self._find(target, overrides)
+        frame = appending.to_rows(rows, old)
+        new = appending.append_rows(self._workbook, target, old, frame)
+        self._did(f"appended {len(frame):,} row(s) to {target.name} after row {old.area.bottom}")
+        self._records[target, repr(overrides)] = new
+
+    def replace_rows(self, sheet: str | int, rows: Any, **overrides: Any) -> None:
+        """Put new rows in place of all the data. Formula columns that `rows` leaves out stay."""
+        target = self._sheet(sheet)
+        old = self._find(target, overrides)
+        frame = appending.to_rows(rows, old)
+        appending.replace_rows(self._workbook, target, old, frame)
+        self._did(f"replaced the {len(old.rows):,} row(s) of {target.name} with {len(frame):,}")
+
+    def insert_rows(self, sheet: str | int, row: int, count: int = 1) -> None:
+        """Insert blank rows above `row`."""
+        target, (row, count) = self._sheet(sheet), _checked_rows(row, count)
+        shift_rows(self._workbook, target, Shift(row, count))
+        is_under_header = row == 2 or any(table.body.top == row for table in target.tables)
+        copy_look(target, row + count if is_under_header else row - 1, range(row, row + count))
+        self._did(f"inserted {count:,} row(s) in {target.name} at row {row}")
+
+    def delete_rows(self, sheet: str | int, row: int, count: int = 1) -> None:
+        """Delete `count` rows, from `row` down."""
+        target, (row, count) = self._sheet(sheet), _checked_rows(row, count)
+        shift_rows(self._workbook, target, Shift(row, -count))
+        self._did(f"deleted {count:,} row(s) of {target.name} from row {row}")
+
+    def add_sheet(self, name: str, table: Any = ()) -> None:
+        """Add a sheet at the end: empty, or with a table laid out as `write_table` does."""
+        self._check_open()
+        frame = to_frame(table)
+        tabs.add_sheet(self._workbook, str(name), frame)
+        self._did(f"added sheet {name!r} with {len(frame):,} row(s)")
+
+    def rename_sheet(self, sheet: str | int, name: str) -> None:
+        target = self._sheet(sheet)
+        old = target.name
+        tabs.rename_sheet(self._workbook, target, str(name))
+        self._did(f"renamed sheet {old!r} to {name!r}")
+
+    def delete_sheet(self, sheet: str | int) -> None:
+        target = self._sheet(sheet)
+        tabs.delete_sheet(self._workbook, target)
+        self._did(f"deleted sheet {target.name!r}")
+
+    def style(self, sheet: str | int, cells: str, *, width: float | None = None, **look: Any) -> None:
+        """Change `bold`, `italic`, `color`, `fill`, `number_format`, `align`, `wrap` or the columns' `width`."""
+        target = self._sheet(sheet)
+        area = used_part(target, Area.checked(cells))
+        restyle(self._workbook, target, area, look, width)
+        self._edits.append(f"styled {target.name}!{area}")
+
+    def add_chart(
+        self, sheet: str | int, kind: str, data: str, *, title: str | None = None, at: str | None = None
+    ) -> None:
+        """Chart `data`: a column of labels, then columns of numbers, with their headings. `at` is a cell."""
+        target = self._sheet(sheet)
+        self._calculator.run()
+        corner = charts.add_chart(self._workbook, target, kind, data, title, Area.checked(at) if at else None)
+        self._edits.append(f"added a {kind} chart at {target.name}!{cell_name(*corner)}")
+
+    def _sheet(self, name: str | int) -> Sheet:
+        self._check_open()
+        return self._workbook.sheet(name)
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise TableError(
+                "The workbook is closed, so this edit would be lost. Make it inside the with block."
+            )
+
+    def _find(self, sheet: Sheet, overrides: dict[str, Any]) -> Records:
+        if (sheet, repr(overrides)) in self._records:
+            return self._records[sheet, repr(overrides)]
+        self._calculator.run()
+        return find_records(self._workbook, sheet, Overrides.from_keywords(overrides))
+
+    def _did(self, edit: str) -> None:
+        self._edits.append(edit)
+        self._records.clear()
+
+    def _save(self, path: Path) -> None:
+        self._calculator.run()
+        charts.refresh_charts(self._workbook)
+        has_pivots = refresh_pivots_on_opening(self._workbook)
+        with replacing(path) as draft:
+            self._workbook.save(draft)
+        report_edits(path.name, self._edits, self._calculator.outcome)
+        report_faults(path.name, self._calculator.outcome)
+        if has_pivots:
+            note(
+                f"In {path.name}, pivot tables keep their old figures until it is opened: they then refresh."
+            )
+
+
+def _checked_rows(row: Any, count: Any) -> tuple[int, int]:
+    if not all(isinstance(number, int | np.integer) and 1 <= number <= MAX_ROWS for number in (row, count)):
+        raise TableError(f"Give a row number from 1 and a count of at least 1, not {row!r} and {count!r}.")
+    return int(row), int(count)
+
+
+def calculate_file(path: Path) -> None:
+    """Save real values for the formulas of a workbook that was just written."""
+    workbook = Workbook(path)
+    calculator = Calculator(workbook)
+    calculator.run()
+    with replacing(path) as draft:
+        workbook.save(draft)
+    report_faults(path.name, calculator.outcome)

@@ -1,0 +1,112 @@
+"""Adding a column to the table on a sheet."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from toolscript_guest.tables.edit.cell import Cell
+from toolscript_guest.tables.edit.package import Element, add_child
+from toolscript_guest.tables.edit.records import Records
+from toolscript_guest.tables.edit.sheet import Sheet
+from toolscript_guest.tables.edit.styles import Look
+from toolscript_guest.tables.edit.workbook import Workbook
+from toolscript_guest.tables.edit.writing import column_name_attribute, prepare, write
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import Area, cell_name
+from toolscript_guest.tables.excel.references import TOKEN, replace_group, sheet_of
+from toolscript_guest.tables.excel.values import plain
+from toolscript_guest.tables.write.columns import filled_down, look_of
+from toolscript_guest.tables.write.frames import column_values
+
+
+def add_column(
+    book: Workbook, sheet: Sheet, records: Records, name: str, values: Any, number_format: str | None
+) -> Records:
+    column = records.area.right + 1
+    table = records.table if records.table and records.table.area.right == column - 1 else None
+    values = _one_for_each_row(values, records)
+    _check_room(sheet, records, name, column)
+    look = look_of(name, values, number_format)
+    if formula := filled_down(values, table.name if table else ""):
+        values = [formula.moved_down(row - records.rows[0]) for row in records.rows]
+    cells = [((row, column), value) for row, value in zip(records.rows, look.fitted(values), strict=True)]
+    contents = prepare(book, sheet, [((records.header_row, column), name), *cells])
+    write(book, sheet, contents)
+    _match_neighbours(book, sheet, records, column, look.number_format)
+    sheet.set_width(column, look.width)
+    if table:
+        _widen_table(table.root, name)
+    _widen_filter(book, sheet, records.header_row, column)
+    return replace(records, columns=records.columns | {name: column})
+
+
+def _one_for_each_row(values: Any, records: Records) -> list[Any]:
+    count = len(records.rows)
+    if isinstance(values, dict | set | pd.DataFrame):
+        raise TableError("Give a column's values as a list or a Series, in the order of the rows.")
+    if isinstance(values, pd.Series):
+        # The index of a frame that was sorted after reading still says which row each value belongs to.
+        is_reordered = values.index.dtype.kind == "i" and sorted(values.index) == list(range(count))
+        values = column_values(values.sort_index() if is_reordered else values)
+    values = [plain(v) for v in values] if pd.api.types.is_list_like(values) else [plain(values)] * count
+    if len(values) != count:
+        raise TableError(
+            f"There are {len(values):,} values for {count:,} rows of data under the header in row "
+            f"{records.header_row}. Give one for each row that read_table returns, with the same "
+            "header_row= or range=."
+        )
+    return values
+
+
+def _check_room(sheet: Sheet, records: Records, name: str, column: int) -> None:
+    if not name.strip():
+        raise TableError("A column needs a name.")
+    for other, at in records.columns.items():
+        if other.lower() == name.lower():
+            first = cell_name(records.area.top, at)
+            raise TableError(f"There is a column {other!r} already. To overwrite it, use set from {first}.")
+    for row in (records.header_row, *records.rows):
+        if (cell := sheet.grid.get(row, column)) and not cell.is_blank:
+            raise TableError(f"The new column would overwrite {sheet.name}!{cell_name(row, column)}.")
+
+
+def _match_neighbours(book: Workbook, sheet: Sheet, records: Records, column: int, code: str | None) -> None:
+    """Give each new cell the font, fill and borders of the one to its left, but its own number format."""
+    grid, styles = sheet.grid, book.styles
+    for row in (records.header_row, *records.rows):
+        cell, neighbour = grid.get(row, column) or Cell(), grid.get(row, column - 1) or Cell()
+        style = neighbour.style
+        if row != records.header_row:
+            wanted = code or styles.number_format(cell.style)
+            if wanted != styles.number_format(style):
+                style = styles.changed(style, Look(number_format=wanted, align="general"))
+        if style != cell.style:
+            grid.put(row, column, cell.with_style(style))
+
+
+def _widen_table(table: Element, name: str) -> None:
+    columns = table.find("{*}tableColumns")
+    number = max(int(column.get("id")) for column in columns) + 1
+    add_child(columns, "tableColumn", id=number, name=column_name_attribute(name))
+    columns.set("count", str(len(columns)))
+    for element in (table, *table.iterfind("{*}autoFilter")):
+        element.set("ref", str(_wider(Area.of(element.get("ref")))))
+
+
+def _widen_filter(book: Workbook, sheet: Sheet, header_row: int, column: int) -> None:
+    """Sorting through a filter that left the new column out would part its values from their rows."""
+    for element in sheet.grid.root.iterfind("{*}autoFilter[@ref]"):
+        area = Area.of(element.get("ref"))
+        if (area.top, area.right) != (header_row, column - 1):
+            continue
+        element.set("ref", str(_wider(area)))
+        for name in book.defined_names():
+            token = TOKEN.fullmatch(name.text or "")
+            is_filter = name.get("name") == "_xlnm._FilterDatabase"
+            if is_filter and token and token["area"] and sheet_of(token) == sheet.name:
+                name.text = replace_group(token, "area", _wider(area).absolute())
+
+
+def _wider(area: Area) -> Area:
+    return area._replace(right=area.right + 1)

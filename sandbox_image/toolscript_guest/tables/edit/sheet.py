@@ -1,0 +1,125 @@
+"""One sheet of cells, and the Excel tables on it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from toolscript_guest.tables.edit.cell import Cell
+from toolscript_guest.tables.edit.grid import Grid
+from toolscript_guest.tables.edit.package import Element, Package, add_child, child_of
+from toolscript_guest.tables.excel.addresses import Area, Position
+from toolscript_guest.tables.excel.values import unescape_controls
+
+SHEET_ORDER = tuple(
+    """sheetPr dimension sheetViews sheetFormatPr cols sheetData drawing legacyDrawing legacyDrawingHF
+    drawingHF picture oleObjects controls AlternateContent webPublishItems tableParts extLst""".split()  # noqa: SIM905
+)
+_MENTIONS_CELLS = re.compile(rb"[<:](?:f|formula[12]?|cfvo)[\s/>]|location=")
+
+
+@dataclass(frozen=True, slots=True)
+class ExcelTable:
+    root: Element
+
+    @property
+    def name(self) -> str:
+        return str(self.root.get("displayName") or self.root.get("name"))
+
+    @property
+    def area(self) -> Area:
+        return Area.of(self.root.get("ref"))
+
+    @property
+    def has_header(self) -> bool:
+        return bool(self.root.get("headerRowCount") != "0")
+
+    @property
+    def has_totals(self) -> bool:
+        return bool(self.root.get("totalsRowCount", "0") != "0")
+
+    @property
+    def body(self) -> Area:
+        area = self.area
+        return area._replace(top=area.top + self.has_header, bottom=area.bottom - self.has_totals)
+
+    @property
+    def columns(self) -> list[Element]:
+        return list(self.root.iterfind("{*}tableColumns/{*}tableColumn"))
+
+    @property
+    def column_names(self) -> list[str]:
+        return [unescape_controls(column.get("name")) for column in self.columns]
+
+
+class Sheet:
+    def __init__(self, package: Package, entry: Element, part: str) -> None:
+        self.package = package
+        self.entry = entry
+        """Its element in the workbook's list of sheets."""
+        self.part = part
+        self.edited: set[Position] = set()
+        """The cells changed since the last calculation. Column 0 stands for a whole row."""
+        self.new_charts: list[str] = []
+
+    @property
+    def name(self) -> str:
+        return str(self.entry.get("name"))
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.package.read(self.part))
+
+    @property
+    def is_loaded(self) -> bool:
+        return "grid" in vars(self)
+
+    @property
+    def may_have_formulas(self) -> bool:
+        """False spares a large sheet of plain data from being loaded."""
+        return self.is_loaded or self._mentions_cells
+
+    @cached_property
+    def _mentions_cells(self) -> bool:
+        return bool(_MENTIONS_CELLS.search(self.package.read(self.part)))
+
+    @cached_property
+    def tables(self) -> list[ExcelTable]:
+        return [ExcelTable(self.package.tree(part)) for part in self.package.related(self.part, "table")]
+
+    def merges(self) -> list[Area]:
+        return [Area.of(merge.get("ref")) for merge in self.grid.root.iterfind("{*}mergeCells/{*}mergeCell")]
+
+    @cached_property
+    def has_arrays(self) -> bool:
+        """Spares each edit of a sheet without array formulas a search for them."""
+        return any('t="array"' in cells or 't="dataTable"' in cells for cells in self.grid.rows.values())
+
+    def arrays(self) -> list[tuple[Position, Area, Cell]]:
+        """Return each array formula's cell, and the area that it fills."""
+        formulas = self.grid.formulas(' ref="') if self.has_arrays else ()
+        return [(position, area, cell) for position, cell in formulas if (area := cell.array)]
+
+    @cached_property
+    def column_styles(self) -> list[tuple[range, int]]:
+        spans = self.grid.root.iterfind("{*}cols/{*}col[@style]")
+        return [(range(int(s.get("min")), int(s.get("max")) + 1), int(s.get("style"))) for s in spans]
+
+    def column_settings(self, column: int) -> Element | None:
+        spans = self.grid.root.iterfind("{*}cols/{*}col")
+        return next((span for span in spans if int(span.get("min")) <= column <= int(span.get("max"))), None)
+
+    def set_width(self, column: int, width: float) -> None:
+        columns = child_of(self.grid.root, "cols", SHEET_ORDER)
+        span = self.column_settings(column)
+        if span is None:
+            span = add_child(columns, "col", min=column, max=column)
+        for first, last in ((int(span.get("min")), column - 1), (column + 1, int(span.get("max")))):
+            if first <= last:
+                add_child(columns, "col").attrib.update({**span.attrib, "min": str(first), "max": str(last)})
+        span.attrib.update({"min": str(column), "max": str(column), "width": str(width), "customWidth": "1"})
+        columns[:] = sorted(columns, key=lambda each: int(each.get("min")))
+
+    def store(self) -> None:
+        """Put the sheet's changes in the package."""
+        if self.is_loaded and (xml := self.grid.xml()) is not None:
+            self.package.write(self.part, xml)

@@ -1,0 +1,147 @@
+"""Adding, renaming and deleting sheets."""
+
+from typing import Any
+
+import pandas as pd
+from lxml import etree
+
+from toolscript_guest.tables.edit.cell import Cell
+from toolscript_guest.tables.edit.package import OFFICE_TYPE, add_child, remove
+from toolscript_guest.tables.edit.pivots import pivot_sources
+from toolscript_guest.tables.edit.rewriting import rewrite_formulas
+from toolscript_guest.tables.edit.sheet import Sheet
+from toolscript_guest.tables.edit.styles import Look
+from toolscript_guest.tables.edit.workbook import Workbook
+from toolscript_guest.tables.edit.writing import prepare, write
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import Position, legal_sheet_name, quote_sheet
+from toolscript_guest.tables.excel.references import BROKEN, TOKEN, Token, replace_group, sheet_of
+from toolscript_guest.tables.write.columns import (
+    HEADER_COLOR,
+    HEADER_FILL,
+    SPREADSHEET_NAMESPACE,
+    ColumnLook,
+    filled_down,
+    look_of,
+    sheet_frame,
+)
+from toolscript_guest.tables.write.frames import columns_of
+from toolscript_guest.tables.write.xlsx import check_size
+
+
+def add_sheet(book: Workbook, name: str, frame: pd.DataFrame) -> None:
+    _check_name(book, name)
+    check_size(name, frame)
+    columns = list(columns_of(frame))
+    looks = [look_of(heading, values) for heading, values in zip(frame.columns, columns, strict=True)]
+    xml = "".join(sheet_frame(looks, len(frame), is_selected=False))
+    xml = xml.replace(SPREADSHEET_NAMESPACE, etree.QName(book.root).namespace)
+    content_type = f"{OFFICE_TYPE}.spreadsheetml.worksheet+xml"
+    relation = book.package.add(
+        book.part, "worksheet", "xl/worksheets/sheet{}.xml", content_type, xml.encode()
+    )
+    number = max(int(entry.get("sheetId")) for entry in book.entries()) + 1
+    entry = add_child(book.root.find("{*}sheets"), "sheet", name=name, sheetId=number)
+    book.package.point(entry, relation)
+    sheet = Sheet(book.package, entry, relation.part)
+    book.sheets.append(sheet)
+    try:
+        for column, (heading, values, look) in enumerate(zip(frame.columns, columns, looks, strict=True), 1):
+            _fill_column(book, sheet, column, heading, values, look)
+    except TableError:
+        _remove(book, sheet)
+        raise
+
+
+def _fill_column(
+    book: Workbook, sheet: Sheet, column: int, name: str, values: list[Any], look: ColumnLook
+) -> None:
+    if formula := filled_down(values):
+        values = [formula.moved_down(offset) for offset in range(len(values))]
+    cells = enumerate([name, *look.fitted(values)], 1)
+    contents = prepare(book, sheet, (((row, column), value) for row, value in cells if value is not None))
+    header = Look(
+        bold=True, color=HEADER_COLOR, fill=HEADER_FILL, align="center" if look.is_numeric else None
+    )
+    sheet.grid.put(1, column, Cell.holding(None, book.styles.changed(0, header)))
+    style = book.styles.changed(0, Look(number_format=look.number_format)) if look.number_format else None
+    write(book, sheet, contents, style)
+
+
+def rename_sheet(book: Workbook, sheet: Sheet, name: str) -> None:
+    old = sheet.name
+    if name.lower() != old.lower():
+        _check_name(book, name)
+
+    def renamed(token: Token) -> str:
+        ends = sheet_of(token).split(":")
+        if old.lower() not in map(str.lower, ends):
+            return token[0]
+        names = ":".join(name if end.lower() == old.lower() else end for end in ends)
+        return replace_group(token, "sheet", quote_sheet(names))
+
+    for source in pivot_sources(book, sheet):
+        if source.get("sheet"):
+            source.set("sheet", name)
+    rewrite_formulas(book, lambda formula, *_: TOKEN.sub(renamed, formula))
+    sheet.entry.set("name", name)
+
+
+def delete_sheet(book: Workbook, sheet: Sheet) -> None:
+    others = [entry for entry in book.entries() if entry is not sheet.entry]
+    if all(entry.get("state", "visible") != "visible" for entry in others):
+        raise TableError("A workbook must keep a visible sheet. Add the new one first.")
+    if book.package.related(sheet.part, "slicer", "timeline") or (
+        book.package.related(sheet.part, "pivotTable") and book.package.all_of("slicerCache", "timelineCache")
+    ):
+        raise TableError(f"Sheet {sheet.name!r} is tied to slicers, so only Excel can delete it safely.")
+    order = [entry.get("name").lower() for entry in book.entries()]
+    tables = {table.name.lower() for table in sheet.tables}
+
+    def without(token: Token, home: Sheet | None, position: Position | None) -> str:
+        first, is_span, last = sheet_of(token).lower().partition(":")
+        if is_span and first in order and last in order:
+            spanned = [
+                entry.get("name") for entry in book.entries()[order.index(first) : order.index(last) + 1]
+            ]
+            if sheet.name in spanned and len(spanned) > 1:
+                spanned.remove(sheet.name)
+                if home and position:
+                    home.edited.add(position)
+                return replace_group(
+                    token, "sheet", quote_sheet(":".join(dict.fromkeys(spanned[:1] + spanned[-1:])))
+                )
+        is_gone = first == sheet.name.lower() or (token["table"] or token["name"] or "").lower() in tables
+        return BROKEN if is_gone else token[0]
+
+    rewrite_formulas(book, lambda formula, home, at: TOKEN.sub(lambda t: without(t, home, at), formula))
+    _remove(book, sheet)
+    book.forget_calculation_order()
+
+
+def _remove(book: Workbook, sheet: Sheet) -> None:
+    """Names and views refer to sheets by position."""
+    position = book.entries().index(sheet.entry)
+    for name in book.defined_names():
+        if (scope := int(name.get("localSheetId", -1))) == position:
+            remove(name)
+        elif scope > position:
+            name.set("localSheetId", str(scope - 1))
+    for names in book.root.findall("{*}definedNames"):
+        if len(names) == 0:
+            remove(names)
+    remove(sheet.entry)
+    visible = [at for at, entry in enumerate(book.entries()) if entry.get("state", "visible") == "visible"]
+    for view in book.root.iterfind("{*}bookViews/{*}workbookView"):
+        active = int(view.get("activeTab", 0))
+        active -= active > position
+        view.attrib.update({"activeTab": str(active if active in visible else visible[0]), "firstSheet": "0"})
+    book.sheets.remove(sheet)
+    book.package.drop(book.part, sheet.part)
+
+
+def _check_name(book: Workbook, name: str) -> None:
+    if name != legal_sheet_name(name):
+        raise TableError(f"Excel doesn't allow the sheet name {name!r}. Try {legal_sheet_name(name)!r}.")
+    if name.lower() in (entry.get("name").lower() for entry in book.entries()):
+        raise TableError(f"There is a sheet {name!r} already. Use replace_rows on it, or another name.")

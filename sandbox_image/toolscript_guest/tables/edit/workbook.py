@@ -1,0 +1,108 @@
+"""An open workbook: its sheets, names and styles, and the values in its cells."""
+
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from toolscript_guest.tables.edit.cell import Cell, ErrorValue, Value
+from toolscript_guest.tables.edit.package import Element, Package, child_of, parse, relation_id
+from toolscript_guest.tables.edit.sheet import Sheet
+from toolscript_guest.tables.edit.styles import Styles
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.values import to_scalar, unescape_controls
+
+WORKBOOK_ORDER = tuple(
+    """sheets functionGroups externalReferences definedNames calcPr oleSize customWorkbookViews pivotCaches
+    smartTagPr smartTagTypes webPublishing fileRecoveryPr webPublishObjects extLst""".split()  # noqa: SIM905
+)
+TRUE = ("1", "true")
+
+
+class Workbook:
+    def __init__(self, path: Path) -> None:
+        self.package = Package(path)
+        self.part = self.package.related("", "officeDocument")[0]
+        self.root = self.package.tree(self.part)
+        parts = {each.id: each.part for each in self.package.relations(self.part) if each.kind == "worksheet"}
+        self.sheets = [
+            Sheet(self.package, entry, parts[relation_id(entry)])
+            for entry in self.entries()
+            if relation_id(entry) in parts
+        ]
+        self.date1904 = self.setting("workbookPr", "date1904") in TRUE
+        self.broken_names: set[str] = set()
+        """Defined names that lost their cells since the last calculation, in lower case."""
+
+    def entries(self) -> list[Element]:
+        """Return the element of every tab, charts included."""
+        return list(self.root.iterfind("{*}sheets/{*}sheet"))
+
+    def defined_names(self) -> list[Element]:
+        return list(self.root.iterfind("{*}definedNames/{*}definedName"))
+
+    def setting(self, section: str, name: str) -> str | None:
+        element = self.root.find("{*}" + section)
+        return None if element is None else element.get(name)
+
+    def set_calculation(self, name: str, value: str) -> None:
+        child_of(self.root, "calcPr", WORKBOOK_ORDER).set(name, value)
+
+    def find(self, name: str) -> Sheet | None:
+        return next((sheet for sheet in self.sheets if sheet.name.lower() == name.lower()), None)
+
+    def sheet(self, name: str | int) -> Sheet:
+        """Return a sheet by name, or by position from 0."""
+        if isinstance(name, int) and -len(self.sheets) <= name < len(self.sheets):
+            return self.sheets[name]
+        if sheet := self.find(str(name)):
+            return sheet
+        raise TableError(
+            f"No sheet of cells is named {name!r}. There are {[s.name for s in self.sheets][:30]}."
+        )
+
+    @cached_property
+    def styles(self) -> Styles:
+        return Styles(self.package, self.part)
+
+    @cached_property
+    def _shared_strings(self) -> list[str]:
+        parts = self.package.related(self.part, "sharedStrings")
+        return [_text_of(item) for part in parts for item in parse(self.package.read(part)).iterfind("{*}si")]
+
+    def value(self, cell: Cell | None) -> Value:
+        if cell is None or (saved := cell.saved) is None:
+            return None
+        match cell.attributes.get("t"):
+            case "s":
+                return self._shared_strings[int(saved)]
+            case "inlineStr" if saved.startswith("<is"):
+                return _text_of(parse(saved))
+            case "str" | "inlineStr":
+                return unescape_controls(saved)
+            case "b":
+                return saved in TRUE
+            case "e":
+                return ErrorValue(saved)
+            case "d":
+                return to_scalar(datetime.fromisoformat(saved).replace(tzinfo=None), self.date1904)[0]
+        return whole(float(saved))
+
+    def forget_calculation_order(self) -> None:
+        """Drop Excel's list of formula cells. Excel rebuilds it, but calls a wrong one damage."""
+        for part in self.package.related(self.part, "calcChain"):
+            self.package.drop(self.part, part)
+
+    def save(self, target: Path | IO[bytes], compress: bool = True) -> None:
+        for sheet in self.sheets:
+            sheet.store()
+        self.package.save(target, compress)
+
+
+def whole(number: float) -> int | float:
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
+
+
+def _text_of(item: Element) -> str:
+    runs = [*item.iterfind("{*}t"), *item.iterfind("{*}r/{*}t")]
+    return unescape_controls("".join(run.text or "" for run in runs))

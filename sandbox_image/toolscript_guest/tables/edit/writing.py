@@ -1,0 +1,193 @@
+"""Putting a program's values and formulas in cells."""
+
+import io
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+from zipfile import ZipFile
+
+import xlsxwriter
+
+from toolscript_guest.tables.edit.cell import Cell
+from toolscript_guest.tables.edit.package import OFFICE_TYPE
+from toolscript_guest.tables.edit.rewriting import rewrite_formulas
+from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
+from toolscript_guest.tables.edit.styles import Look
+from toolscript_guest.tables.edit.workbook import TRUE, Workbook
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position, cell_name
+from toolscript_guest.tables.excel.references import TOKEN, Token, escape_column, replace_group
+from toolscript_guest.tables.excel.spelling import StoredFormula, stored_formula
+from toolscript_guest.tables.excel.values import Scalar, escape_controls, plain, to_scalar
+from toolscript_guest.tables.formula import Formula
+
+Content = StoredFormula | tuple[Scalar | None, str | None]
+"""A formula, or a value with the number format that it needs."""
+
+
+def prepare(book: Workbook, sheet: Sheet, values: Iterable[tuple[Position, Any]]) -> dict[Position, Content]:
+    """Check and convert values. It changes nothing, so that a refused edit is not half made."""
+    contents: dict[Position, Content] = {}
+    for (row, column), given in values:
+        if row > MAX_ROWS or column > MAX_COLUMNS:
+            raise TableError(f"The values run past Excel's {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns.")
+        try:
+            contents[row, column] = _content(book, sheet, (row, column), plain(given))
+        except TableError as error:
+            raise TableError(f"{sheet.name}!{cell_name(row, column)}: {error}") from None
+    return contents
+
+
+def _content(book: Workbook, sheet: Sheet, position: Position, value: Any) -> Content:
+    if isinstance(value, Formula):
+        return stored_formula(value, next((t.name for t in sheet.tables if t.area.holds(*position)), ""))
+    if isinstance(value, StoredFormula):
+        return value
+    return (None, None) if value is None else to_scalar(value, book.date1904)
+
+
+def write(
+    book: Workbook, sheet: Sheet, contents: dict[Position, Content], new_style: int | None = None
+) -> None:
+    """Put prepared values in their cells, which keep their styles. `new_style` is for cells with none yet."""
+    _check_merges(sheet, contents)
+    replaced_arrays = _arrays_replaced(sheet, contents)
+    for table, column, name in _renamed_columns(sheet, contents):
+        _rename_column(book, table, column, name)
+        contents[table.area.top, table.area.left + column] = name, None
+    for area in replaced_arrays:
+        clear_results(sheet, area)
+    spill_marker = None
+    if any(isinstance(content, StoredFormula) and content.is_array for content in contents.values()):
+        spill_marker = _spill_marker(book)
+    replaces_formulas = False
+    for position, content in contents.items():
+        old = sheet.grid.get(*position)
+        if old and old.formula is not None:
+            replaces_formulas = True
+            if old.formula and old.formula_attributes.get("t") == "shared":
+                sheet.grid.unshare_formulas()
+        style = old.style if old else new_style or inherited_style(sheet, *position)
+        if isinstance(content, StoredFormula):
+            sheet.grid.put(*position, _formula_cell(sheet, position, content, style, spill_marker))
+        else:
+            sheet.grid.put(*position, _value_cell(book, *content, style))
+    sheet.edited.update(contents)
+    if replaces_formulas:
+        book.forget_calculation_order()
+
+
+def inherited_style(sheet: Sheet, row: int, column: int) -> int:
+    """Return the style that an empty cell has from its row or its column."""
+    if sheet.grid.row_attribute(row, "customFormat") in TRUE:
+        return int(sheet.grid.row_attribute(row, "s") or 0)
+    return next((style for columns, style in sheet.column_styles if column in columns), 0)
+
+
+def clear_results(sheet: Sheet, area: Area) -> None:
+    for position in area.positions():
+        if cell := sheet.grid.get(*position):
+            sheet.grid.put(*position, cell.with_result(None))
+            sheet.edited.add(position)
+
+
+def _value_cell(book: Workbook, value: Scalar | None, number_format: str | None, style: int) -> Cell:
+    if number_format and not book.styles.shows_date(style):
+        style = book.styles.changed(style, Look(number_format=number_format))
+    return Cell.holding(value, style)
+
+
+def _formula_cell(
+    sheet: Sheet, position: Position, formula: StoredFormula, style: int, marker: str | None
+) -> Cell:
+    cell = replace(Cell.holding(None, style), formula=formula.text)
+    if not formula.is_array:
+        return cell
+    sheet.has_arrays = True
+    attributes = cell.attributes | ({"cm": marker} if marker else {})
+    return Cell(attributes, "", formula.text, {"t": "array", "ref": cell_name(*position)})
+
+
+def _check_merges(sheet: Sheet, contents: dict[Position, Content]) -> None:
+    for area in sheet.merges():
+        for position in _within(area, contents):
+            if position != (area.top, area.left) and contents[position] != (None, None):
+                raise TableError(
+                    f"{sheet.name}!{cell_name(*position)} is hidden inside the merged cells {area}. "
+                    f"Set {cell_name(area.top, area.left)} instead."
+                )
+
+
+def _arrays_replaced(sheet: Sheet, contents: dict[Position, Content]) -> list[Area]:
+    replaced = []
+    for anchor, area, _ in sheet.arrays():
+        if anchor in contents:
+            replaced.append(area)
+        elif inside := _within(area, contents):
+            raise TableError(
+                f"{sheet.name}!{cell_name(*inside[0])} is filled by the array formula in {cell_name(*anchor)}. "
+                "Change that cell instead."
+            )
+    return replaced
+
+
+def _within(area: Area, contents: dict[Position, Content]) -> list[Position]:
+    if len(contents) < len(area.rows) * len(area.columns):
+        return [position for position in contents if area.holds(*position)]
+    return [position for position in area.positions() if position in contents]
+
+
+def _renamed_columns(sheet: Sheet, contents: dict[Position, Content]) -> list[tuple[ExcelTable, int, str]]:
+    """A table's header cells must be distinct texts that match its own list, or Excel repairs the file."""
+    renamed = []
+    for table in sheet.tables:
+        header = _within(table.area._replace(bottom=table.area.top), contents) if table.has_header else []
+        names = table.column_names if header else []
+        for position in header:
+            content, column = contents[position], position[1] - table.area.left
+            name = "" if isinstance(content, StoredFormula) or content[0] is None else str(content[0])
+            if not name or name.lower() in (old.lower() for at, old in enumerate(names) if at != column):
+                raise TableError(
+                    f"{sheet.name}!{cell_name(*position)} names a column of the table {table.name}, "
+                    "so it needs a text that no other column has."
+                )
+            names[column] = name
+            renamed.append((table, column, name))
+    return renamed
+
+
+def column_name_attribute(name: str) -> str:
+    return escape_controls(name).replace("\n", "_x000a_")
+
+
+def _rename_column(book: Workbook, table: ExcelTable, column: int, name: str) -> None:
+    old = table.column_names[column]
+    table.columns[column].set("name", column_name_attribute(name))
+
+    def renamed(token: Token) -> str:
+        if (token["table"] or "").lower() != table.name.lower():
+            return token[0]
+        pattern = re.escape(f"[{escape_column(old)}]")
+        columns = re.sub(pattern, lambda _: f"[{escape_column(name)}]", token["columns"], flags=re.IGNORECASE)
+        return replace_group(token, "columns", columns)
+
+    if name != old:
+        rewrite_formulas(book, lambda formula, *_: TOKEN.sub(renamed, formula))
+
+
+def _spill_marker(book: Workbook) -> str | None:
+    """Return the metadata number that marks a formula as spilling, or None if the workbook can't take one."""
+    if not book.package.related(book.part, "sheetMetadata"):
+        content_type = f"{OFFICE_TYPE}.spreadsheetml.sheetMetadata+xml"
+        book.package.add(book.part, "sheetMetadata", "xl/metadata.xml", content_type, _spill_metadata())
+    root = book.package.tree(book.package.related(book.part, "sheetMetadata")[0])
+    return None if root.find("{*}cellMetadata/{*}bk") is None else "1"
+
+
+def _spill_metadata() -> bytes:
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as scratch:
+        scratch.add_worksheet().write_dynamic_array_formula("A1", "=0")
+    with ZipFile(file) as parts:
+        return parts.read("xl/metadata.xml")

@@ -1,0 +1,153 @@
+import random
+
+import pytest
+
+from tests.tables.edit.samples import SHEET, cells, sales
+from tests.tables.write.workbooks import assert_sound, formula, notes, part, rewrite_part, saved, value
+from toolscript_guest.tables import Formula, edit_workbook
+from toolscript_guest.tables.edit.calculation.dependents import Dependents
+from toolscript_guest.tables.excel.addresses import Area
+
+NUMBERS = {"A1": 1, "A2": 2, "A3": 3}
+
+
+def after_setting_a1(contents, to=10):
+    with edit_workbook(cells(NUMBERS | contents)) as book:
+        book.set("S", "A1", to)
+    return [value("book.xlsx", "S", address.partition(":")[0]) for address in contents]
+
+
+@pytest.mark.parametrize(
+    ("text", "result"),
+    [
+        ("=SUM(Sales[amount])", 60),
+        ("=SUM(Sales[[qty]:[price]])", 36),
+        ("=ROWS(Sales[#All])+COUNT(Sales)", 13),
+        ("=Total+1", 61),
+        ("=SUM(Data:Summary!B2)", 1),
+        ('=INDIRECT("Total")', 60),
+        ("=SUM(OFFSET(Data!B2,0,0,2))", 3),
+        ("=SUM(Data!B2:B4*Data!C2:C4)", 60),
+        ('=INDEX(Data!D2:D4,MATCH(1,(Data!A2:A4="pear")*(Data!B2:B4=2),0))', 20),
+        ("=let(x,Data!B4,y,2,x*y)", 6),
+        ('=IFS(Total>5,"a&<b",TRUE,"")', "a&<b"),
+        ("=Total>5", True),
+        ("=DATE(2024,1,2)", 45293),
+        ("=1/0", "#DIV/0!"),
+        ("=Z99", 0),
+    ],
+)
+def test_a_written_formula_has_its_real_value(text, result):
+    with edit_workbook(sales()) as book:
+        book.set("Summary", "E1", Formula(text))
+    assert value("book.xlsx", "Summary", "E1") == result
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "=MYMACRO(A1)",
+        "=IFERROR(MYMACRO(A1),0)",
+        "=IFERROR([1]Rates!A1*A1,0)",
+        "=IFERROR(Nope*A1,0)",
+        "=A1+C1",
+    ],
+)
+def test_what_cannot_be_calculated_loses_its_value_and_so_do_its_dependents(text):
+    results = after_setting_a1({"B1": (text, 7), "C1": ("=IFERROR(B1,0)", 7), "D1": ("=A1*2", 2)})
+    assert results == [None, None, 20]
+    assert 'fullCalcOnLoad="1"' in part("book.xlsx", "xl/workbook.xml")
+    assert "2 formula(s) can't be calculated here" in notes()
+
+
+def test_a_formula_that_no_edit_reaches_keeps_excels_value():
+    assert after_setting_a1({"B1": ("=MYMACRO(A2)", 7), "C1": ("=B1+A1", 8)}) == [7, 17]
+    assert "can't" not in notes()
+
+
+def test_placeholder_zeros_are_not_believed():
+    cells(NUMBERS | {"B1": ("=A2*2", 0), "C1": ("=MYMACRO()", 0)})
+    rewrite_part(
+        "book.xlsx", "xl/workbook.xml", lambda xml: xml.replace("<calcPr", '<calcPr fullCalcOnLoad="1"')
+    )
+    with edit_workbook("book.xlsx") as book:
+        assert book.get("S", "B1:C1") == [[4, None]]
+
+
+def test_a_subtotal_still_skips_subtotals_that_did_not_change():
+    assert after_setting_a1({"A4": ("=SUBTOTAL(9,A2:A3)", 5), "A5": ("=SUBTOTAL(9,A1:A4)", 6)}) == [5, 15]
+
+
+def test_a_subtotal_over_hidden_rows_is_left_to_excel():
+    cells(NUMBERS | {"B1": ("=SUBTOTAL(109,A1:A3)", 4)})
+    rewrite_part("book.xlsx", SHEET, lambda xml: xml.replace('<row r="2"', '<row r="2" hidden="1"'))
+    with edit_workbook("book.xlsx") as book:
+        book.set("S", "A1", 10)
+    assert value("book.xlsx", "S", "B1") is None
+
+
+def test_an_ordinary_formula_takes_one_cell_of_a_range():
+    assert after_setting_a1({"B1": ("=A1:A3*2", 2), "C2": ("=A1:A3", 2)}) == [20, 2]
+    assert value("book.xlsx", "S", "B2") is None
+
+
+def test_fixed_arrays_fill_exactly_their_cells():
+    after_setting_a1({"B1:B2": ("{=A1:A3*2}", 2), "C1:C2": ("{=SUM(A1:A3)}", 6), "D1": ("=B2+C2", 0)})
+    assert saved("book.xlsx") == [[10, 20, 15, 19], [2, 4, 15, None], [3, None, None, None]]
+
+
+def test_a_spill_grows_and_shrinks_and_its_readers_follow():
+    with edit_workbook(cells(NUMBERS | {"D1": ("=B3*2", 0)})) as book:
+        book.set("S", "B1", Formula("=FILTER(A1:A3,A1:A3>0)"))
+        book.set("S", "C1", Formula("=SUM(B1#)"))
+    assert saved("book.xlsx") == [[1, 1, 6, 6], [2, 2, None, None], [3, 3, None, None]]
+    with edit_workbook("book.xlsx") as book:
+        book.set("S", "A1", 0)
+    assert saved("book.xlsx") == [[0, 2, 5, 0], [2, 3, None, None], [3, None, None, None]]
+    assert 'ref="B1:B2"' in part("book.xlsx", SHEET)
+    assert_sound("book.xlsx")
+
+
+def test_a_spill_never_overwrites_a_cell():
+    with edit_workbook(cells(NUMBERS | {"B3": "mine"})) as book:
+        book.set("S", "B1", Formula("=SORT(A1:A3)"))
+    assert [row[1] for row in saved("book.xlsx")] == [None, None, "mine"]
+
+
+def test_shared_formulas_survive_the_loss_of_their_first_cell():
+    def share(xml):
+        xml = xml.replace("<f>A1*2</f>", '<f t="shared" ref="B1:B3" si="0">A1*2</f>')
+        return xml.replace("<f>A2*2</f>", '<f t="shared" si="0"/>').replace(
+            "<f>A3*2</f>", '<f t="shared" si="0"/>'
+        )
+
+    rewrite_part(cells(NUMBERS | {f"B{n}": (f"=A{n}*2", n * 2) for n in (1, 2, 3)}), SHEET, share)
+    with edit_workbook("book.xlsx") as book:
+        book.set("S", "A3", 10)
+        assert book.get("S", "B3") == 20
+        book.set("S", "B1", 0)
+    assert formula("book.xlsx", "S", "B3") == "=A3*2"
+
+
+def test_new_errors_are_reported():
+    after_setting_a1({"B1": ("=1/A1", 1)}, to=0)
+    assert "S!B1 #DIV/0!" in notes()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_dependents_agree_with_a_plain_search(seed):
+    rng = random.Random(seed)
+
+    def area():
+        rows, columns = sorted(rng.choices(range(1, 70), k=2)), sorted(rng.choices(range(1, 40), k=2))
+        return Area(rows[0], columns[0], rows[1], min(columns[1], columns[0] + 2))
+
+    reads = {("S", rng.randint(1, 70), rng.randint(1, 40)): area() for _ in range(60)}
+    dependents = Dependents()
+    for place, read in reads.items():
+        dependents.add("S", read, place)
+    start = ("S", *next(iter(reads.values()))[:2])
+    expected = {start}
+    for _ in reads:
+        expected |= {place for place, read in reads.items() if any(read.holds(*at[1:]) for at in expected)}
+    assert dependents.reached_from([start]) == expected

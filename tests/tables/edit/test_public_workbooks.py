@@ -1,0 +1,103 @@
+"""Workbooks that Excel and other programs saved."""
+
+import shutil
+
+import pytest
+from lxml import etree
+
+from tests.tables.write.workbooks import (
+    assert_same_values,
+    assert_sound,
+    notes,
+    part,
+    parts,
+    saved,
+    through_libreoffice,
+)
+from toolscript_guest.tables import edit_workbook, read_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture
+def workbooks(public_data):
+    found = sorted((public_data / "sheets").rglob("*.xls[xm]"))
+    assert found
+    return found
+
+
+def without_values(xml, cell):
+    """A sheet's elements, apart from one cell, formulas' results and hints about the sheet's size."""
+    root = etree.fromstring(xml)
+    etree.strip_elements(root, "{*}dimension")
+    etree.strip_attributes(root, "spans")
+    for element in root.findall(f".//{{*}}c[@r='{cell}']"):
+        element.getparent().remove(element)
+    for element in root.iterfind(".//{*}c[{*}f]"):
+        etree.strip_elements(element, "{*}v")
+        element.attrib.pop("t", None)
+    empty_rows = [row for row in root.iter("{*}row") if len(row) == 0 and row.keys() == ["r"]]
+    return [(e.tag, dict(e.attrib), (e.text or "").strip()) for e in root.iter() if e not in empty_rows]
+
+
+def test_editing_one_cell_loses_nothing(workbooks):
+    for source in workbooks:
+        with edit_workbook(source, save_as=source.name) as book:
+            book.set(0, "AZ1", "edited")
+        before, after = parts(source), parts(source.name)
+        assert list(after) == list(before)
+        for name in before:
+            if name.startswith("xl/worksheets/sheet") and source.name != "rich.xlsm":
+                assert without_values(after[name], "AZ1") == without_values(before[name], "AZ1"), source
+            elif not name.startswith(
+                ("xl/worksheets/sheet", "xl/workbook.xml", "xl/pivotCache/pivotCacheDef")
+            ):
+                assert after[name] == before[name], (source, name)
+        assert "can't be calculated" not in notes()
+
+
+def test_rows_inserted_and_deleted_again_leave_the_values_as_they_were(workbooks):
+    for source in workbooks:
+        with edit_workbook(source, save_as=f"once-{source.name}") as book:
+            names = book.sheets
+        with edit_workbook(source, save_as=source.name) as book:
+            for name in names:
+                book.insert_rows(name, 1, 3)
+        with edit_workbook(source.name) as book:
+            for name in names:
+                book.delete_rows(name, 1, 3)
+        for name in names:
+            assert saved(source.name, name) == saved(f"once-{source.name}", name), (source, name)
+
+
+def test_a_macro_workbook_is_recalculated_and_keeps_everything(public_data):
+    source = public_data / "sheets" / "rich.xlsm"
+    with edit_workbook(source, save_as="rich.xlsm") as book:
+        book.set("Data", "B2", 9)
+    sheet = "xl/worksheets/sheet1.xml"
+    assert without_values(parts("rich.xlsm")[sheet], "B2") == without_values(parts(source)[sheet], "B2")
+    assert saved("rich.xlsm", "Summary")[0][0] == 230
+    assert [row[2] for row in saved("rich.xlsm", "Summary")] == [2, 3, 4, 5, 9]
+    assert_sound("rich.xlsm")
+
+
+def test_pivots_follow_their_data_and_refresh_on_opening(public_data):
+    path = shutil.copyfile(public_data / "sheets" / "public" / "calamine__pivots.xlsx", "pivots.xlsx")
+    with edit_workbook(path) as book:
+        book.append_rows("DataSheet", [{"Id": 11, "Value": 5}])
+    cache = part(path, "xl/pivotCache/pivotCacheDefinition1.xml")
+    assert 'refreshOnLoad="1"' in cache
+    assert "pivot tables" in notes()
+    assert len(read_table(path, "DataSheet")) == 11
+
+
+def test_libreoffice_opens_them_all_with_the_same_values(public_data):
+    folder = public_data / "sheets"
+    names = ["any_sheets.xlsx", "vba.xlsm", "inventory-table.xlsx", "temperature-in-middle.xlsx"]
+    sources = [folder / "rich.xlsm", *(folder / "public" / f"calamine__{name}" for name in names)]
+    for source in sources:
+        with edit_workbook(source, save_as=source.name) as book:
+            book.set(0, "B2", 9)
+    ours = [source.name for source in sources]
+    for mine, theirs in zip(ours, through_libreoffice(ours), strict=True):
+        assert_same_values(mine, theirs)

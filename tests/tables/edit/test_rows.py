@@ -1,0 +1,178 @@
+import random
+import re
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from tests.tables.edit.samples import SHEET, cells, sales
+from tests.tables.write.workbooks import assert_sound, formula, notes, part, saved, value
+from toolscript_guest.tables import Formula, edit_workbook, read_table, write_table
+
+
+def attachments():
+    assert_sound("book.xlsx")
+    book, xml = openpyxl.load_workbook("book.xlsx"), part("book.xlsx", SHEET)
+    sheet = book["Data"]
+    [rule] = sheet.conditional_formatting
+    return {
+        "table": sheet.tables["Sales"].ref,
+        "name": book.defined_names["Total"].attr_text,
+        "merge": str(sheet.merged_cells),
+        "rule": (str(rule.sqref), rule.rules[0].formula[0]),
+        "validation": str(sheet.data_validations.dataValidation[0].sqref),
+        "link": re.search(r'<hyperlink ref="(\w+)" location="(.*?)"', xml).groups(),
+        "sparkline": re.findall(r"<xm:(?:f|sqref)>(.*?)<", xml),
+        "notes": [cell.coordinate for row in sheet.iter_rows() for cell in row if cell.comment],
+        "note rows": re.findall(r"<x:Row>(\d+)", part("book.xlsx", "xl/drawings/vmlDrawing1.vml")),
+        "series": re.findall(r"<c:f>(.*?)<", part("book.xlsx", "xl/charts/chart1.xml"))[1],
+        "chart row": sheet._charts[0].anchor._from.row + 1,
+    }
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
+
+
+def test_everything_follows_inserted_rows():
+    with edit_workbook(sales()) as book:
+        book.insert_rows("Data", 3, 2)
+        book.set("Data", "D3", 5)
+    assert attachments() == {
+        "table": "A1:D6",
+        "name": "Data!$D$8",
+        "merge": "A10:C10",
+        "rule": ("B2:B6", "$B2>2"),
+        "validation": "B2:B6",
+        "link": ("A11", "Data!D8"),
+        "sparkline": ["Data!B5:D5", "F5"],
+        "notes": ["B5"],
+        "note rows": ["4"],
+        "series": "Data!$D$2:$D$6",
+        "chart row": 7,
+    }
+    assert (formula("book.xlsx", "Data", "D6"), formula("book.xlsx", "Summary", "A3")) == (
+        "=B6*C6",
+        "=Data!B5",
+    )
+    assert saved("book.xlsx", "Summary") == [[130], [6], [2]]
+    assert openpyxl.load_workbook("book.xlsx")["Data"]["D3"].number_format == "#,##0.00"
+
+
+def test_everything_follows_deleted_rows():
+    with edit_workbook(sales()) as book:
+        book.delete_rows("Data", 2, 2)
+    assert attachments() == {
+        "table": "A1:D2",
+        "name": "Data!$D$4",
+        "merge": "A6:C6",
+        "rule": ("B2", "$B2>2"),
+        "validation": "B2",
+        "link": ("A7", "Data!D4"),
+        "sparkline": [],
+        "notes": [],
+        "note rows": [],
+        "series": "Data!$D$2:$D$2",
+        "chart row": 3,
+    }
+    assert "sparklineGroup" not in part("book.xlsx", SHEET)
+    assert saved("book.xlsx", "Summary") == [[60], [3], ["#REF!"]]
+    assert "Summary!A3 #REF!" in notes()
+
+
+def test_a_name_that_loses_its_cell_is_an_error_not_a_stale_value():
+    with edit_workbook(sales()) as book:
+        book.delete_rows("Data", 6)
+    assert value("book.xlsx", "Summary", "A1") == "#REF!"
+
+
+def test_only_references_move():
+    text = """=LOG10(A2)&"A2"&SUM(A:A,2:3,'S'!$A$2:A1048576)&1E2&ROW()"""
+    with edit_workbook(cells({"A2": 10, "B5": (text, "old")})) as book:
+        book.insert_rows("S", 1)
+    assert formula("book.xlsx", "S", "B6") == """=LOG10(A3)&"A2"&SUM(A:A,3:4,'S'!$A$3:A1048576)&1E2&ROW()"""
+    assert value("book.xlsx", "S", "B6") == "1A2301006"
+
+
+def test_appended_rows_join_totals_charts_and_rules():
+    with edit_workbook(sales()) as book:
+        book.append_rows("Data", [{"item": "fig", "qty": 4, "price": 10}])
+        book.append_rows("Data", [["kiwi", 5, 10]])
+    found = attachments()
+    assert (found["table"], found["series"], found["validation"]) == ("A1:D6", "Data!$D$2:$D$6", "B2:B6")
+    assert (formula("book.xlsx", "Data", "D6"), formula("book.xlsx", "Data", "D8")) == (
+        "=B6*C6",
+        "=SUM(D2:D6)",
+    )
+    assert saved("book.xlsx", "Summary") == [[300], [15], [2]]
+    assert openpyxl.load_workbook("book.xlsx")["Data"]["C6"].font.i
+
+
+def test_appending_keeps_running_totals_and_widens_shares():
+    frame = pd.DataFrame({"n": [1, 3]}).assign(
+        run=Formula("=SUM(A$2:A2)"), share=Formula("=A2/SUM($A$2:$A$3)")
+    )
+    write_table(frame, "book.xlsx")
+    with edit_workbook("book.xlsx") as book:
+        book.append_rows("Sheet1", [{"n": 4}])
+    assert saved("book.xlsx")[1:] == [[1, 1, 0.125], [3, 4, 0.375], [4, 8, 0.5]]
+    assert openpyxl.load_workbook("book.xlsx").active.auto_filter.ref == "A1:C4"
+
+
+@pytest.mark.parametrize("counts", [[1], [2], [3], [6], [1, 4], [0]])
+def test_replacing_the_data_keeps_the_workbook_working(counts):
+    sales()
+    for count in counts:
+        with edit_workbook("book.xlsx") as book:
+            book.replace_rows("Data", pd.DataFrame({"item": "new", "qty": range(1, count + 1), "price": 2}))
+    assert saved("book.xlsx", "Summary")[:2] == [[2 * count * (count + 1)], [count * (count + 1) / 2]]
+    assert f'ref="A1:D{max(count, 1) + 1}"' in part("book.xlsx", "xl/tables/table1.xml")
+    assert_sound("book.xlsx")
+
+
+def test_a_new_column_joins_the_table():
+    with edit_workbook(sales()) as book:
+        book.add_column("Data", "tax", Formula("=[@amount]/10"), number_format="0.0")
+        book.set("Summary", "B1", Formula("=SUM(Sales[tax])"))
+    assert attachments()["table"] == "A1:E4"
+    assert formula("book.xlsx", "Data", "E3") == "=Sales[[#This Row],[amount]]/10"
+    assert value("book.xlsx", "Summary", "B1") == 6
+
+
+def test_a_new_column_lines_up_with_the_rows_that_read_table_gives():
+    rows = {"B3": "item", "C3": "n", "B4": "a", "C4": 5, "B6": "b", "C6": 1, "B7": "c", "C7": 3}
+    cells({"A1": "Stock report", **rows, "B8": "Total", "C8": ("=SUM(C4:C7)", 9)})
+    frame = read_table("book.xlsx").sort_values("n")
+    with edit_workbook("book.xlsx") as book:
+        book.add_column("S", "upper", frame["item"].str.upper())
+        book.add_column("S", "double", Formula("=C4*2"))
+    expected = [["upper", "double"], ["A", 10], [None, None], ["B", 2], ["C", 6], [None, None]]
+    assert [row[3:] for row in saved("book.xlsx")[2:]] == expected
+
+
+def test_a_new_column_joins_the_filter_and_the_headers_look():
+    write_table([{"day": pd.Timestamp("2024-01-02")}], "book.xlsx")
+    with edit_workbook("book.xlsx") as book:
+        book.add_column("Sheet1", "n", [3])
+    sheet = openpyxl.load_workbook("book.xlsx").active
+    assert (sheet.auto_filter.ref, sheet["B1"].font.b, sheet["B2"].value) == ("A1:B2", True, 3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sums_stay_right_through_any_run_of_row_edits(seed):
+    rng, column = random.Random(seed), list(range(1, 13))
+    contents = {f"A{row}": number for row, number in enumerate(column, 1)}
+    with edit_workbook(cells(contents | {"B20": ("=SUM(A1:A12)", 78)})) as book:
+        total_row = 20
+        for _ in range(6):
+            row = rng.randint(2, len(column))
+            if rng.random() < 0.5:
+                book.insert_rows("S", row)
+                book.set("S", f"A{row}", 100)
+                column.insert(row - 1, 100)
+            else:
+                book.delete_rows("S", row)
+                del column[row - 1]
+            total_row = len(column) + 8
+            if rng.random() < 0.3:
+                assert book.get("S", f"B{total_row}") == sum(column)
+    assert value("book.xlsx", "S", f"B{total_row}") == sum(column)
