@@ -62,7 +62,7 @@ def test_a_large_result_is_paged_and_nothing_is_lost():
 
     _, requests = classic(script, [tool(lambda: text, name="dump")])
     pages = [result.text.split("\n[Shown")[0] for result in requests[-1].results]
-    assert "".join(pages) == text and len(pages) == 5 and max(len(page.encode()) for page in pages) <= 102_400
+    assert "".join(pages) == text and len(pages) == 5 and max(len(page.encode()) for page in pages) <= 100_000
 
 
 def test_a_users_tool_keeps_a_name_that_the_agent_would_use():

@@ -49,6 +49,11 @@ def test_a_chosen_tool_is_verified_inside_programs():
     assert result.answer == "Two." and "add from a program" in requests[2].text
 
 
+def test_an_output_does_not_end_a_task_before_its_chosen_tool_has_run():
+    script = [program("finish(0)"), program("finish(await add(1, 1))")]
+    assert run(script, tool_choice="add", output_type=int)[0].output == 2
+
+
 def test_with_choice_none_no_call_of_the_first_reply_runs():
     result, requests = classic([call("add", a=1, b=1), "Two."], tool_choice="none")
     assert [request.may_call for request in requests] == [False, True] and result.calls.total == 0

@@ -62,10 +62,12 @@ def objection_to_calls(task: Task) -> str | None:
 
 def reminder(task: Task, text: str) -> str | None:
     """What to tell a model that has ended its turn with this text, or `None` if the task is done."""
-    name = task.options.tool_choice
-    if _wants_tool(task) or (_is_for_programs(task) and name not in task.dispatcher.calls.counts):
-        return _choice_text(task)
-    return take_output(task, text)
+    return take_output(task, text) if _is_choice_met(task) else _choice_text(task)
+
+
+def is_finished(task: Task) -> bool:
+    """Whether a call has given the output, so that no closing reply is needed."""
+    return task.output is not None and task.output.is_given and _is_choice_met(task)
 
 
 def take_output(task: Task, text: str) -> str | None:
@@ -82,10 +84,21 @@ def _wants_tool(task: Task) -> bool:
     return task.options.tool_choice not in ("auto", "none") and not task.progress.used_chosen_tool
 
 
+def _names_users_tool(task: Task) -> bool:
+    name = task.options.tool_choice
+    return name in task.dispatcher.catalog.tools and name not in ("auto", "any", "none")
+
+
+def _is_choice_met(task: Task) -> bool:
+    if _names_users_tool(task):
+        return task.options.tool_choice in task.dispatcher.calls.counts
+    return not _wants_tool(task)
+
+
 def _is_for_programs(task: Task) -> bool:
-    name, catalog, mode = task.options.tool_choice, task.dispatcher.catalog, task.conversation.prefix.mode
-    is_named = name in catalog.tools and name not in ("auto", "any", "none")
-    return is_named and mode == "program" and name not in direct_tools(catalog, mode)
+    if not _names_users_tool(task) or task.conversation.prefix.mode != "program":
+        return False
+    return task.options.tool_choice not in direct_tools(task.dispatcher.catalog, "program")
 
 
 def _chosen_api_tool(task: Task) -> str | None:

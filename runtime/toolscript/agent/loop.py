@@ -20,7 +20,7 @@ async def run_loop(task: Task) -> StopReason:
     while True:
         if calls := conversation.open_calls():
             await _answer(task, calls)
-            if task.output and task.output.is_given:
+            if demands.is_finished(task):
                 return "done"
         if limit := _limit_reached(task):
             await _ask_for_last_answer(task, limit)

@@ -30,7 +30,8 @@ def enter(task: Task, prefix: Prefix, files_text: str) -> None:
     conversation = task.conversation
     conversation.files_text = "\n".join(filter(None, [conversation.files_text, files_text]))
     is_same = _standing_tools(task, prefix) == _standing_tools(task, conversation.prefix)
-    can_go_on = conversation.messages and is_same and not conversation.is_mid_turn()
+    is_at_rest = not (conversation.is_mid_turn() or conversation.open_calls())
+    can_go_on = conversation.messages and is_same and is_at_rest
     if conversation.messages and conversation.was_stopped:
         # Or the model would take up a task that the user has cancelled.
         conversation.say(prompt("task_stopped"))

@@ -7,7 +7,7 @@ from toolscript.agent.conversation import sendable
 from toolscript.errors import ToolError
 from toolscript.prompts import prompt
 
-PAGE_BYTES = 100 * 1024
+PAGE_BYTES = 100_000
 _SMALLEST_PAGE_BYTES = 2000
 
 
