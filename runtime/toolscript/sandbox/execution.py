@@ -22,8 +22,9 @@ class ProgramError:
 class Execution:
     """One program's run. `summary` is all that the model sees of it, with `images` (PNG files).
 
-    `stdout` and `stderr` hold up to 512 KB from each end. `value` is the text of a last expression. `notes`
-    are the table helpers'. If the program called `finish` and did not fail, `finished` is true and `output` has the validated value.
+    `stdout` and `stderr` hold up to 512 KB from each end. `value` is the text of a last expression, and
+    `notes` are the table helpers'. If the program called `finish` and did not fail, `finished` is true and
+    `output` has the validated value.
     """
 
     code: str = field(repr=False)

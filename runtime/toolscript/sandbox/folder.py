@@ -31,6 +31,12 @@ class Folder:
         self._unsent |= added
         return added
 
+    def restore(self, saved: dict[str, Path], unfinished: list[Path]) -> None:
+        """Take up the outputs of an earlier run of the task. They travel with the next `fill`."""
+        self.outputs.paths, self.outputs.unfinished = dict(saved), set(unfinished)
+        self._saved |= saved
+        self._unsent |= {name: path for name, path in saved.items() if path.exists()}
+
     async def fill(self, session: Session) -> None:
         """Send the files that the sandbox lacks, which is all of them if it had to be replaced."""
         if session.enclosures != self._enclosure:

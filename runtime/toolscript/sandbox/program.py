@@ -31,6 +31,7 @@ class Program:
         self._session = session
         self._round = calling
         self._limits = limits
+        self._buried = False
         self._stopped_at: float | None = None
 
     async def run(self, code: str, *, echo: bool) -> None:
@@ -69,7 +70,8 @@ class Program:
                 fault = str(error)
         if self.report is not None:
             self._take_error(self.report)
-        elif self._session.link is not None:
+        elif not self._buried:
+            self._buried = True
             await self._bury_worker(fault)
 
     def _take_error(self, report: Report) -> None:

@@ -117,6 +117,11 @@ class Sandbox:
         return list(self._folder.outputs.paths.values())
 
     @property
+    def saved_files(self) -> dict[str, Path]:
+        """The same, under their names in the sandbox."""
+        return dict(self._folder.outputs.paths)
+
+    @property
     def unfinished_files(self) -> list[Path]:
         """Those of `files` that were last written by a program that failed."""
         return [path for path in self.files if path in self._folder.outputs.unfinished]
@@ -151,6 +156,11 @@ class Sandbox:
         """Send files to a new place from now on, and check `finish(value)` with this function."""
         self._folder.outputs = Outputs(output_dir, self.limits)
         self._finish = finish
+
+    def restore_files(self, inputs: list[Path], saved: dict[str, Path], unfinished: list[Path]) -> None:
+        """Put back the working folder of a task that is resumed."""
+        self._folder.add(inputs)
+        self._folder.restore(saved, unfinished)
 
     def close(self) -> None:
         """End the sandbox. Nothing of it stays but the files that came out."""
@@ -284,7 +294,7 @@ class Sandbox:
             error = program.error or (ProgramError("limit", fetched.problem) if fetched.problem else None)
             clean = calling.clean and error is None
         finally:
-            dispatcher.kept.end_round(clean=clean)
+            dispatcher.end_round(clean=clean)
         shapes = {
             name: shape for name, shape in program.board.shapes.items() if name not in self._shapes_told
         }

@@ -96,7 +96,7 @@ def _calls(facts: Facts) -> Iterator[str]:
             how = (
                 "already made, so NOT repeated: saved results were returned"
                 if route.writes
-                else "from the cache"
+                else "answered with an earlier result"
             )
             counts.append(f"{reused:,} {how}")
         if tally.never_began:

@@ -37,7 +37,7 @@ class Call:
     """A call's arguments, progress and result. `tag` and `size` are the caller's own."""
 
     __slots__ = (
-        *("arguments", "group", "key", "route", "size", "tag"),
+        *("arguments", "given", "group", "key", "route", "size", "tag"),
         *("counted", "not_before", "permit", "started", "tries", "withdrawn"),
         *("duration", "error", "status", "value"),
     )
@@ -48,6 +48,7 @@ class Call:
         self.group = group
         self.tag = tag
         self.size = size
+        self.given = b""
         self.key: bytes | None = None
         self.permit: object = None
         self.tries = 0

@@ -9,6 +9,7 @@ from toolscript.errors import ToolError, UsageError
 from toolscript.events import Listener
 from toolscript.toolbox.call import Call, Group, Outcome
 from toolscript.toolbox.catalog import Catalog
+from toolscript.toolbox.journal import Journal
 from toolscript.toolbox.kept import KeptWrites
 from toolscript.toolbox.lanes import Lane
 from toolscript.toolbox.permissions import Permissions
@@ -23,7 +24,7 @@ _WRONG_CALLER = {
     "direct": "can only be called from a program.",
 }
 _NOTES = {
-    "reused": 'An equal write was already made: this is its saved result. To repeat it, add "_again": true.',
+    "reused": 'An equal call was already made: this is its saved result. To repeat it, add "_again": true.',
     "dry_run": "Dry run: this write was recorded and not run.",
 }
 
@@ -60,8 +61,25 @@ class Dispatcher:
         self.kept = KeptWrites()
         self.cache: dict[bytes, Any] = {}
         self.calls = Calls()
+        self.journal: Journal | None = None
         for quota in self._quotas.values():
             quota.used = 0
+
+    def keep_journal(self, journal: Journal) -> None:
+        """Record this task's calls, and go on from those that are recorded. Blocks."""
+        journal.load(self.catalog, self.kept)
+        self.journal = journal
+        for name, count in journal.made.items():
+            if name in self.catalog.tools and isinstance(
+                quota := self._permits(self.catalog.tools[name]), Quota
+            ):
+                quota.used += count
+
+    def end_round(self, *, clean: bool) -> None:
+        """A round that isn't `clean` is an attempt, whose writes are not to be repeated."""
+        self.kept.end_round(clean=clean)
+        if self.journal is not None:
+            self.journal.end_round(clean=clean)
 
     def writes_made(self) -> str:
         return self.kept.describe()
@@ -110,7 +128,7 @@ class Dispatcher:
         finally:
             calling.close()
             # The model sees the result of each direct call, so it repeats one only on purpose.
-            self.kept.end_round(clean=True)
+            self.end_round(clean=True)
         return [outcomes[index] for index in range(len(calls))]
 
     def _permits(self, tool: Tool) -> Permits | None:
@@ -125,4 +143,6 @@ class Dispatcher:
 def _outcome(call: Call) -> Outcome:
     if call.status == "cancelled":
         return Outcome(error="Cancelled while it ran." if call.started else "Cancelled before it ran.")
-    return Outcome(call.value, call.error, _NOTES.get(str(call.status)) if call.route.writes else None)
+    return Outcome(
+        call.value, call.error, _NOTES.get(str(call.status)) if not call.route.tool.cache else None
+    )

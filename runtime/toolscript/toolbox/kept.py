@@ -13,7 +13,8 @@ from toolscript.toolbox.tally import shorten
 from toolscript.toolbox.tool import Tool
 from toolscript_guest.wire.values import ENCODE_ERRORS, make_encoder
 
-_EXAMPLES = 20
+_EXAMPLES = 10
+_UNKNOWN_SHOWN = 100
 
 
 class KeptWrites:
@@ -43,14 +44,17 @@ class KeptWrites:
     def record(self, call: Call) -> None:
         """Note how a write that really ran has ended."""
         assert call.key is not None
-        name = call.route.tool.name
-        if call.status == "unknown":
-            self.unknown[call.key] = f"{name}({shorten(call.arguments)})"
-            return
-        self.unknown.pop(call.key, None)
-        self._new.append((call.key, call.value))
-        self._made[name] += 1
-        self._latest.append((name, call.arguments))
+        self._note(call.route.tool.name, call.key, call.arguments, made=call.status == "ok")
+        if call.status == "ok":
+            self._new.append((call.key, call.value))
+
+    def restore(
+        self, name: str, key: bytes, arguments: dict[str, Any], result: list[Any] | None, *, reusable: bool
+    ) -> None:
+        """Take up a write from before a crash. `result` has its one value, or is None if nobody knows."""
+        self._note(name, key, arguments, made=result is not None)
+        if result and reusable:
+            self._saved.setdefault(key, []).extend(result)
 
     def end_round(self, *, clean: bool) -> None:
         """Keep an attempt's writes, or drop those that a clean program has used."""
@@ -74,8 +78,16 @@ class KeptWrites:
             )
         if self.unknown:
             lines.append(f"{len(self.unknown)} may or may not have happened (outcome unknown):")
-            lines += [f"  {text}" for text in list(self.unknown.values())[:_EXAMPLES]]
+            lines += [f"  {text}" for text in list(self.unknown.values())[:_UNKNOWN_SHOWN]]
         return "\n".join(lines)
+
+    def _note(self, name: str, key: bytes, arguments: dict[str, Any], *, made: bool) -> None:
+        if made:
+            self.unknown.pop(key, None)
+            self._made[name] += 1
+            self._latest.append((name, arguments))
+        else:
+            self.unknown[key] = f"{name}({shorten(arguments)})"
 
 
 def key_of(tool: Tool, arguments: dict[str, Any]) -> bytes:

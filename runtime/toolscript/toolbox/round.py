@@ -35,6 +35,9 @@ class Round:
         self.linger: Callable[[], bool] | None = None
         self._dispatcher = dispatcher
         self._caller = caller
+        self._journal = dispatcher.journal
+        if self._journal is not None:
+            self._journal.begin_round(caller)
         self._emit = dispatcher.emit
         self._each_call = getattr(dispatcher.emit, "each_call", False)
         self._approvals = Approvals(dispatcher.permissions, dispatcher.always, self._emit, self._decided)
@@ -48,6 +51,7 @@ class Round:
         """The way to a tool. Raises `ToolError` if this caller was not offered it."""
         if name not in self.routes:
             route = self.routes[name] = self._dispatcher.route(name, self._caller, self._may_run, self.finish)
+            route.keyed |= self._journal is not None and name in self._journal.replayed_tools
             route.lane.holds += self._held
             route.lane.linger = self.linger or route.lane.linger
             self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(_SWEEP, self._sweep)
@@ -57,10 +61,12 @@ class Round:
         """Replace the call's arguments with validated ones, or set its error."""
         route = call.route
         try:
+            if self._journal is not None:
+                call.given = self._journal.as_given(positional, call.arguments)
             call.arguments = (
                 route.tool.bind(positional, call.arguments) if positional else route.validate(call.arguments)
             )
-            if route.writes or route.tool.cache:
+            if route.keyed:
                 call.key = key_of(route.tool, call.arguments)
         except Exception as error:
             call.error = describe(error)
@@ -93,6 +99,8 @@ class Round:
         del self.open[call]
         if error is not None:
             call.error = f"{error}. {self._check_first(call)}" if status == "unknown" else error
+        if self._journal is not None:
+            self._journal.record(call)
         if call.key is not None:
             self._remember(call)
         call.group.deliver(call)
@@ -128,7 +136,7 @@ class Round:
         self._approvals.close()
         if self._sweeper is not None:
             self._sweeper.cancel()
-        self._report_progress()
+        self._report()
         for name, route in self.routes.items():
             route.close()
             tally = route.tally
@@ -158,19 +166,27 @@ class Round:
         elif route.tool.cache and key in dispatcher.cache:
             call.value = dispatcher.cache[key]
             self.finish(call, "reused", None)
-        elif route.writes and dispatcher.kept.reuse(call):
+        elif dispatcher.kept.reuse(call) if route.writes else self._journal and self._journal.recall(call):
             self.finish(call, "reused", None)
         elif route.tool.cache and key in self._followers:
             self._followers[key].append(call)
-        elif self._may_run(call):
+        elif not self._refuse_if_unknown(call):
             if route.tool.cache:
                 self._followers[key] = [call]
             return False
         return True
 
-    def _may_run(self, call: Call) -> bool:
+    def _refuse_if_unknown(self, call: Call) -> bool:
         if call.key in self._dispatcher.kept.unknown and not call.group.again:
             self.finish(call, "failed", f"Not run: an equal call was cut off. {self._check_first(call)}")
+        return call.status is not None
+
+    def _may_run(self, call: Call) -> bool:
+        """The last step before a write begins."""
+        if self._refuse_if_unknown(call):
+            return False
+        if call.route.writes and self._journal is not None and not self._journal.intend(call):
+            self.finish(call, "failed", "Not run: the task's journal can't be written.")
         return call.status is None
 
     def _decided(self, call: Call, refusal: str | None) -> None:
@@ -218,9 +234,12 @@ class Round:
         for route in list(self.routes.values()):
             route.sweep(now)
         if now - self._reported_at > _PROGRESS:
-            self._report_progress()
+            self._report()
 
-    def _report_progress(self) -> None:
+    def _report(self) -> None:
+        """Tell the journal and the listeners what has finished."""
+        if self._journal is not None:
+            self._journal.flush()
         self._reported_at = perf_counter()
         for name, route in self.routes.items():
             tally = route.tally

@@ -37,6 +37,7 @@ class Route:
         self.alias = alias
         self.validate = tool.validate
         self.writes = tool.writes
+        self.keyed = self.writes or tool.cache
         self.asks = self.writes or not tool.trusted
         self.allow = [rule for rule in permissions.allow if rule.names(tool.name, alias)]
         self.deny = [rule for rule in permissions.deny if rule.names(tool.name, alias)]
