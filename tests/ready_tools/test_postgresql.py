@@ -1,3 +1,4 @@
+from contextlib import suppress
 from decimal import Decimal
 
 import psycopg
@@ -11,17 +12,20 @@ from toolscript_tools import sql_tools
 
 @pytest.fixture(scope="module")
 def url():
-    """The account `owner` may change everything, so only the tool's own restrictions hold it back."""
+    """The account `owner` may change its tables, so only the tool's own restrictions hold it back."""
     with postgresql() as url:
         with psycopg.connect(url.format(user="admin")) as admin:
             admin.execute("""
                 CREATE ROLE owner LOGIN;
                 CREATE ROLE deputy LOGIN IN ROLE admin;
                 GRANT ALL ON SCHEMA public TO owner;
+                CREATE SEQUENCE numbers;
+                CREATE ROLE counter LOGIN;
+                GRANT ALL ON numbers TO counter;
                 SET ROLE owner;
-                CREATE TABLE people (id serial PRIMARY KEY, name text);
+                CREATE TABLE people (id int PRIMARY KEY, name text);
                 CREATE TABLE orders (person int REFERENCES people, total numeric(8, 2));
-                INSERT INTO people (name) VALUES ('Ada'), ('O''Neil');
+                INSERT INTO people VALUES (1, 'Ada'), (2, 'O''Neil');
                 INSERT INTO orders VALUES (2, 9.90);
                 CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM orders';
             """)
@@ -61,7 +65,6 @@ def test_tables_are_described(call):
         "WITH gone AS (DELETE FROM orders RETURNING *) SELECT * FROM gone",
         "SELECT * INTO copied FROM orders",
         "SELECT wipe()",
-        "SELECT nextval('people_id_seq')",
         "SELECT set_config('transaction_read_only', 'off', true), wipe()",
         "DO $$ BEGIN DELETE FROM orders; COMMIT; END $$",
     ],
@@ -69,8 +72,17 @@ def test_tables_are_described(call):
 def test_the_database_refuses_every_write(call, query):
     with pytest.raises(ToolError, match="PostgreSQL"):
         call("sql_query", query=query)
-    state = "SELECT count(*), max(last_value) FROM orders, people_id_seq"
-    assert call("sql_query", query=state) == [{"count": 1, "max": 2}]
+    assert call("sql_query", query="SELECT count(*) FROM orders") == [{"count": 1}]
+
+
+def test_resetting_the_transactions_mode_changes_nothing(url, call):
+    reset = "SELECT set_config('transaction_read_only', NULL, true)"
+    with suppress(ToolError):
+        call("sql_query", query=f"{reset}, wipe()")
+    with pytest.raises((UsageError, ToolError), match=r"change sequences|cannot be reset"):
+        caller(sql_tools(url.format(user="counter")))("sql_query", query=f"{reset}, setval('numbers', 9)")
+    with psycopg.connect(url.format(user="admin")) as admin:
+        assert admin.execute("SELECT count(*), max(last_value) FROM orders, numbers").fetchone() == (1, 1)
 
 
 def test_a_huge_result_is_never_fetched(call):

@@ -17,6 +17,13 @@ from toolscript.errors import import_extra
 from toolscript_tools.sql.database import Database, Selection, Table
 from toolscript_tools.sql.sqlite import SQLite
 
+_POSTGRESQL_POWERS = {
+    "write the server's files as a superuser": "r.rolsuper",
+    # Before version 16 a query can reset transaction_read_only. The rollback undoes all but a sequence's move.
+    "change sequences": """current_setting('server_version_num')::int < 160000 AND EXISTS (
+        SELECT FROM pg_sequence WHERE has_sequence_privilege(r.oid, seqrelid, 'USAGE, UPDATE'))""",
+}
+
 
 def open_url(address: str, timeout: float) -> Database:
     try:
@@ -108,11 +115,14 @@ class PostgreSQL(Server):
     dialect = "PostgreSQL"
 
     def _check_account(self, connection: Connection) -> None:
-        if connection.scalar(text("SELECT bool_or(rolsuper) FROM pg_roles WHERE pg_has_role(oid, 'MEMBER')")):
-            raise UsageError(
-                "A PostgreSQL superuser can write the server's files even in a read-only transaction. "
-                "Connect as another role: CREATE ROLE reader LOGIN PASSWORD '...' IN ROLE pg_read_all_data"
-            )
+        for power, check in _POSTGRESQL_POWERS.items():
+            if connection.scalar(
+                text(f"SELECT bool_or({check}) FROM pg_roles r WHERE pg_has_role(r.oid, 'MEMBER')")
+            ):
+                raise UsageError(
+                    f"This PostgreSQL role can {power}, even in a read-only transaction. Connect as another: "
+                    "CREATE ROLE reader LOGIN PASSWORD '...' IN ROLE pg_read_all_data"
+                )
 
     def _restrict(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET TRANSACTION READ ONLY")

@@ -26,7 +26,11 @@ class Command:
     ) -> "Command":
         if isinstance(words, str) or not words or not all(isinstance(w, str | os.PathLike) for w in words):
             raise UsageError("command is a list of strings, such as ['uvx', 'mcp-server-time'].")
-        return cls(tuple(map(os.fspath, words)), _text_values("env", env), os.fspath(cwd) if cwd else None)
+        return cls(
+            tuple(os.fspath(word) for word in words),
+            _text_values("env", env),
+            os.fspath(cwd) if cwd else None,
+        )
 
     @property
     def label(self) -> str:

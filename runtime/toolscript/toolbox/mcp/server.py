@@ -60,6 +60,13 @@ class MCPServer:
         self.start_timeout = start_timeout
         self._reset()
 
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._connection: Connection | None = None
+        self._listed: list[types.Tool] = []
+        self._tools: list[Tool] = []
+
     @classmethod
     def from_config(cls, config: str | os.PathLike[str] | Mapping[str, Any]) -> list[Self]:
         """Return the servers in the usual `mcpServers` JSON, given as a path or a dict. Raises `UsageError`."""
@@ -120,13 +127,6 @@ class MCPServer:
     def __setstate__(self, options: dict[str, Any]) -> None:
         vars(self).update(options)
         self._reset()
-
-    def _reset(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._connection: Connection | None = None
-        self._listed: list[types.Tool] = []
-        self._tools: list[Tool] = []
 
     def _take_list(self, listed: "list[types.Tool]") -> None:
         from toolscript.toolbox.mcp.translation import to_tool

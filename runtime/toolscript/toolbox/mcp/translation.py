@@ -17,7 +17,7 @@ Send = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
 
 
 def to_tool(listed: types.Tool, send: Send, *, prefix: str, trusted: bool, timeout: float) -> Tool:
-    inner = _wrapped_schema(listed.output_schema)
+    inner = _wrapped_schema(listed.output_schema or {})
 
     async def call(**arguments: Any) -> Any:
         return to_value(await send(listed.name, _as_json(arguments)), wrapped=inner is not None)
@@ -55,7 +55,7 @@ def _effect(hints: types.ToolAnnotations | None) -> Effect:
     return "write" if hints and hints.destructive_hint is False else "destructive"
 
 
-def _wrapped_schema(schema: dict[str, Any] | None) -> dict[str, Any] | None:
+def _wrapped_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
     """The schema of the value itself, where the server sends a scalar or a list as {"result": value}."""
     match schema:
         case {"properties": {"result": dict(inner), **others}, "required": ["result"]} if not others:
