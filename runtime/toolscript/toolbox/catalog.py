@@ -1,11 +1,12 @@
 """All the tools of one agent or sandbox: their names, their stubs, and the search among them."""
 
+import copy
 import logging
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from toolscript.errors import ToolDefinitionError, ToolError
 from toolscript.prompts import prompt
@@ -23,9 +24,12 @@ MOST_RESULTS = 100
 log = logging.getLogger("toolscript.tools")
 
 
-@runtime_checkable
 class ToolSource(Protocol):
     """Tools that are known only once something is open, such as an MCP server. Its methods block."""
+
+    @property
+    def name(self) -> str:
+        """Goes before the name of a tool that another has already."""
 
     def open(self) -> None: ...
     def tools(self) -> list[Tool]:
@@ -47,16 +51,18 @@ class Catalog:
         self._aliases = names.Aliases(names.program_name)
         self._api_names = names.Aliases(names.api_name, taken=self._fixed_api_names())
         self._listed: list[list[Tool]] = []
-        self._holders: dict[str, int] = {}
+        self._claims: dict[tuple[int, str], str] = {}
+        self._listed_names: dict[str, str] = {}
         self._opened: ExitStack | None = None
         self._lock = threading.Lock()
+        self._indexing = threading.Lock()
         self._take(self._own)
 
     def _add(self, given: Any) -> None:
         if isinstance(given, Mapping):
             sdk_tools.check_server_tool(dict(given))
             self.server_tools.append(dict(given))
-        elif not callable(given) and isinstance(given, ToolSource):
+        elif not callable(given) and all(hasattr(given, each) for each in ("open", "tools", "close")):
             self._sources.append(given)
         else:
             tool = given if isinstance(given, Tool) else Tool(function=given)
@@ -77,7 +83,8 @@ class Catalog:
         self._api_names.add(name for name, tool in tools.items() if not tool.definition)
         self.tools: Mapping[str, Tool] = tools
         self._indexes: dict[str, Index] = {}
-        vars(self).pop("_page", None)
+        for derived in ("_page", "_specs"):
+            vars(self).pop(derived, None)
 
     def open(self) -> None:
         """Open the sources and take up their tools. If one fails, none stays open."""
@@ -106,17 +113,27 @@ class Catalog:
         if list(map(id, listed)) == list(map(id, self._listed)):
             return False
         tools = dict(self._own)
-        for place, tool in ((place, tool) for place, each in enumerate(listed) for tool in each):
-            # A name stays with its first source, so that no other can take over its rules and approvals.
-            if tool.name in tools or self._holders.get(tool.name, place) != place:
-                if self._opened is None:
-                    raise same_name(tool.name)
-                log.warning("A new tool is left out, as its name is taken: %r", tool.name)
-            elif is_usable(tool):
-                tools[tool.name], self._holders[tool.name] = tool, place
+        for source, offered in zip(self._sources, listed, strict=True):
+            for tool in filter(is_usable, offered):
+                name = self._claim(source, tool.name)
+                tools.setdefault(name, tool if name == tool.name else renamed(tool, name))
         self._listed = listed
         self._take(tools)
         return True
+
+    def _claim(self, source: ToolSource, listed: str) -> str:
+        """The name of a source's tool, for good: no other may take over its rules and approvals."""
+        if (id(source), listed) not in self._claims:
+            name, number = listed, 1
+            while name in self._own or name in self._listed_names:
+                name = f"{source.name}_{listed}" + (f"_{number}" if number > 1 else "")
+                number += 1
+            self._claims[id(source), listed], self._listed_names[name] = name, listed
+        return self._claims[id(source), listed]
+
+    def listed_name(self, name: str) -> str:
+        """The name that the tool's source gave it, which differs only where another tool had it first."""
+        return self._listed_names.get(name, name)
 
     def alias(self, name: str) -> str:
         """The tool's name inside a program."""
@@ -136,14 +153,16 @@ class Catalog:
         return api_definition(self.tools[name], self.api_name(name))
 
     def specs(self) -> list[list[Any]]:
-        """For each tool that programs may call: name, alias, keywords (None for any), and whether it writes."""
+        """For each tool that programs may call: name, alias, keywords (None for any), and whether it writes.
+
+        The list is the same object until the tools change.
+        """
+        return self._specs
+
+    @cached_property
+    def _specs(self) -> list[list[Any]]:
         return [
-            [
-                tool.name,
-                self.alias(tool.name),
-                None if tool.interface.takes_others else tool.interface.spellings,
-                tool.writes,
-            ]
+            [tool.name, self.alias(tool.name), tool.interface.keywords, tool.writes]
             for tool in self._callable_by("program")
         ]
 
@@ -178,13 +197,15 @@ class Catalog:
         """The best tools for a query, best first. Blocks: the first search builds the index."""
         if not isinstance(query, str) or type(limit) is not int or limit < 1:
             raise ToolError("search_tools takes a query, as text, and a limit of 1 or more.")
-        with self._lock:
-            if caller not in self._indexes:
-                self._indexes[caller] = self._make_index(self._callable_by(caller))
-            index = self._indexes[caller]
+        with self._indexing:
+            indexes = self._indexes
+            if caller not in indexes:
+                indexes[caller] = self._make_index(self._callable_by(caller))
         named = self.tools.get(self._aliases.names.get(query.strip(), query.strip()))
         found = [named] if named and named.callers in (caller, "both") else []
-        found += [tool for tool in index.search(query, min(limit, MOST_RESULTS)) if tool is not named]
+        found += [
+            tool for tool in indexes[caller].search(query, min(limit, MOST_RESULTS)) if tool is not named
+        ]
         call_as = self.alias if caller == "program" else self.api_name
         return [
             {"tool": tool.name, "name": call_as(tool.name), "stub": str(self._write([tool]))}
@@ -214,11 +235,15 @@ def is_usable(tool: Tool) -> bool:
     return True
 
 
+def renamed(tool: Tool, name: str) -> Tool:
+    twin = copy.copy(tool)
+    twin.name = name
+    return twin
+
+
 def fixed_name(tool: Tool) -> str:
     return sdk_tools.name_in(tool.definition or {})
 
 
 def same_name(name: str) -> ToolDefinitionError:
-    return ToolDefinitionError(
-        f"Two tools are named {name!r}. Rename one with tool(function, name=...), or give its MCP server a prefix."
-    )
+    return ToolDefinitionError(f"Two tools are named {name!r}. Rename one with tool(function, name=...).")

@@ -17,14 +17,17 @@ LONGEST = 600
 FIELD_NAME = re.compile(r"[_@$]{0,2}[a-z][a-zA-Z]*\d?(?:[_-][a-zA-Z]+\d?)*")
 HEADING = re.compile(r"[^\W\d]+\d?(?:[ -][^\W\d]+\d?){0,3}")
 FIELD_WORDS = frozenset(
-    """
-    id key name title label type kind category state status code error message text body content description
-    note summary subject url link path file email phone address street city country region zip date time at on
-    day month year start end from to created updated timestamp amount price cost total sum count number quantity
-    qty size rate score value min max mean average balance budget limit currency unit page cursor next previous
-    offset more item row column record result data entries entry list meta metadata info detail user owner author
-    team department role level tag version ok success x y lat lon lng latitude longitude width height temperature
-    """.split()
+    re.findall(
+        r"\w+",
+        """
+        id key name title label type kind category state status code error message text body content description
+        note summary subject url link path file email phone address street city country region zip date time at on
+        day month year start end from to created updated timestamp amount price cost total sum count number quantity
+        qty size rate score value min max mean average balance budget limit currency unit page cursor next previous
+        offset more item row column record result data entries entry list meta metadata info detail user owner author
+        team department role level tag version ok success x y lat lon lng latitude longitude width height temperature
+        """,
+    )
 )
 
 

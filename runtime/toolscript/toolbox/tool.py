@@ -69,6 +69,8 @@ class Tool:
         self.examples = examples or given.examples
         self.strict = strict or given.strict
         self.callers = callers or ("direct" if self.definition else "both")
+        # Only a stated wish puts a tool beside `run_python`: a direct call's result enters the context.
+        self.offered_directly = self.callers == "direct" or callers == "both"
         self.trusted = trusted
         options.check(self)
         self.rate_window = options.rate_window(self)

@@ -16,8 +16,12 @@ from .schemas import PYTHON_TYPE, Schema
 
 PYTHON_TYPES = {
     **{name: name for name in ("bytes", "complex", "date", "datetime", "time", "timedelta")},
-    **{"set": "set", "frozenset": "frozenset", "tuple": "tuple", "named-tuple": "tuple"},
-    **{"decimal": "Decimal", "uuid": "UUID"},
+    "set": "set",
+    "frozenset": "frozenset",
+    "tuple": "tuple",
+    "named-tuple": "tuple",
+    "decimal": "Decimal",
+    "uuid": "UUID",
 }
 ONE_AT_A_TIME = threading.RLock()
 

@@ -104,7 +104,8 @@ def strict_schema(tool: str, schema: Schema) -> Schema:
         return transform_schema(schema)
     except (ValueError, TypeError) as error:
         raise ToolDefinitionError(
-            f"Tool {tool!r} can't be strict: {str(error).rstrip('.')}. Give each value a fixed shape, or drop strict=True."
+            f"Tool {tool!r} can't be strict: {str(error).rstrip('.')}. "
+            "Give each value a fixed shape, or drop strict=True."
         ) from None
 
 

@@ -53,6 +53,11 @@ class Interface:
     def spellings(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.parameters for name in (each.alias, each.key)))
 
+    @property
+    def keywords(self) -> list[str] | None:
+        """Every keyword that is accepted, or None if any is."""
+        return None if self.takes_others else self.spellings
+
     def bind(self, positional: Sequence[Any], keywords: Keywords) -> Keywords:
         if len(positional) == 1 and not keywords and isinstance(positional[0], dict):
             return self._bind_one_dict(positional[0])
