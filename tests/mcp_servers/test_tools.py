@@ -106,11 +106,10 @@ def test_a_value_that_json_lacks_fails_alone():
     call.close()
 
 
-@pytest.mark.xfail(strict=True, reason="the catalog refuses a shared name unless a server has a prefix")
 def test_two_servers_may_share_a_tool_name():
     call = caller([MCPServer(command=LIBRARY, name="town"), MCPServer(command=LIBRARY, name="school")])
     try:
-        assert call("town_pid")["pid"] != call("school_pid")["pid"]
+        assert call("pid")["pid"] != call("school_pid")["pid"]
     finally:
         call.close()
 
