@@ -15,6 +15,7 @@ from .describe.json_values import in_order, is_table, rows_of
 MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 # The least that any of the clouds takes.
 LARGEST_BASE64 = 5 * 1024 * 1024
+LONGEST_SIDE = 8000
 # Blocks that the SDK's own tools return, with the keys that mark them as more than data.
 BLOCK_KEYS = {
     "text": {"type", "text", "citations", "cache_control"},
@@ -84,9 +85,16 @@ def image_block(image: Image) -> Block:
         return text_block(
             f"[A picture of type {image.media_type!r:.60}: only PNG, JPEG, GIF and WebP can be shown]"
         )
-    if not 0 < len(data) <= LARGEST_BASE64:
-        return text_block(f"[A picture of {len(image.data):,} bytes: that size can't be shown]")
+    if not 0 < len(data) <= LARGEST_BASE64 or longest_png_side(image.data) > LONGEST_SIDE:
+        return text_block(
+            "[A picture that is empty, or too large to show: the limits are 3.7 MB and 8,000 pixels]"
+        )
     return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": data}}
+
+
+def longest_png_side(data: bytes) -> int:
+    """From the header of a PNG, which a screenshot of a whole page usually is; 0 for any other picture."""
+    return max(int.from_bytes(data[16:20]), int.from_bytes(data[20:24])) if data[12:16] == b"IHDR" else 0
 
 
 def as_data(value: Any, images: list[Image]) -> Any:

@@ -126,7 +126,9 @@ def are_fields(keys: list[Any], dicts: list[Any]) -> bool:
     kinds = {kind_of(as_it_arrives(each[key])) for each in dicts for key in keys if key in each} - {"None"}
     if len({"int" if kind == "float" else kind for kind in kinds}) > 1:
         return len(dicts) > 1 or all(FIELD_NAME.fullmatch(key) for key in keys) or has_field_word(keys)
-    return has_field_word(keys) and len(keys) <= MOST_FIELDS
+    alike = len(dicts) > 1 and all(len(each) == len(keys) for each in dicts)
+    rows = alike and all(FIELD_NAME.fullmatch(key) for key in keys)
+    return (rows or has_field_word(keys)) and len(keys) <= MOST_FIELDS
 
 
 def has_field_word(keys: list[str]) -> bool:

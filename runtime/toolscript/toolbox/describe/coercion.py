@@ -146,9 +146,7 @@ def exact_columns(rows: list[dict[Any, Any]]) -> dict[Any, Any]:
     for key in columns:
         cells = [row.get(key) for row in rows]
         with_blanks = set(map(type, cells)) == {int, type(None)}
-        columns[key] = (
-            import_module("pandas").Series(cells, dtype=object).convert_dtypes() if with_blanks else cells
-        )
+        columns[key] = import_module("pandas").array(cells) if with_blanks else cells
     return columns
 
 

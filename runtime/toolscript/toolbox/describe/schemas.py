@@ -93,7 +93,8 @@ def fields_of(schema: Schema, root: Schema) -> Fields:
     for part, sure in parts(schema, root, set(), True):
         for key, value in as_schema(part.get("properties")).items():
             if sure:
-                fields.schemas[key] = {**as_schema(value), **fields.schemas.get(key, {})}
+                earlier = fields.schemas.get(key)
+                fields.schemas[key] = {**as_schema(value), **earlier} if earlier else as_schema(value)
             elif as_schema(value) not in possible.setdefault(key, []):
                 possible[key].append(as_schema(value))
         for key in filter(lambda key: isinstance(key, str), as_list(part.get("required"))):

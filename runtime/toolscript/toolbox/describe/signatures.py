@@ -165,9 +165,11 @@ def parameters_of(signature: Signature, takes: Schema, described: dict[str, str]
 
 def default_of(parameter: Declared) -> Schema:
     try:
-        return {"default": to_json(parameter.default)}
+        default = to_json(parameter.default)
     except NotJSON:
         return {}
+    # A long default is the tool's own data, such as a table to look things up in.
+    return {"default": default} if len(repr(default)) <= 100 else {}
 
 
 def blame(signature: Signature, error: Exception) -> ToolDefinitionError:

@@ -21,6 +21,8 @@ RULES = (
 )
 DEEPEST = 24
 MOST_CHOICES = 300
+MOST_CLASSES = 100
+LONGEST = 20_000
 
 
 class TypeText:
@@ -41,12 +43,13 @@ class TypeText:
         """The annotation for a part of `root`. `name` is for its class, if it needs one and has no title."""
         if id(schema) in self._written:
             return self._written[id(schema)][1]
-        if not as_schema(schema) or self._depth > DEEPEST:
+        if not as_schema(schema) or self._depth > DEEPEST or len(self._names) > MOST_CLASSES:
             return self._unsaid("Any")
         # A type that holds itself, and is no class, has no name to go by.
         self._written[id(schema)] = schema, "Any"
         self._depth += 1
         text = self._write(schema, root, name)
+        text = text if len(text) <= LONGEST else self._unsaid("Any")
         self._depth -= 1
         self._written[id(schema)] = schema, text
         return text

@@ -12,16 +12,19 @@ WORD = re.compile(rf"[{UNSPACED}]+|[^\W\d_{UNSPACED}]+|\d+")
 HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 ACCENTS = re.compile("[\u0300-\u036f]")
 STOP_WORDS = frozenset(
-    """
-    a about above after again against all also am an and any are as at be because been before being below between
-    both but by can could d did do does doing don down during each few for from further had has have having he her
-    here hers herself him himself his how i if in into is it its itself just ll m may me might more most must my
-    myself no nor not now of off on once only or other our ours ourselves out over own re s same shall she should
-    so some such t than that the their theirs them themselves then there these they this those through to too
-    under until up us ve very was we were what when where which while who whom why will with would you your yours
-    yourself yourselves
-    please kindly hi hello hey thanks want need like help able
-    """.split()
+    re.findall(
+        r"\w+",
+        """
+        a about above after again against all also am an and any are as at be because been before being below between
+        both but by can could d did do does doing don down during each few for from further had has have having he her
+        here hers herself him himself his how i if in into is it its itself just ll m may me might more most must my
+        myself no nor not now of off on once only or other our ours ourselves out over own re s same shall she should
+        so some such t than that the their theirs them themselves then there these they this those through to too
+        under until up us ve very was we were what when where which while who whom why will with would you your yours
+        yourself yourselves
+        please kindly hi hello hey thanks want need like help able
+        """,
+    )
 )
 
 
