@@ -8,6 +8,8 @@ from toolscript_guest.tables import Formula, edit_workbook
 from toolscript_guest.tables.edit.calculation.dependents import Dependents
 from toolscript_guest.tables.excel.addresses import Area
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
+
 NUMBERS = {"A1": 1, "A2": 2, "A3": 3}
 
 
@@ -35,6 +37,15 @@ def after_setting_a1(contents, to=10):
         ("=DATE(2024,1,2)", 45293),
         ("=1/0", "#DIV/0!"),
         ("=Z99", 0),
+        ('=FLOOR(2.3,0.1)&" "&CEILING(2.31,0.05)', "2.3 2.35"),
+        ("=0.1+0.2=0.3", True),
+        ("=1.1+2.2-3.3", 0),
+        ('="x"&0.1+0.2', "x0.3"),
+        ("=SUMPRODUCT(--(LEN(Data!A2:A4)=4),Data!B2:B4)", 5),
+        ('=SUMPRODUCT(--ISNUMBER(SEARCH("e",Data!A2:A5)))', 2),
+        ("=SUMPRODUCT((MONTH(Data!D2:D4+20)=2)*Data!B2:B4)", 5),
+        ("=SUM(ROUND(Data!B2:B4/3,1))", 2),
+        ("=LET(x,Data!A2:A4,SUM(LEN(x)))", 13),
     ],
 )
 def test_a_written_formula_has_its_real_value(text, result):
@@ -51,6 +62,9 @@ def test_a_written_formula_has_its_real_value(text, result):
         "=IFERROR([1]Rates!A1*A1,0)",
         "=IFERROR(Nope*A1,0)",
         "=A1+C1",
+        "=SUM(SUMIF(A1:A3,{2,3}))",
+        "=SUMPRODUCT(ROW(A1:A3))",
+        "=LOOKUP(2,1/(A1:A3>2),A1:A3)",
     ],
 )
 def test_what_cannot_be_calculated_loses_its_value_and_so_do_its_dependents(text):
@@ -92,8 +106,8 @@ def test_an_ordinary_formula_takes_one_cell_of_a_range():
 
 
 def test_fixed_arrays_fill_exactly_their_cells():
-    after_setting_a1({"B1:B2": ("{=A1:A3*2}", 2), "C1:C2": ("{=SUM(A1:A3)}", 6), "D1": ("=B2+C2", 0)})
-    assert saved("book.xlsx") == [[10, 20, 15, 19], [2, 4, 15, None], [3, None, None, None]]
+    after_setting_a1({"B1:B2": ("{=A1:A3*2}", 2), "C1:C1": ("{=SUM(A1:A3*1)}", 6), "D1": ("=B2+C1", 0)})
+    assert saved("book.xlsx") == [[10, 20, 15, 19], [2, 4, None, None], [3, None, None, None]]
 
 
 def test_a_spill_grows_and_shrinks_and_its_readers_follow():

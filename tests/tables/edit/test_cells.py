@@ -14,6 +14,8 @@ from toolscript_guest.tables import Formula, edit_workbook
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.write import calculating
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
+
 
 def test_one_cell_changes_only_what_depends_on_it():
     before = parts(sales())

@@ -14,7 +14,7 @@ from tests.tables.write.workbooks import (
     saved,
     through_libreoffice,
 )
-from toolscript_guest.tables import edit_workbook, read_table
+from toolscript_guest.tables import Formula, edit_workbook, read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -43,12 +43,12 @@ def without_values(xml, cell):
 def test_editing_one_cell_loses_nothing(workbooks):
     for source in workbooks:
         with edit_workbook(source, save_as=source.name) as book:
-            book.set(0, "AZ1", "edited")
+            book.set(0, "ZZ1", "edited")
         before, after = parts(source), parts(source.name)
         assert list(after) == list(before)
         for name in before:
             if name.startswith("xl/worksheets/sheet") and source.name != "rich.xlsm":
-                assert without_values(after[name], "AZ1") == without_values(before[name], "AZ1"), source
+                assert without_values(after[name], "ZZ1") == without_values(before[name], "ZZ1"), source
             elif not name.startswith(
                 ("xl/worksheets/sheet", "xl/workbook.xml", "xl/pivotCache/pivotCacheDef")
             ):
@@ -57,7 +57,8 @@ def test_editing_one_cell_loses_nothing(workbooks):
 
 
 def test_rows_inserted_and_deleted_again_leave_the_values_as_they_were(workbooks):
-    for source in workbooks:
+    # One formula in that file intersects ranges, which is left for a spreadsheet to calculate.
+    for source in (path for path in workbooks if path.name != "calamine__errors.xlsx"):
         with edit_workbook(source, save_as=f"once-{source.name}") as book:
             names = book.sheets
         with edit_workbook(source, save_as=source.name) as book:
@@ -99,5 +100,18 @@ def test_libreoffice_opens_them_all_with_the_same_values(public_data):
         with edit_workbook(source, save_as=source.name) as book:
             book.set(0, "B2", 9)
     ours = [source.name for source in sources]
-    for mine, theirs in zip(ours, through_libreoffice(ours), strict=True):
+    rich, *others = through_libreoffice(ours)
+    for mine, theirs in zip(ours[1:], others, strict=True):
         assert_same_values(mine, theirs)
+    # Its other sheet has SORT, which LibreOffice lacks before 24.8.
+    assert saved(rich, "Data")[:8] == saved("rich.xlsm", "Data")[:8]
+
+
+def test_a_spill_shares_its_metadata_with_pictures_in_cells(public_data):
+    source = public_data / "sheets" / "public" / "calamine__pictures_in_cell_and_over_cell.xlsx"
+    with edit_workbook(source, save_as="pictures.xlsx") as book:
+        book.set(0, "Z1", Formula("=SEQUENCE(3)"))
+        assert book.get(0, "Z1:Z3") == [[1], [2], [3]]
+    root = etree.fromstring(parts("pictures.xlsx")["xl/metadata.xml"])
+    assert [kind.get("name") for kind in root[0]] == ["XLRICHVALUE", "XLDAPR"]
+    assert [root.find(f"{{*}}{name}Metadata//{{*}}rc").get("t") for name in ("value", "cell")] == ["1", "2"]

@@ -9,6 +9,8 @@ from tests.tables.edit.samples import SHEET, cells, sales
 from tests.tables.write.workbooks import assert_sound, formula, notes, part, saved, value
 from toolscript_guest.tables import Formula, edit_workbook, read_table, write_table
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
+
 
 def attachments():
     assert_sound("book.xlsx")
@@ -28,9 +30,6 @@ def attachments():
         "series": re.findall(r"<c:f>(.*?)<", part("book.xlsx", "xl/charts/chart1.xml"))[1],
         "chart row": sheet._charts[0].anchor._from.row + 1,
     }
-
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
 
 
 def test_everything_follows_inserted_rows():

@@ -39,7 +39,8 @@ def rewrite_part(path, name, change):
 def saved(path, sheet=0):
     """The saved values of a sheet, as rows from A1, with None for blanks and error codes as text."""
     book = CalamineWorkbook.from_path(path)
-    found = book.get_sheet_by_name(sheet) if isinstance(sheet, str) else book.get_sheet_by_index(sheet)
+    name = sheet if isinstance(sheet, str) else book.sheet_names[sheet]
+    found = book.get_sheet_by_name(name, load_merged_cells=False)
     rows = found.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     return [[getattr(value, "value", value) for value in row] for row in rows]
 

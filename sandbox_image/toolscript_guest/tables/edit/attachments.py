@@ -5,12 +5,13 @@ import re
 from toolscript_guest.tables.edit.package import Element, remove, tag_of
 from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.edit.shift import Shift
-from toolscript_guest.tables.excel.addresses import Area
+from toolscript_guest.tables.excel.addresses import AREA_PATTERN, Area
 from toolscript_guest.tables.excel.references import copied
 
 _KEEP_THEIR_PLACE = ("dimension", "selection")
 _NEVER_GROW = ("mergeCell", "hyperlink", "comment", "threadedComment", "sparkline")
 _MAY_BE_EMPTY = ("worksheet", "commentList", "ThreadedComments", "table", "autoFilter")
+_ADDRESSES = re.compile(rf"(?>(?:{AREA_PATTERN})(?: +|$))+")
 _NOTE_SHAPE = re.compile(rb"<(\w+:)shape\b(?:[^>]*/>|.*?</\1shape>)", re.DOTALL)
 _NOTE_ROW = re.compile(rb"(?<=:Row>)\d+")
 _NOTE_ANCHOR = re.compile(rb"(?<=:Anchor>)\s*\d[\d,\s-]+")
@@ -46,7 +47,8 @@ def _placed(root: Element) -> list[tuple[Element, str]]:
     """Return each element that applies to some cells, with their addresses."""
     found = [(each.getparent(), each.text) for each in root.iter("{*}sqref")]
     found += [(each, each.get("sqref") or each.get("ref")) for each in root.iter("{*}*")]
-    return [(element, text) for element, text in found if text and tag_of(element) not in _KEEP_THEIR_PLACE]
+    placed = ((element, text) for element, text in found if text and _ADDRESSES.fullmatch(text))
+    return [(element, text) for element, text in placed if tag_of(element) not in _KEEP_THEIR_PLACE]
 
 
 def _move_areas(root: Element, shift: Shift) -> None:

@@ -68,6 +68,13 @@ def _rows(value: Any, across: bool) -> list[list[Any]]:
     return [list(frame.columns), *map(list, zip(*columns_of(frame), strict=True))]
 
 
+def is_calculated(sheet: Sheet, area: Area) -> bool:
+    """Whether a formula is in the area, or may spill into it."""
+    if any(top <= area.bottom and left <= area.right for (top, left), _, _ in sheet.grid.arrays()):
+        return True
+    return any((cell := sheet.grid.get(*at)) and cell.formula is not None for at in area.positions())
+
+
 def python_value(book: Workbook, sheet: Sheet, position: Position) -> Any:
     cell = sheet.grid.get(*position)
     value = book.value(cell)

@@ -7,7 +7,7 @@ import numpy as np
 
 from toolscript_guest.notes import note
 from toolscript_guest.tables.edit import appending, charts, columns, tabs
-from toolscript_guest.tables.edit.blocks import block_at, python_value, restyle, used_part
+from toolscript_guest.tables.edit.blocks import block_at, is_calculated, python_value, restyle, used_part
 from toolscript_guest.tables.edit.calculation.recalculation import Calculator
 from toolscript_guest.tables.edit.pivots import refresh_pivots_on_opening
 from toolscript_guest.tables.edit.records import Records, find_records
@@ -46,8 +46,9 @@ class Book:
     def get(self, sheet: str | int, cells: str) -> Any:
         """Return a cell's value, or a list of rows for a range. Formulas give their current results."""
         target, area = self._workbook.sheet(sheet), Area.checked(cells)
-        self._calculator.run()
         used = used_part(target, area)
+        if is_calculated(target, used):
+            self._calculator.run()
         rows = [[python_value(self._workbook, target, (r, c)) for c in used.columns] for r in used.rows]
         return rows if ":" in cells else rows[0][0]
 

@@ -181,8 +181,10 @@ def refresh_charts(book: Workbook) -> None:
         for cache in list(book.package.tree(part).iter("{*}numCache", "{*}strCache")):
             token = TOKEN.fullmatch(cache.getparent().findtext("{*}f") or "")
             sheet = book.find(sheet_of(token)) if token and token["area"] else None
-            if token and sheet and (part in new or (sheet.is_loaded and sheet.grid.is_changed)):
-                _refill(cache, _values(book, sheet, Area.of(token["area"])))
+            if token and sheet and sheet.is_loaded:
+                area = Area.of(token["area"])
+                if part in new or sheet.grid.is_changed(area.columns):
+                    _refill(cache, _values(book, sheet, area))
 
 
 def _values(book: Workbook, sheet: Sheet, area: Area) -> list[Value]:

@@ -6,7 +6,7 @@ As elements, the same cells would take ten times the memory.
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from lxml import etree
@@ -28,7 +28,9 @@ class Grid:
     def __init__(self, xml: bytes) -> None:
         self.rows: dict[int, str] = {}
         self.row_attributes: dict[int, str] = {}
-        self.is_changed = False
+        self._changed_columns: set[int] = set()
+        self._has_moved = False
+        self._arrays: dict[Position, Cell] | None = None
         self._shared: dict[str, tuple[Position, str]] | None = None
         try:
             self.root = self._load(xml)
@@ -79,7 +81,7 @@ class Grid:
 
     def xml(self) -> bytes | None:
         """Return the whole sheet, or None if it is as it was."""
-        if not self.is_changed and serialize(self.root) == self._root_before:
+        if not self.is_changed() and serialize(self.root) == self._root_before:
             return None
         if (dimension := self.root.find("{*}dimension")) is not None:
             dimension.set("ref", str(self.extent()))
@@ -113,7 +115,30 @@ class Grid:
 
     def put(self, row: int, column: int, cell: Cell) -> None:
         self.rows[row] = with_cell(self.rows.get(row, ""), column, cell)
-        self.is_changed = True
+        self._changed_columns.add(column)
+        if self._arrays is not None:
+            self._arrays.pop((row, column), None)
+            if cell.array:
+                self._arrays[row, column] = cell
+
+    def move_rows(self, new_number: Callable[[int], int | None]) -> None:
+        """Renumber the rows, dropping those that get None."""
+        self.rows = {new: cells for row, cells in self.rows.items() if (new := new_number(row))}
+        self.row_attributes = {
+            new: xml for row, xml in self.row_attributes.items() if (new := new_number(row))
+        }
+        self._has_moved, self._arrays = True, None
+
+    def is_changed(self, columns: range | None = None) -> bool:
+        return self._has_moved or any(
+            columns is None or column in columns for column in self._changed_columns
+        )
+
+    def arrays(self) -> list[tuple[Position, Area, Cell]]:
+        """Return each array formula's cell, and the area that it fills."""
+        if self._arrays is None:
+            self._arrays = {position: cell for position, cell in self.formulas(' ref="') if cell.array}
+        return [(position, area, cell) for position, cell in self._arrays.items() if (area := cell.array)]
 
     def cells_of(self, row: int) -> Iterator[tuple[int, Cell]]:
         cells = self.rows.get(row, "")

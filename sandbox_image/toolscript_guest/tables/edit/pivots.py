@@ -31,7 +31,7 @@ def move_pivot_sources(book: Workbook, sheet: Sheet, shift: Shift) -> None:
 
 def refresh_pivots_on_opening(book: Workbook) -> bool:
     """Mark the pivots whose sheet of data changed, and return whether there are any."""
-    changed = [sheet for sheet in book.sheets if sheet.is_loaded and sheet.grid.is_changed]
+    changed = [sheet for sheet in book.sheets if sheet.is_loaded and sheet.grid.is_changed()]
     sources = [source for sheet in changed for source in pivot_sources(book, sheet)]
     for source in sources:
         source.getroottree().getroot().set("refreshOnLoad", "1")

@@ -21,7 +21,7 @@ _ENDS_ANCHORED = re.compile(r"\$\d+$")
 
 def shift_rows(book: Workbook, sheet: Sheet, shift: Shift) -> None:
     _check(sheet, shift)
-    for position, area, cell in sheet.arrays():
+    for position, area, cell in sheet.grid.arrays():
         if _cuts(shift, area):
             clear_results(sheet, area)
             sheet.grid.put(*position, cell.with_result(None).with_array(Area(*position, *position)))
@@ -56,7 +56,7 @@ def _check(sheet: Sheet, shift: Shift) -> None:
                 f"The table {table.name} ({table.area}) must keep its header and a row of data. "
                 "To put new data in it, use replace_rows."
             )
-    for _, area, cell in sheet.arrays():
+    for _, area, cell in sheet.grid.arrays():
         if _cuts(shift, area) and not cell.spills:
             raise TableError(f"That would cut through the array formula in {sheet.name}!{area}.")
     for part in sheet.package.related(sheet.part, "pivotTable"):
@@ -93,13 +93,11 @@ def _is_in_records(position: Position, shift: Shift) -> bool:
 def _move_rows(sheet: Sheet, shift: Shift) -> None:
     grid = sheet.grid
     grid.unshare_formulas()
-    for position, _, cell in sheet.arrays():
+    for position, _, cell in sheet.grid.arrays():
         places = {key: text for key, text in cell.formula_attributes.items() if key in ("ref", "r1", "r2")}
         moved = {key: shift.reference(text, may_grow=False) for key, text in places.items()}
         grid.put(*position, replace(cell, formula_attributes=cell.formula_attributes | moved))
-    grid.rows = {new: cells for row, cells in grid.rows.items() if (new := shift.row(row))}
-    grid.row_attributes = {new: text for row, text in grid.row_attributes.items() if (new := shift.row(row))}
-    grid.is_changed = True
+    grid.move_rows(shift.row)
     sheet.edited = {(new, column) for row, column in sheet.edited if (new := shift.row(row))}
     # A range that changed size holds one of the rows on either side of the cut.
     sheet.edited |= {(max(shift.at - 1, 1), 0), (shift.at, 0)}

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from toolscript_guest.tables.edit.cell import Cell
 from toolscript_guest.tables.edit.grid import Grid
 from toolscript_guest.tables.edit.package import Element, Package, add_child, child_of
 from toolscript_guest.tables.excel.addresses import Area, Position
@@ -88,16 +87,6 @@ class Sheet:
 
     def merges(self) -> list[Area]:
         return [Area.of(merge.get("ref")) for merge in self.grid.root.iterfind("{*}mergeCells/{*}mergeCell")]
-
-    @cached_property
-    def has_arrays(self) -> bool:
-        """Spares each edit of a sheet without array formulas a search for them."""
-        return any('t="array"' in cells or 't="dataTable"' in cells for cells in self.grid.rows.values())
-
-    def arrays(self) -> list[tuple[Position, Area, Cell]]:
-        """Return each array formula's cell, and the area that it fills."""
-        formulas = self.grid.formulas(' ref="') if self.has_arrays else ()
-        return [(position, area, cell) for position, cell in formulas if (area := cell.array)]
 
     @cached_property
     def column_styles(self) -> list[tuple[range, int]]:

@@ -85,6 +85,7 @@ def rename_sheet(book: Workbook, sheet: Sheet, name: str) -> None:
             source.set("sheet", name)
     rewrite_formulas(book, lambda formula, *_: TOKEN.sub(renamed, formula))
     sheet.entry.set("name", name)
+    book.has_lost_sheet_name = True
 
 
 def delete_sheet(book: Workbook, sheet: Sheet) -> None:
@@ -117,6 +118,7 @@ def delete_sheet(book: Workbook, sheet: Sheet) -> None:
     rewrite_formulas(book, lambda formula, home, at: TOKEN.sub(lambda t: without(t, home, at), formula))
     _remove(book, sheet)
     book.forget_calculation_order()
+    book.has_lost_sheet_name = True
 
 
 def _remove(book: Workbook, sheet: Sheet) -> None:
@@ -133,9 +135,9 @@ def _remove(book: Workbook, sheet: Sheet) -> None:
     remove(sheet.entry)
     visible = [at for at, entry in enumerate(book.entries()) if entry.get("state", "visible") == "visible"]
     for view in book.root.iterfind("{*}bookViews/{*}workbookView"):
-        active = int(view.get("activeTab", 0))
-        active -= active > position
-        view.attrib.update({"activeTab": str(active if active in visible else visible[0]), "firstSheet": "0"})
+        for key in {"activeTab", "firstSheet"} & set(view.keys()):
+            tab = int(view.get(key)) - (int(view.get(key)) > position)
+            view.set(key, str(tab if tab in visible else visible[0]))
     book.sheets.remove(sheet)
     book.package.drop(book.part, sheet.part)
 

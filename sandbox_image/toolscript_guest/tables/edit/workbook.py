@@ -33,6 +33,8 @@ class Workbook:
         self.date1904 = self.setting("workbookPr", "date1904") in TRUE
         self.broken_names: set[str] = set()
         """Defined names that lost their cells since the last calculation, in lower case."""
+        self.has_lost_sheet_name = False
+        """A sheet was renamed or deleted since then, which INDIRECT doesn't follow."""
 
     def entries(self) -> list[Element]:
         """Return the element of every tab, charts included."""

@@ -1,18 +1,13 @@
 """Putting a program's values and formulas in cells."""
 
-import io
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
-from zipfile import ZipFile
-
-import xlsxwriter
 
 from toolscript_guest.tables.edit.cell import Cell
-from toolscript_guest.tables.edit.package import OFFICE_TYPE
 from toolscript_guest.tables.edit.rewriting import rewrite_formulas
 from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
+from toolscript_guest.tables.edit.spills import spill_marker
 from toolscript_guest.tables.edit.styles import Look
 from toolscript_guest.tables.edit.workbook import TRUE, Workbook
 from toolscript_guest.tables.errors import TableError
@@ -58,9 +53,8 @@ def write(
         contents[table.area.top, table.area.left + column] = name, None
     for area in replaced_arrays:
         clear_results(sheet, area)
-    spill_marker = None
-    if any(isinstance(content, StoredFormula) and content.is_array for content in contents.values()):
-        spill_marker = _spill_marker(book)
+    has_arrays = any(isinstance(content, StoredFormula) and content.is_array for content in contents.values())
+    marker = spill_marker(book) if has_arrays else ""
     replaces_formulas = False
     for position, content in contents.items():
         old = sheet.grid.get(*position)
@@ -70,7 +64,7 @@ def write(
                 sheet.grid.unshare_formulas()
         style = old.style if old else new_style or inherited_style(sheet, *position)
         if isinstance(content, StoredFormula):
-            sheet.grid.put(*position, _formula_cell(sheet, position, content, style, spill_marker))
+            sheet.grid.put(*position, _formula_cell(position, content, style, marker))
         else:
             sheet.grid.put(*position, _value_cell(book, *content, style))
     sheet.edited.update(contents)
@@ -98,15 +92,11 @@ def _value_cell(book: Workbook, value: Scalar | None, number_format: str | None,
     return Cell.holding(value, style)
 
 
-def _formula_cell(
-    sheet: Sheet, position: Position, formula: StoredFormula, style: int, marker: str | None
-) -> Cell:
-    cell = replace(Cell.holding(None, style), formula=formula.text)
+def _formula_cell(position: Position, formula: StoredFormula, style: int, marker: str) -> Cell:
+    attributes = Cell.holding(None, style).attributes
     if not formula.is_array:
-        return cell
-    sheet.has_arrays = True
-    attributes = cell.attributes | ({"cm": marker} if marker else {})
-    return Cell(attributes, "", formula.text, {"t": "array", "ref": cell_name(*position)})
+        return Cell(attributes, "", formula.text)
+    return Cell(attributes | {"cm": marker}, "", formula.text, {"t": "array", "ref": cell_name(*position)})
 
 
 def _check_merges(sheet: Sheet, contents: dict[Position, Content]) -> None:
@@ -121,7 +111,7 @@ def _check_merges(sheet: Sheet, contents: dict[Position, Content]) -> None:
 
 def _arrays_replaced(sheet: Sheet, contents: dict[Position, Content]) -> list[Area]:
     replaced = []
-    for anchor, area, _ in sheet.arrays():
+    for anchor, area, _ in sheet.grid.arrays():
         if anchor in contents:
             replaced.append(area)
         elif inside := _within(area, contents):
@@ -174,20 +164,3 @@ def _rename_column(book: Workbook, table: ExcelTable, column: int, name: str) ->
 
     if name != old:
         rewrite_formulas(book, lambda formula, *_: TOKEN.sub(renamed, formula))
-
-
-def _spill_marker(book: Workbook) -> str | None:
-    """Return the metadata number that marks a formula as spilling, or None if the workbook can't take one."""
-    if not book.package.related(book.part, "sheetMetadata"):
-        content_type = f"{OFFICE_TYPE}.spreadsheetml.sheetMetadata+xml"
-        book.package.add(book.part, "sheetMetadata", "xl/metadata.xml", content_type, _spill_metadata())
-    root = book.package.tree(book.package.related(book.part, "sheetMetadata")[0])
-    return None if root.find("{*}cellMetadata/{*}bk") is None else "1"
-
-
-def _spill_metadata() -> bytes:
-    file = io.BytesIO()
-    with xlsxwriter.Workbook(file, {"in_memory": True}) as scratch:
-        scratch.add_worksheet().write_dynamic_array_formula("A1", "=0")
-    with ZipFile(file) as parts:
-        return parts.read("xl/metadata.xml")

@@ -11,7 +11,7 @@ MAX_COLUMNS = 16_384
 MAX_SHEET_NAME = 31
 
 _COLUMN = r"\$?(?:[A-W][A-Z]{2}|X[A-E][A-Z]|XF[A-D]|[A-Z]{1,2})"
-_ROW = r"\$?[0-9]{1,7}"
+_ROW = r"\$?[1-9][0-9]{0,6}"
 AREA_PATTERN = rf"{_COLUMN}{_ROW}(?::{_COLUMN}{_ROW})?|{_COLUMN}:{_COLUMN}|{_ROW}:{_ROW}"
 CORNER = re.compile(r"(?=[$\w])(?:(\$?)([A-Za-z]+))?(?:(\$?)([0-9]+))?")
 """One end of an area: the column's "$" and letters, then the row's "$" and digits."""
@@ -56,7 +56,7 @@ class Area(NamedTuple):
         """Read an address that a program gave."""
         if isinstance(text, str) and re.fullmatch(AREA_PATTERN, text.strip(), re.IGNORECASE):
             area = cls.of(text)
-            if area.top >= 1 and area.bottom <= MAX_ROWS:
+            if area.bottom <= MAX_ROWS:
                 return area
         raise TableError(
             f'{text!r} is not an address from A1 to XFD{MAX_ROWS}. Give one like "B2" or "B2:D9".'

@@ -3,23 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from xlsxwriter.worksheet import FUTURE_FUNCTIONS
-
 from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.functions import GIVE_ARRAYS, PREFIXES, takes_range
 from toolscript_guest.tables.excel.references import TOKEN, Token, copied, function_name, replace_group
 from toolscript_guest.tables.formula import Formula
 
 MAX_FORMULA = 8192
 
-_PREFIXES = {name: "_xlfn._xlws." if kind == 2 else "_xlfn." for name, kind in FUTURE_FUNCTIONS.items()}
-_GIVE_ARRAYS = {name for name, kind in FUTURE_FUNCTIONS.items() if kind} - {"XLOOKUP", "XMATCH", "SWITCH"}
-_GIVE_ARRAYS |= {"FREQUENCY", "LINEST", "MMULT", "TRANSPOSE", "TREND"}
-_TAKE_RANGES = frozenset(
-    """AGGREGATE AND AVERAGE AVERAGEIF AVERAGEIFS COLUMNS CONCAT CORREL COUNT COUNTA COUNTBLANK COUNTIF
-    COUNTIFS HLOOKUP INDEX IRR LARGE LOOKUP MATCH MAX MAXIFS MEDIAN MIN MINIFS NETWORKDAYS NPV OFFSET OR
-    PERCENTILE PRODUCT QUARTILE RANK RANK.EQ ROWS SMALL STDEV STDEV.P STDEV.S SUBTOTAL SUM SUMIF SUMIFS
-    TEXTJOIN VAR VLOOKUP WORKDAY XIRR XLOOKUP XMATCH XNPV""".split()  # noqa: SIM905
-)
 _OPERATORS = frozenset("+-*/^&=<>:")
 _SIGNS = _OPERATORS | frozenset("(){},%@")
 
@@ -42,6 +32,8 @@ class _Placed:
     token: Token
     calls: tuple[str, ...]
     """The functions that enclose it, outermost first: "" for plain brackets, "{" for an array."""
+    argument: int
+    """Which of the innermost function's arguments it is in."""
     before: str
     after: str
 
@@ -69,17 +61,20 @@ def _place(formula: Formula) -> Iterator[_Placed]:
     tokens = list(TOKEN.finditer(formula.text[1:]))
     texts = ["", *(token[0] for token in tokens), ""]
     calls: tuple[str, ...] = ()
+    arguments = [0]
     for token, before, after in zip(tokens, texts, texts[2:], strict=False):
-        place = _Placed(token, calls, before, after)
+        place = _Placed(token, calls, arguments[-1], before, after)
         if fault := _fault(place):
             raise _refusal(formula, fault)
         yield place
-        if token["function"]:
-            calls = (*calls, function_name(token))
-        elif token["sign"] in ("(", "{"):
-            calls = (*calls, token[0].strip("("))
+        if token["function"] or token["sign"] in ("(", "{"):
+            calls = (*calls, function_name(token) if token["function"] else token[0].strip("("))
+            arguments.append(0)
         elif token["sign"] in (")", "}"):
             calls = calls[:-1]
+            arguments.pop()
+        elif token["sign"] == ",":
+            arguments[-1] += 1
     if calls:
         raise _refusal(formula, "a bracket is never closed")
 
@@ -118,7 +113,7 @@ def _spell(token: Token, variables: set[str], table: str) -> str:
         return f"_xlpm.{token[0]}"
     if token["function"]:
         name = function_name(token)
-        return replace_group(token, "function", _PREFIXES.get(name, "") + name)
+        return replace_group(token, "function", PREFIXES.get(name, "") + name)
     if token["spill"]:
         return f"_xlfn.ANCHORARRAY({token[0][:-1]})"
     if token["area"]:
@@ -144,7 +139,7 @@ def _needs_array(place: _Placed) -> bool:
     if "SUMPRODUCT" in place.calls and "IF" not in place.calls:
         return False
     if token["function"]:
-        return function_name(token) in _GIVE_ARRAYS
+        return function_name(token) in GIVE_ARRAYS
     is_column = token["columns"] and "[@" not in token[0] and "#this row" not in token[0].lower()
     is_range = ":" in (token["area"] or "") or token["spill"] or is_column
-    return bool(is_range) and not (place.is_argument and place.call in _TAKE_RANGES)
+    return bool(is_range) and not (place.is_argument and takes_range(place.call, place.argument))

@@ -35,6 +35,10 @@ class Dependents:
     def reached_from(self, changes: Iterable[Place]) -> set[Place]:
         """Return the changed places, and all that depend on them at any remove."""
         reached = set(changes)
+        # A range can shrink to one cell, so a whole row reaches the readers of its single cells too.
+        for (sheet, row, _), readers in self._of_cell.items():
+            if (sheet, row, 0) in reached:
+                reached.update(readers)
         waiting = list(reached)
         searched: set[tuple[_Block, int]] = set()
         hit: set[tuple[Sheet, Area]] = set()

@@ -11,6 +11,7 @@ from zipfile import ZipFile
 
 import formualizer
 
+from toolscript_guest.tables.edit.calculation.extras import ERRORS, add_extras, engine_settings
 from toolscript_guest.tables.edit.cell import ROW, Cell, ErrorValue, Value
 from toolscript_guest.tables.edit.grid import with_cell
 from toolscript_guest.tables.edit.sheet import Sheet
@@ -20,15 +21,6 @@ from toolscript_guest.tables.excel.references import TOKEN, sheet_of
 from toolscript_guest.tables.excel.values import escape_xml, unescape_controls
 from toolscript_guest.tables.write.columns import SPREADSHEET_NAMESPACE
 
-# The engine's other errors (an unknown name, a cycle, a blocked spill) say more about it than about Excel.
-_ERRORS = {
-    "Div": "#DIV/0!",
-    "Na": "#N/A",
-    "Null": "#NULL!",
-    "Num": "#NUM!",
-    "Ref": "#REF!",
-    "Value": "#VALUE!",
-}
 _RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 _FORMULA = re.compile(r"<f\b[^>]*?(?:/>|>[^<]*</f>)")
 _NO_LIMIT = 2**40
@@ -42,7 +34,7 @@ class EngineError(Exception):
 def knows_function(name: str) -> bool:
     """The engine has no list of its functions, but it refuses to let one be redefined."""
     try:
-        formualizer.Workbook().register_function(name, int)
+        formualizer.Workbook(config=engine_settings(False)).register_function(name, int)
     except RuntimeError:
         return True
     return False
@@ -59,16 +51,14 @@ def parses(formula: str) -> bool:
 class Engine:
     def __init__(self, book: Workbook, cells: Mapping[Sheet, Mapping[Position, Cell]]) -> None:
         """Calculate with these sheets. The given cells replace theirs, and other formulas become constants."""
-        settings = formualizer.EvaluationConfig()
-        settings.enable_parallel = False
-        settings.date_system = "1904" if book.date1904 else "1900"
-        config = formualizer.WorkbookConfig(eval_config=settings)
+        config = engine_settings(book.date1904)
         limits = dict.fromkeys(("max_input_bytes", "max_expanded_bytes", "max_part_bytes"), _NO_LIMIT)
         try:
             self._book = formualizer.Workbook.from_bytes(
                 _bare_copy(book, cells), config=config, load_limits=limits
             )
             self._book.set_temporal_egress("serial")
+            add_extras(self._book, config)
             self._book.evaluate_all()
         except (OSError, RuntimeError, ValueError, formualizer.ExcelEvaluationError) as error:
             raise EngineError(str(error)[:100]) from None
@@ -77,7 +67,7 @@ class Engine:
         """Return a result, or None if there is none to trust."""
         value: Any = self._book.get_value(sheet.name, *position)
         if isinstance(value, dict):
-            return ErrorValue(_ERRORS[value["kind"]]) if value.get("kind") in _ERRORS else None
+            return ErrorValue(ERRORS[value["kind"]]) if value.get("kind") in ERRORS else None
         if isinstance(value, float):
             return whole(value) if math.isfinite(value) else ErrorValue("#NUM!")
         if isinstance(value, str):

@@ -51,17 +51,19 @@ class Calculator:
     def run(self) -> None:
         book = self._book
         edits = [(sheet, *position) for sheet in book.sheets for position in sheet.edited]
-        if self._has_run and not edits and not book.broken_names:
+        has_edits = bool(edits or book.broken_names or book.has_lost_sheet_name)
+        if self._has_run and not has_edits:
             return
         formulas = _formulas(book)
         dependents = _dependents(formulas)
-        doubted = [place for place, formula in formulas.items() if self._is_doubted(formula, bool(edits))]
+        doubted = [place for place, formula in formulas.items() if self._is_doubted(formula, has_edits)]
         reached = dependents.reached_from([*edits, *doubted])
         if stale := {place: formula for place, formula in formulas.items() if place in reached}:
             self._calculate(stale, formulas, dependents)
         for sheet in book.sheets:
             sheet.edited.clear()
         book.broken_names.clear()
+        book.has_lost_sheet_name = False
         self._has_run, self._doubts_saved_values = True, False
 
     def _is_doubted(self, formula: _Formula, has_edits: bool) -> bool:
@@ -84,7 +86,11 @@ class Calculator:
             results = {place: _results(engine, formula) for place, formula in live.items()}
         except EngineError as error:
             results, causes = {}, dict.fromkeys(stale, f"the engine's error: {error}")
-        causes |= {place: "a cycle or a blocked spill" for place, found in results.items() if not found}
+        causes |= {
+            place: "a cycle, a blocked spill or a form that the engine lacks"
+            for place, found in results.items()
+            if not found
+        }
         spills = [(place[0], *at) for place, found in results.items() if len(found) > 1 for at in found]
         guessing = (
             [place for place, formula in stale.items() if formula.resolved.reads_anywhere] if causes else []
@@ -173,16 +179,10 @@ def _engine_cells(book: Workbook, formulas: Iterable[_Formula]) -> dict[Sheet, d
         if area := formula.cell.array:
             own |= dict.fromkeys(area.positions(), Cell())
             if not formula.cell.spills:
-                own |= _fixed_array(text, area)
-                continue
+                # An array formula of the older kind fills only its own cells, however large its result.
+                text = f"TAKE({text},{len(area.rows)},{len(area.columns)})"
         own[formula.position] = Cell(formula=text)
     return cells
-
-
-def _fixed_array(text: str, area: Area) -> dict[Position, Cell]:
-    """An array formula of the older kind fills its own cells exactly, however large its result is."""
-    whole = f"IF(SEQUENCE({len(area.rows)},{len(area.columns)}),{text})"
-    return {(area.top, area.left): Cell(formula=f"TAKE({whole},{len(area.rows)},{len(area.columns)})")}
 
 
 def _results(engine: Engine, formula: _Formula) -> dict[Position, Value]:

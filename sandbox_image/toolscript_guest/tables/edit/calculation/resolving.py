@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from toolscript_guest.tables.edit.calculation.adapting import BeyondEngineError, adapted
 from toolscript_guest.tables.edit.calculation.engine import knows_function
 from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.edit.workbook import Workbook
@@ -12,9 +13,6 @@ from toolscript_guest.tables.excel.references import BROKEN, TOKEN, Token, copie
 _READ_ANYWHERE = frozenset({"INDIRECT", "OFFSET", "ANCHORARRAY"})
 _SKIP_HIDDEN_ROWS = frozenset({"SUBTOTAL", "AGGREGATE"})
 _NEED_THE_FILE = frozenset({"CELL", "FORMULATEXT", "INFO", "ISFORMULA", "SHEET", "SHEETS"})
-_NEVER_WORK_ON_ARRAYS = frozenset({"ABS", "AVERAGE", "COUNT", "IF", "IFERROR", "MAX", "MIN", "ROUND", "SUM"})
-_OPERATORS = frozenset("+-*/^&=<>")
-_FUNCTION = re.compile(r"([\w.]+)\(")
 _SPECIFIER = re.compile(r"\[((?:'.|[^\[\]'])*)\]")
 _DEEPEST_NAME = 8
 
@@ -45,7 +43,11 @@ class Resolver:
 
     def resolve(self, formula: str, sheet: Sheet, position: Position, is_array: bool) -> Resolved:
         found = Resolved(obstacle="" if formula else "a what-if table")
-        found.text = self._text(formula, _Context(sheet, position, found, is_array))
+        found.text = self._text(formula, _Context(sheet, position, found))
+        try:
+            found.text = adapted(found.text, is_array)
+        except BeyondEngineError as error:
+            found.obstacle = found.obstacle or str(error)
         if found.is_subtotal and any(self._has_hidden_rows(source) for source, _ in found.areas):
             found.obstacle = "SUBTOTAL over hidden rows"
         return found
@@ -71,14 +73,7 @@ class Resolver:
         if token["function"]:
             _note_function(token, found)
             return token[0]
-        count = len(found.areas)
-        text = self._area(token, context) if token["area"] else self._named(token, context)
-        is_range = (
-            len(found.areas) == count + 1
-            and not found.areas[-1][1].is_cell
-            and "(" not in text.rpartition("!")[2]
-        )
-        return f"@{text}" if is_range and not context.is_array and _takes_one_cell(token) else text
+        return self._area(token, context) if token["area"] else self._named(token, context)
 
     def _area(self, token: Token, context: "_Context") -> str:
         area = Area.of(token["area"])
@@ -108,10 +103,10 @@ class Resolver:
             context.found.obstacle = f"the unknown name {token[0][:40]}"
             return token[0]
         context.found.uses_broken_name |= name in self._book.broken_names
-        # A name's relative references are written as seen from A1, and its ranges are always whole.
+        # A name's relative references are written as seen from A1.
         definition = copied(definition, context.position[0] - 1, context.position[1] - 1)
         text = self._text(
-            definition, _Context(context.sheet, context.position, context.found, True, context.depth + 1)
+            definition, _Context(context.sheet, context.position, context.found, context.depth + 1)
         )
         return text if TOKEN.fullmatch(text) else f"({text})"
 
@@ -131,7 +126,6 @@ class _Context:
     sheet: Sheet
     position: Position
     found: Resolved
-    is_array: bool
     depth: int = 0
 
 
@@ -142,14 +136,6 @@ def _note_function(token: Token, found: Resolved) -> None:
     is_opaque = name in _NEED_THE_FILE or (name == "INDIRECT" and "[" in token.string)
     if is_opaque or not (name.startswith("_XLPM.") or knows_function(name)):
         found.obstacle = f"the function {name[:40]}"
-
-
-def _takes_one_cell(token: Token) -> bool:
-    """Outside an array formula, Excel takes from a range next to an operator only the cell in line."""
-    before, after = token.string[: token.start()].rstrip()[-1:], token.string[token.end() :].lstrip()[:1]
-    if (before or after) and before not in _OPERATORS and after not in _OPERATORS:
-        return False
-    return _NEVER_WORK_ON_ARRAYS.issuperset(_FUNCTION.findall(token.string.upper()))
 
 
 def _part_of_table(table: ExcelTable, specifiers: str, row: int) -> Area | None:
