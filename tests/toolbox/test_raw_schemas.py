@@ -99,10 +99,26 @@ def test_a_deep_argument_to_a_branching_schema_is_refused_in_time(keyword, more)
         made.validate({"tree": functools.reduce(lambda inner, _: {"child": inner}, range(60), 5)})
 
 
-@pytest.mark.parametrize("pattern", ["^(a+)+$", "^(?=(a+)+$)"])
-def test_a_pattern_cannot_hang_the_host(pattern):
+@pytest.mark.parametrize("pattern", ["^(a+)+$", "^(?=(a+)+$)", "(?=.*x)y"])
+@pytest.mark.parametrize("length", [1000, 1_000_000])
+def test_a_pattern_cannot_hang_the_host(pattern, length):
     with pytest.raises(ToolError, match="v "):
-        raw({"v": TEXT | {"pattern": pattern}}).validate({"v": "a" * 5000 + "!"})
+        raw({"v": TEXT | {"pattern": pattern}}).validate({"v": "a" * length + "!"})
+
+
+def test_a_pattern_may_look_ahead():
+    made = raw({"v": TEXT | {"pattern": r"^(?=.*\d)"}})
+    assert made.validate({"v": "a1"}) == {"v": "a1"}
+    with pytest.raises(ToolError, match="v doesn't match its pattern"):
+        made.validate({"v": "ab"})
+
+
+def test_unique_items_are_checked_in_time():
+    made = raw({"v": {"uniqueItems": True}})
+    close_together = [2**70 + n for n in range(20_000)]
+    assert made.validate({"v": close_together}) == {"v": close_together}
+    with pytest.raises(ToolError, match="v must not repeat an item"):
+        made.validate({"v": [{"a": 1, "b": 2}, {"b": 2.0, "a": 1}]})
 
 
 def test_a_reference_is_never_fetched(tmp_path):

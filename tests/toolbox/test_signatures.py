@@ -2,6 +2,7 @@ import asyncio
 import enum
 import functools
 import pickle
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -30,6 +31,10 @@ class Exact(BaseModel):
     model_config = ConfigDict(strict=True)
     day: date
     colour: Colour
+
+
+class User(BaseModel):
+    user_id: int = Field(alias="userId")
 
 
 class Open(BaseModel, extra="allow"):
@@ -90,6 +95,8 @@ def call(made, /, *positional, **keywords):
         (Open, {"sku": "a", "more": 1}, Open(sku="a", more=1)),
         (Exact, {"day": "2025-01-31", "colour": "red"}, Exact(day=date(2025, 1, 31), colour=Colour.RED)),
         (Point, {"x": 1}, Point(1.0)),
+        (User, {"user_id": 1}, User(userId=1)),
+        (Iterable[int], ["1"], [1]),
         (Filter, {"field": "a"}, {"field": "a"}),
         (list["Line"], pd.DataFrame({"sku": ["a"]}), [Line(sku="a")]),
         ("list[Point]", [{"x": 2}], [Point(2.0)]),

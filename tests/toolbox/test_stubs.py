@@ -113,6 +113,12 @@ def test_a_class_is_written_once_and_two_with_one_name_stay_apart():
     assert "third(item: Item2 = ...)" in text
 
 
+def test_a_class_that_goes_in_and_comes_out_is_written_once():
+    def save(vendor: Vendor) -> Vendor: ...
+
+    assert stubs(save).endswith("str\n\nasync def save(vendor: Vendor) -> Vendor: ...")
+
+
 def random_text(rng):
     pieces = [
         '"',

@@ -57,7 +57,7 @@ class Tool:
         self._output_schema = output_schema
         self._description = given.description if description is None else description
         self.definition = given.definition
-        self.name = (given.name or callables.name_of(given.function)) if name is None else name
+        self.name: str = (given.name or callables.name_of(given.function)) if name is None else name
         self.effect = effect
         self.timeout = timeout
         self.retries = retries

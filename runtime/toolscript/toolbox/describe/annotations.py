@@ -19,7 +19,6 @@ PYTHON_TYPES = {
     "set": "set",
     "frozenset": "frozenset",
     "tuple": "tuple",
-    "named-tuple": "tuple",
     "decimal": "Decimal",
     "uuid": "UUID",
 }
@@ -77,6 +76,9 @@ class AsTheyCross(GenerateJsonSchema):
         if keys["type"] in ("any", "str"):
             return super().dict_schema(schema)
         return {**super().dict_schema(schema), PYTHON_TYPE: {"keys": self.generate_inner(keys)}}
+
+    def named_tuple_schema(self, schema: Any) -> Schema:
+        return {**super().named_tuple_schema(schema), PYTHON_TYPE: "tuple"}
 
     def dataclass_schema(self, schema: Any) -> Schema:
         result = super().dataclass_schema(schema)

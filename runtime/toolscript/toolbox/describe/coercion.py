@@ -50,6 +50,9 @@ def guarded(schema: Any, extra: str | None = None) -> Any:
 
 
 def tightened(node: Node, extra: str | None) -> Node:
+    if node.get("type") == "generator":
+        # It would be validated only as the tool reads it, perhaps halfway through a write.
+        node["type"] = "list"
     kind = node.get("type")
     if kind in NEVER_STRICT:
         node["strict"] = False
@@ -174,7 +177,7 @@ GUARDS: dict[Any, Callable[[Any], Any]] = {
     "decimal": a_number,
     "fraction": a_fraction,
     **dict.fromkeys(["date", "datetime", "time"], a_moment),
-    **dict.fromkeys(["list", "tuple", "deque", "generator"], as_rows),
+    **dict.fromkeys(["list", "tuple", "deque"], as_rows),
 }
 
 

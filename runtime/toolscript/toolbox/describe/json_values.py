@@ -47,6 +47,10 @@ def exact_float(number: Decimal | int) -> float | None:
     return float(number) if number.is_finite() and Decimal(repr(float(number))) == number else None
 
 
+def whole_as_int(value: Any) -> Any:
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
 def to_json(value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if kind is str or kind is bool or value is None:

@@ -10,13 +10,11 @@ import jsonschema_rs
 from toolscript.errors import ToolDefinitionError
 
 from .interface import Interface, Keywords, Parameter
-from .json_values import NotJSON, to_object
+from .json_values import NotJSON, to_object, whole_as_int
 from .mistakes import bad_arguments, brief, clipped, place, unknown
 from .names import Aliases, identifier
+from .schema_validators import compile_schema, without_branching
 from .schemas import Schema, as_list, fields_of, rewrite
-
-# The library's default allows a million steps for each string, and an argument may hold many strings.
-PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
 
 
 def describe_schema(
@@ -40,22 +38,6 @@ def describe_schema(
     takes_others = not parameters if fields.others is None else fields.others is not False
     check = SchemaCheck(name, takes, validator, parameters, takes_others)
     return Interface(name, function, check.validate, parameters, takes_others, takes, returns)
-
-
-def compile_schema(schema: Schema) -> jsonschema_rs.Validator:
-    """A validator that fetches nothing. A schema that names no draft may be written to an older one."""
-    problems = []
-    for make in (jsonschema_rs.validator_for, jsonschema_rs.Draft7Validator, jsonschema_rs.Draft4Validator):
-        try:
-            return make(schema, offline=True, validate_formats=False, pattern_options=PATTERNS)
-        except ValueError as error:
-            problems.append(error)
-    where = "/".join(map(str, getattr(problems[0], "instance_path", []))) or "the top"
-    reason = clipped(str(problems[0]).splitlines()[0], 200)
-    raise ToolDefinitionError(
-        f"its input_schema is not valid JSON Schema, at {where}: {reason}. "
-        "Correct it; each $ref must point within the schema."
-    )
 
 
 class SchemaCheck:
@@ -122,8 +104,8 @@ class SchemaCheck:
             raise bad_arguments(self.name, [f"{place(error.path)} {error}"]) from None
         # JSON Schema counts 3.0 as an integer, and pandas turns a column of integers with blanks into floats.
         for key in self.integers:
-            if type(value := converted.get(key)) is float and value.is_integer():
-                converted[key] = int(value)
+            if key in converted:
+                converted[key] = whole_as_int(converted[key])
         return converted
 
     @cached_property
@@ -166,6 +148,10 @@ class SchemaCheck:
             return "together they fit none of the forms that the tool allows"
         if error.kind.name == "falseSchema":
             return f"{where} fits none of the forms allowed there (got {got})"
+        if error.kind.name == "anyOf":
+            return f"{where} doesn't match its pattern (got {got})"
+        if error.schema_path[-1:] == ["uniqueItems"]:
+            return f"{where} must not repeat an item"
         rule = details.get("unexpected") or next(iter(details.values()), True)
         if error.kind.name == "type":
             return f"{where} must be of type {' or '.join(map(str, as_list(rule)))} (got {got})"
@@ -177,22 +163,3 @@ class SchemaCheck:
         if path and path[0] in self.keys:
             path = [self.parameters[path[0]].alias, *path[1:]]
         return place(path)
-
-
-def without_branching(schema: Schema) -> Schema:
-    """The same rule, in a form whose failure is one error.
-
-    The library reports on every branch of a failed `anyOf`, which in a recursive schema doubles the time
-    with each level of the argument.
-    """
-    for keyword in ("anyOf", "oneOf"):
-        if options := as_list(schema.pop(keyword, None)):
-            others = [each for each in options if each != {"type": "null"}]
-            nullable = len(options) == 2 and len(others) == 1
-            rule = (
-                {"if": {"type": "null"}, "else": others[0]}
-                if nullable
-                else {"if": {keyword: options}, "else": False}
-            )
-            schema["allOf"] = [*as_list(schema.get("allOf")), rule]
-    return schema

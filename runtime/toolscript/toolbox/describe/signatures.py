@@ -153,8 +153,9 @@ def parameters_of(signature: Signature, takes: Schema, described: dict[str, str]
     aliases.add(properties)
     parameters = []
     for declared, (key, schema) in zip(signature.named, properties.items(), strict=True):
-        if declared.name in described:
-            schema.setdefault("description", described[declared.name])
+        notes = [each for each in getattr(declared.annotation, "__metadata__", ()) if isinstance(each, str)]
+        if description := described.get(declared.name) or " ".join(notes):
+            schema.setdefault("description", description)
         schema.update(default_of(declared))
         required = key in takes.get("required", ())
         parameters.append(

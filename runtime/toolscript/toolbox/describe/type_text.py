@@ -100,13 +100,22 @@ class TypeText:
             title = schema.get("title")
             label = self._new_name(title if isinstance(title, str) and title.isidentifier() else name)
             self._written[id(schema)] = schema, label
-            self.classes[label] = self._class(label, fields, root)
-            return label
+            return self._keep(label, self._class(label, fields, root))
         keys = as_schema(schema.get(PYTHON_TYPE)).get("keys") or as_schema(schema.get("propertyNames"))
         patterned = next(iter(as_schema(schema.get("patternProperties")).values()), None)
         values = self.of(patterned or fields.others, root, f"{name} value")
         key = self.of(keys, root, name) if keys.keys() & {"type", "$ref", "enum", "anyOf"} else "str"
         return f"dict[{key}, {values}]"
+
+    def _keep(self, name: str, text: str) -> str:
+        """Keep a class, unless it repeats the one whose name it wanted, as a tool's input and output may."""
+        first = name.rstrip("0123456789")
+        if self.classes.get(first) == text.replace(name, first) and not re.search(
+            rf"\b{name}\b", "\n".join(self.classes.values())
+        ):
+            return first
+        self.classes[name] = text
+        return name
 
     def _new_name(self, words: str) -> str:
         joined = "".join(word[:1].upper() + word[1:] for word in re.split(r"[\W_]+", words))

@@ -25,7 +25,8 @@ def make_validate(
         if fixed and not fixed.isdisjoint(keywords):
             raise bad_arguments(name, [unknown(min(fixed.intersection(keywords)), known)])
         try:
-            validated: Keywords = check(with_own_keys(keywords) if renamed else keywords)
+            # Results are keyed by field name, and a program may well pass one back.
+            validated: Keywords = check(with_own_keys(keywords) if renamed else keywords, by_name=True)
         except ValidationError as error:
             raise bad_arguments(name, problems(error, known)) from None
         except TooMuchWork:

@@ -6,7 +6,9 @@ from .embeddings import embed
 from .keyword import KeywordIndex, best
 from .words import words
 
-KEYWORD_SHARE = 0.2
+# The keyword score is not scaled to its best match: one common word then counts for little beside the
+# meaning, and several rare ones outweigh it.
+KEYWORD_WEIGHT = 0.07
 
 
 class HybridIndex:
@@ -20,7 +22,7 @@ class HybridIndex:
             return []
         keywords = self._keywords.scores(query)
         meaning = self._vectors @ embed([query])[0]
-        scores = (1 - KEYWORD_SHARE) * meaning + KEYWORD_SHARE * keywords / (keywords.max(initial=0) or 1)
+        scores = meaning + KEYWORD_WEIGHT * keywords
         return [self._tools[place] for place in best(scores, limit)]
 
 
