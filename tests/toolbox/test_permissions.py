@@ -124,3 +124,16 @@ def test_a_dry_run_records_and_runs_nothing(bank):
     bank.tools.append(tool(name="unsure")(lambda: None))
     with pytest.raises(UsageError, match="unsure"):
         bank.directly(Permissions(dry_run=True))
+
+
+def test_a_deny_rule_follows_a_tool_that_was_renamed_for_a_clash(bank):
+    class Source:
+        name, listed = "other", bank.tools[:1]
+        open = close = staticmethod(lambda: None)
+
+        def tools(self):
+            return self.listed
+
+    bank.tools.append(Source())
+    (outcome,) = bank.directly(Permissions(allow="*", deny="pay"), [("other_pay", 1)])
+    assert "permission rules" in outcome.error

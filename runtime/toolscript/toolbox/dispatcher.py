@@ -92,7 +92,8 @@ class Dispatcher:
         if tool.callers not in (caller, "both"):
             raise ToolError(f"{name} {_WRONG_CALLER[caller]}")
         alias, permits = self.catalog.alias(name), self._permits(tool)
-        return Route(tool, alias, self.permissions, permits, self._stragglers[name], may_run, finish)
+        rules = self.permissions.rules_for(name, self.catalog)
+        return Route(tool, alias, rules, permits, self._stragglers[name], may_run, finish)
 
     async def call_directly(
         self, calls: list[tuple[str, dict[str, Any]]], each: Callable[[int, Outcome], object] | None = None

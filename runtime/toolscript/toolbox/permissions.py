@@ -30,8 +30,8 @@ class Rule:
     glob: str
     when: Callable[[dict[str, Any]], object] | None = None
 
-    def names(self, name: str, alias: str) -> bool:
-        return self.glob == name or fnmatchcase(name, self.glob) or fnmatchcase(alias, self.glob)
+    def matches(self, *names: str) -> bool:
+        return any(name == self.glob or fnmatchcase(name, self.glob) for name in names)
 
     def holds(self, arguments: dict[str, Any], *, on_error: bool) -> bool:
         try:
@@ -62,10 +62,16 @@ class Permissions:
         self.approve = approve
         self.dry_run = dry_run
 
+    def rules_for(self, name: str, catalog: Catalog) -> tuple[list[Rule], list[Rule]]:
+        """A tool's allow and deny rules. One that was renamed for a clash is still denied by its own name."""
+        names = name, catalog.alias(name)
+        allow = [rule for rule in self.allow if rule.matches(*names)]
+        return allow, [rule for rule in self.deny if rule.matches(*names, catalog.listed_name(name))]
+
     def check(self, catalog: Catalog) -> None:
         """Raise `UsageError` for a rule that matches no tool, or a dry run that might write."""
         for rule in self.allow + self.deny:
-            if not any(rule.names(name, catalog.alias(name)) for name in catalog.tools):
+            if not any(rule.matches(name, catalog.alias(name)) for name in catalog.tools):
                 raise UsageError(
                     f"The permission rule {rule.glob!r} matches no tool. Correct it or remove it. "
                     f"The tools are: {_listed(list(catalog.tools))}."

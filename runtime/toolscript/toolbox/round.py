@@ -98,7 +98,7 @@ class Round:
         call.status = status
         del self.open[call]
         if error is not None:
-            call.error = f"{error}. {self._check_first(call)}" if status == "unknown" else error
+            call.error = f"{error.rstrip('.')}. {self._check_first(call)}" if status == "unknown" else error
         if self._journal is not None:
             self._journal.record(call)
         if call.key is not None:

@@ -9,7 +9,7 @@ from toolscript.toolbox.call import Call, Status
 from toolscript.toolbox.faults import describe, retry_after, retry_delay, was_cut_off
 from toolscript.toolbox.gate import Gate
 from toolscript.toolbox.lanes import Job, Lane, Skipped, TaskLane, ThreadLane
-from toolscript.toolbox.permissions import Permissions
+from toolscript.toolbox.permissions import Rule
 from toolscript.toolbox.quota import Permits, all_slots_stuck, patience
 from toolscript.toolbox.tally import Tally
 from toolscript.toolbox.tool import Tool
@@ -27,7 +27,7 @@ class Route:
         self,
         tool: Tool,
         alias: str,
-        permissions: Permissions,
+        rules: tuple[list[Rule], list[Rule]],
         permits: Permits | None,
         stragglers: list[Lane],
         may_run: Callable[[Call], bool],
@@ -39,8 +39,7 @@ class Route:
         self.writes = tool.writes
         self.keyed = self.writes or tool.cache
         self.asks = self.writes or not tool.trusted
-        self.allow = [rule for rule in permissions.allow if rule.names(tool.name, alias)]
-        self.deny = [rule for rule in permissions.deny if rule.names(tool.name, alias)]
+        self.allow, self.deny = rules
         self.tally = Tally()
         self.lane = (TaskLane if tool.is_async else ThreadLane)(tool, self._returned)
         self._gate = Gate(permits, self._admitted) if permits else None
