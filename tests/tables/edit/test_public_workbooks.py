@@ -115,3 +115,26 @@ def test_a_spill_shares_its_metadata_with_pictures_in_cells(public_data):
     root = etree.fromstring(parts("pictures.xlsx")["xl/metadata.xml"])
     assert [kind.get("name") for kind in root[0]] == ["XLRICHVALUE", "XLDAPR"]
     assert [root.find(f"{{*}}{name}Metadata//{{*}}rc").get("t") for name in ("value", "cell")] == ["1", "2"]
+
+
+def test_new_columns_and_rows_line_up_with_what_read_table_reads(workbooks):
+    # These hold no table of records, or more than one.
+    others = ("rich", "any_sheets", "date_1904", "errors.xlsx", "pictures", "vba", "smungs", "skip_lines")
+    for source in (path for path in workbooks if not any(word in path.name for word in others)):
+        with edit_workbook(source, save_as=source.name) as book:
+            sheet = {"hidden_first.xlsx": 1, "calamine__pivots.xlsx": "DataSheet"}.get(source.name, 0)
+        before = read_table(source.name, sheet)
+        with edit_workbook(source.name) as book:
+            book.add_column(sheet, "position", range(len(before)))
+            book.append_rows(sheet, before.tail(1).assign(position=len(before)))
+        after = read_table(source.name, sheet)
+        assert after["position"].tolist() == list(range(len(before) + 1)), source
+        assert after.iloc[:-1, :-1].astype(str).equals(before.astype(str)), source
+
+
+def test_rows_join_an_excel_table_whatever_lies_below_it(public_data):
+    with edit_workbook(public_data / "sheets" / "rich.xlsm", save_as="rich.xlsm") as book:
+        book.append_rows("Data", [{"item": "new", "qty": 6, "price": 10}])
+    assert saved("rich.xlsm", "Data")[6][:4] == ["new", 6, 10, 60]
+    assert [row[2] for row in saved("rich.xlsm", "Summary")] == [1, 2, 3, 4, 5, 6]
+    assert saved("rich.xlsm", "Summary")[0][0] == 210

@@ -175,3 +175,20 @@ def test_sums_stay_right_through_any_run_of_row_edits(seed):
             if rng.random() < 0.3:
                 assert book.get("S", f"B{total_row}") == sum(column)
     assert value("book.xlsx", "S", f"B{total_row}") == sum(column)
+
+
+def test_an_unlabelled_sum_and_remarks_are_not_data():
+    rows = {"A1": "item", "B1": "n", "C1": "m", "A2": "a", "B2": 1, "C2": 1, "A3": "b", "B3": 2, "C3": 1}
+    cells(rows | {"B5": ("=SUM(B2:B3)", 3), "A7": "ok"})
+    with edit_workbook("book.xlsx") as book:
+        book.append_rows("S", [["c", 4, 1]])
+        book.add_column("S", "double", Formula("=B2*2"))
+    assert [row[3] for row in saved("book.xlsx")] == ["double", 2, 4, 8, None, None, None, None]
+    assert value("book.xlsx", "S", "B6") == 7
+
+
+def test_rows_can_be_appended_under_a_bare_header():
+    write_table(pd.DataFrame(columns=["item", "n"]), "book.xlsx")
+    with edit_workbook("book.xlsx") as book:
+        book.replace_rows(0, [{"n": 1, "item": "a"}, {"n": 2, "item": "b"}])
+    assert saved("book.xlsx") == [["item", "n"], ["a", 1], ["b", 2]]

@@ -4,13 +4,14 @@ from datetime import date
 import openpyxl
 import pytest
 
-from tests.tables.edit.samples import sales
+from tests.tables.edit.samples import cells, sales
 from tests.tables.write.workbooks import (
     assert_same_values,
     assert_sound,
     formula,
     part,
     parts,
+    rewrite_part,
     saved,
     through_libreoffice,
 )
@@ -83,3 +84,20 @@ def test_libreoffice_calculates_the_same_values_after_every_kind_of_edit():
     [theirs] = through_libreoffice(["book.xlsx"], recalculate=True)
     assert_same_values("book.xlsx", theirs)
     assert len(openpyxl.load_workbook(theirs)["New"]._charts) == 1
+
+
+def test_a_strict_workbook_stays_strict():
+    def strict(xml):
+        xml = xml.replace(
+            "schemas.openxmlformats.org/spreadsheetml/2006", "purl.oclc.org/ooxml/spreadsheetml"
+        )
+        old = "schemas.openxmlformats.org/officeDocument/2006/relationships"
+        return xml.replace(old, "purl.oclc.org/ooxml/officeDocument/relationships")
+
+    for name in parts(cells({"A1": 1, "B1": ("=A1*2", 2)})):
+        rewrite_part("book.xlsx", name, strict)
+    with edit_workbook("book.xlsx") as book:
+        book.set("S", "A1", 4)
+        book.add_sheet("New", [{"f": Formula("=S!B1+1")}])
+    assert saved("book.xlsx", "New") == [["f"], [9]]
+    assert not any(b"spreadsheetml/2006" in data for data in parts("book.xlsx").values())

@@ -41,15 +41,15 @@ def append_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFr
         return records
     contents = _prepared(book, sheet, records, frame, rows)
     empty_rows = range(rows[0], records.table.body.bottom + 1) if records.table else range(0)
-    if count > len(empty_rows):
-        _make_room(book, sheet, records, len(empty_rows), count - len(empty_rows))
+    needed = count - len(empty_rows)
+    pushed = _make_room(book, sheet, records, len(empty_rows), needed) if needed > 0 else 0
     if records.rows:
         copy_look(sheet, area.bottom, range(rows[0], rows[-1] + 1), area.columns)
     for column, formula in _formulas_to_fill(sheet, records).items():
         if column not in frame.columns:
             contents |= {(row, column): formula.moved_down(row - area.bottom) for row in rows}
     write(book, sheet, contents)
-    return replace(records, rows=records.rows + rows)
+    return replace(records, rows=records.rows + rows, rows_below=[row + pushed for row in records.rows_below])
 
 
 def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame) -> Records:
@@ -82,8 +82,11 @@ def _prepared(
     return contents
 
 
-def _make_room(book: Workbook, sheet: Sheet, records: Records, spare: int, count: int) -> None:
-    """Push down whatever is under the data, such as totals, and stretch the ranges that cover the data."""
+def _make_room(book: Workbook, sheet: Sheet, records: Records, spare: int, count: int) -> int:
+    """Push down whatever is under the data, such as totals, and stretch the ranges that cover the data.
+
+    Returns how far it was pushed.
+    """
     area = records.area._replace(bottom=records.area.bottom + spare)
     below = (
         cell
@@ -94,6 +97,7 @@ def _make_room(book: Workbook, sheet: Sheet, records: Records, spare: int, count
     )
     is_taken = any(not cell.is_blank for cell in below) or bool(records.table and records.table.has_totals)
     shift_rows(book, sheet, Shift(area.bottom + 1, count * is_taken, area, count))
+    return count * is_taken
 
 
 def _formulas_to_fill(sheet: Sheet, records: Records) -> dict[int, StoredFormula]:

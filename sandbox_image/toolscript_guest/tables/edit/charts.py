@@ -123,7 +123,8 @@ def _drawn(book: Workbook, chart: Any, kind: str, columns: list[_Column], title:
         label_axis, value_axis = (
             (chart.set_y_axis, chart.set_x_axis) if kind == "bar" else (chart.set_x_axis, chart.set_y_axis)
         )
-        label_axis({"num_format": _format(book, labels), "reverse": kind == "bar", "label_position": "low"})
+        top_down = {"reverse": True, "crossing": "max"} if kind == "bar" else {}
+        label_axis({"num_format": _format(book, labels), "label_position": "low", **top_down})
         gridlines = {"visible": True, "line": {"color": "#D9D9D9"}}
         value_axis({"num_format": _format(book, series[0]), "major_gridlines": gridlines})
     return chart

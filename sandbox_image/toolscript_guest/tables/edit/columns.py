@@ -1,5 +1,6 @@
 """Adding a column to the table on a sheet."""
 
+from collections.abc import Sized
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,11 @@ def add_column(
 ) -> Records:
     column = records.area.right + 1
     table = records.table if records.table and records.table.area.right == column - 1 else None
+    if pd.api.types.is_list_like(values) and not isinstance(values, Sized):
+        values = list(values)
+    widened = replace(records, columns=records.columns | {name: column})
+    if pd.api.types.is_list_like(values) and len(values) != len(records.rows):
+        records = replace(records, rows=records.rows + records.rows_below)
     values = _one_for_each_row(values, records)
     _check_room(sheet, records, name, column)
     look = look_of(name, values, number_format)
@@ -38,7 +44,7 @@ def add_column(
     if table:
         _widen_table(table.root, name)
     _widen_filter(book, sheet, records.header_row, column)
-    return replace(records, columns=records.columns | {name: column})
+    return widened
 
 
 def _one_for_each_row(values: Any, records: Records) -> list[Any]:
@@ -56,7 +62,7 @@ def _one_for_each_row(values: Any, records: Records) -> list[Any]:
             f"{records.header_row}. Give one for each row that read_table returns, with the same "
             "header_row= or range=."
         )
-    return values
+    return list(values)
 
 
 def _check_room(sheet: Sheet, records: Records, name: str, column: int) -> None:

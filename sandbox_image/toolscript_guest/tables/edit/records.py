@@ -1,19 +1,20 @@
 """The table on a sheet, found just as `read_table` finds it, so that both mean the same rows."""
 
 import io
+import re
+from bisect import bisect_right
 from dataclasses import dataclass
 
 from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import Area
-from toolscript_guest.tables.read import sheet as found
+from toolscript_guest.tables.excel.addresses import AREA_PATTERN, Area
 from toolscript_guest.tables.read import workbook as reading
-from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.grid import head_of
-from toolscript_guest.tables.read.header import Header, column_names, find_header
+from toolscript_guest.tables.read.header import column_names
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.rows import data_rows
+from toolscript_guest.tables.read.sheet import find_table
+
+_SUM = re.compile(rf"(?:SUM\(|SUBTOTAL\(\d+,)({AREA_PATTERN})\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,8 @@ class Records:
     rows: list[int]
     """The rows of data, without blank rows and totals."""
     table: ExcelTable | None
+    rows_below: list[int]
+    """What `read_table` returns as further rows, although the sheet shows that the table has ended."""
 
     @property
     def area(self) -> Area:
@@ -35,7 +38,7 @@ def find_records(book: Workbook, sheet: Sheet, overrides: Overrides) -> Records:
     file = io.BytesIO()
     book.save(file, compress=False)
     try:
-        header, body = _find_table(reading.Workbook(file, "xlsx").load(sheet.name), overrides)
+        header, body = find_table(reading.Workbook(file, "xlsx").load(sheet.name), overrides, [])
     except TableError as error:
         raise TableError(f"Sheet {sheet.name!r}: {error}") from None
     if not header.rows:
@@ -44,11 +47,29 @@ def find_records(book: Workbook, sheet: Sheet, overrides: Overrides) -> Records:
     columns = dict(zip(column_names(header, places, []), (at + 1 for at in places), strict=True))
     row = header.rows[-1].number
     tables = (t for t in sheet.tables if t.area.top == row and t.area.left in columns.values())
-    return Records(row, columns, body.rows.tolist(), next(tables, None))
+    table, rows = next(tables, None), body.rows.tolist()
+    count = _count_within(table, rows) if table else _count_above_sum(sheet, rows)
+    return Records(row, columns, rows[:count], table, rows[count:])
 
 
-def _find_table(sheet: found.Sheet, overrides: Overrides) -> tuple[Header, Body]:
-    header = find_header(head_of(sheet.cells, overrides.area, sheet.top, sheet.left), overrides, [])
-    below = sheet.cells[header.start - sheet.top :]
-    body = Body.of(dict(enumerate(map(found._column, below.T), sheet.left)), header.start, overrides.area)
-    return header, data_rows(body, header, overrides, [])
+def _count_within(table: ExcelTable, rows: list[int]) -> int:
+    """Rows typed right under an Excel table belong with it."""
+    count = bisect_right(rows, table.body.bottom)
+    end = table.area.bottom
+    while not table.has_totals and count < len(rows) and rows[count] == end + 1:
+        count, end = count + 1, end + 1
+    return count
+
+
+def _count_above_sum(sheet: Sheet, rows: list[int]) -> int:
+    """The data ends at a formula that sums its own column, if only lone remarks follow."""
+    for at in range(len(rows) - 1, 0, -1):
+        cells = [(column, cell) for column, cell in sheet.grid.cells_of(rows[at]) if not cell.is_blank]
+        for column, cell in cells:
+            if match := _SUM.fullmatch(sheet.grid.formula_of((rows[at], column), cell)):
+                area = Area.of(match[1])
+                if area.left == area.right == column and area.top <= rows[0] and area.bottom < rows[at]:
+                    return at
+        if len(cells) > 1:
+            break
+    return len(rows)

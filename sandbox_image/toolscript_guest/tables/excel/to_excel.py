@@ -74,16 +74,14 @@ def _guard_cells(engine: Any) -> None:
 def _within_limits(cells: Iterable[Any], top: int, left: int) -> Iterator[Any]:
     import numpy as np
 
-    from toolscript_guest.tables.excel.values import fits_number, plain, to_scalar
+    from toolscript_guest.tables.excel.values import fits_number, to_scalar
 
     for cell in cells:
         if top + cell.row >= MAX_ROWS or left + cell.col >= MAX_COLUMNS:
             raise TableError(f"Excel holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Write a .csv file.")
-        value = cell.val
-        if isinstance(value, str) or (
-            isinstance(value, int | Decimal | np.integer) and not fits_number(value)
-        ):  # type: ignore[arg-type]
-            cell.val, _ = to_scalar(plain(value))
+        value = int(cell.val) if isinstance(cell.val, np.integer) else cell.val
+        if isinstance(value, str) or (isinstance(value, int | Decimal) and not fits_number(value)):
+            cell.val, _ = to_scalar(value)
         yield cell
 
 

@@ -109,7 +109,8 @@ def write_xlsx(sheets: Mapping[str, pd.DataFrame], path: Path, formats: Mapping[
         for number, (name, frame) in enumerate(sheets.items(), 1):
             named = enumerate(zip(frame.columns, columns_of(frame), strict=True), 1)
             columns = [_Column(at, head, values, formats.get(head), styles) for at, (head, values) in named]
-            with package.open(f"xl/worksheets/sheet{number}.xml", "w") as part:
+            may_pass_2_gb = frame.size > 20_000_000
+            with package.open(f"xl/worksheets/sheet{number}.xml", "w", force_zip64=may_pass_2_gb) as part:
                 for piece in _sheet_xml(frame, columns, is_selected=number == 1):
                     part.write(piece.encode())
             _declare_sheet(book, name, columns, len(frame))
