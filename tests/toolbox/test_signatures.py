@@ -130,7 +130,7 @@ def test_python_and_json_values_reach_the_declared_type(annotation, given, recei
     ],
 )
 def test_nothing_is_lost_in_silence(annotation, given):
-    with pytest.raises(ToolError, match="take: value"):
+    with pytest.raises(ToolError, match="Bad arguments: value"):
         call(taking(annotation), value=given)
 
 

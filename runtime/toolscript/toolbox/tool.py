@@ -99,11 +99,11 @@ class Tool:
         callables.check(self._declared)
         schema = {} if self.definition and self._input_schema is None else self._input_schema
         if schema is not None:
-            return describe_schema(self.name, self._declared, schema, self._output_schema)
+            return describe_schema(self._declared, schema, self._output_schema)
         # Only tools with signatures pay for importing pydantic.
         from .describe.signatures import describe_function
 
-        return describe_function(self.name, self._declared, self._output_schema)
+        return describe_function(self._declared, self._output_schema)
 
     @property
     def input_schema(self) -> dict[str, Any]:

@@ -27,7 +27,6 @@ class Parameter:
 class Interface:
     """`takes` and `returns` are JSON schemas, which may name Python types. `parameters` is in call order."""
 
-    name: str
     function: Callable[..., Any]
     validate: Callable[[Keywords], Keywords]
     parameters: Sequence[Parameter]
@@ -71,10 +70,10 @@ class Interface:
         if len(positional) > len(self._positions):
             names = ", ".join(each.alias for each in self.parameters) or "no named arguments"
             limit = f"{len(positional)} positional arguments are too many"
-            raise bad_arguments(self.name, [f"{limit}. Pass by keyword; it takes {names}"])
+            raise bad_arguments([f"{limit}. Pass by keyword; it takes {names}"])
         named = dict(zip(self._positions, positional, strict=False))
         if keywords and (twice := named.keys() & keywords.keys()):
-            raise bad_arguments(self.name, [f"{min(twice)} is given both by position and by keyword"])
+            raise bad_arguments([f"{min(twice)} is given both by position and by keyword"])
         named.update(keywords)
         return self.validate(named)
 

@@ -9,11 +9,11 @@ from toolscript.errors import ToolError
 MOST_PROBLEMS = 4
 
 
-def bad_arguments(tool: str, problems: Sequence[str]) -> ToolError:
+def bad_arguments(problems: Sequence[str]) -> ToolError:
     distinct = list(dict.fromkeys(problems))
     listed = "; ".join(clipped(each, 400) for each in distinct[:MOST_PROBLEMS])
     more = "; and more" if len(distinct) > MOST_PROBLEMS else ""
-    return ToolError(f"Bad arguments for {tool}: {listed}{more}.")
+    return ToolError(f"Bad arguments: {listed}{more}.")
 
 
 def clipped(text: str, length: int) -> str:

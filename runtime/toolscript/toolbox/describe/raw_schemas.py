@@ -17,9 +17,7 @@ from .schema_validators import compile_schema, without_branching
 from .schemas import Schema, as_list, fields_of, rewrite
 
 
-def describe_schema(
-    name: str, function: Callable[..., Any], takes: Schema, returns: Schema | None
-) -> Interface:
+def describe_schema(function: Callable[..., Any], takes: Schema, returns: Schema | None) -> Interface:
     validator = compile_schema(takes)
     kind = takes.get("type", "object")
     if kind != "object" and "object" not in as_list(kind):
@@ -36,8 +34,8 @@ def describe_schema(
     parameters.sort(key=lambda each: not each.required)
     # JSON Schema allows unlisted keys by default, but here one is a slip that the tool would silently ignore.
     takes_others = not parameters if fields.others is None else fields.others is not False
-    check = SchemaCheck(name, takes, validator, parameters, takes_others)
-    return Interface(name, function, check.validate, parameters, takes_others, takes, returns)
+    check = SchemaCheck(takes, validator, parameters, takes_others)
+    return Interface(function, check.validate, parameters, takes_others, takes, returns)
 
 
 class SchemaCheck:
@@ -45,13 +43,11 @@ class SchemaCheck:
 
     def __init__(
         self,
-        name: str,
         schema: Schema,
         validator: jsonschema_rs.Validator,
         parameters: list[Parameter],
         takes_others: bool,
     ) -> None:
-        self.name = name
         self.schema = schema
         self.is_valid = validator.is_valid
         self.parameters = {each.key: each for each in parameters}
@@ -68,14 +64,14 @@ class SchemaCheck:
                 arguments = self.as_json(arguments)
                 break
         if not self.accepts(arguments):
-            raise bad_arguments(self.name, [self.problem(arguments)])
+            raise bad_arguments([self.problem(arguments)])
         return self.with_defaults(arguments) if self.has_defaults else arguments
 
     def accepts(self, arguments: Keywords) -> bool:
         try:
             return self.is_valid(arguments)
         except ValueError:
-            raise bad_arguments(self.name, ["text must be valid Unicode, with no lone surrogate"]) from None
+            raise bad_arguments(["text must be valid Unicode, with no lone surrogate"]) from None
 
     @cached_property
     def key_of(self) -> dict[str, str]:
@@ -86,9 +82,9 @@ class SchemaCheck:
         for name, value in keywords.items():
             key = self.key_of.get(name, name)
             if key not in self.keys and not (self.takes_others and isinstance(key, str)):
-                raise bad_arguments(self.name, [unknown(name, list(self.key_of))])
+                raise bad_arguments([unknown(name, list(self.key_of))])
             if key in arguments:
-                raise bad_arguments(self.name, [f"{key} is given twice"])
+                raise bad_arguments([f"{key} is given twice"])
             arguments[key] = value
         return arguments
 
@@ -101,7 +97,7 @@ class SchemaCheck:
         try:
             converted = to_object(arguments, 0)
         except NotJSON as error:
-            raise bad_arguments(self.name, [f"{place(error.path)} {error}"]) from None
+            raise bad_arguments([f"{place(error.path)} {error}"]) from None
         # JSON Schema counts 3.0 as an integer, and pandas turns a column of integers with blanks into floats.
         for key in self.integers:
             if key in converted:

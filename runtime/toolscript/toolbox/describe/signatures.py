@@ -38,7 +38,7 @@ class Signature:
     returns: Any
 
 
-def describe_function(name: str, function: Callable[..., Any], returns: Schema | None) -> Interface:
+def describe_function(function: Callable[..., Any], returns: Schema | None) -> Interface:
     signature = read_signature(function)
     try:
         adapter = adapter_for(arguments_type(signature.named, signature.others))
@@ -48,10 +48,10 @@ def describe_function(name: str, function: Callable[..., Any], returns: Schema |
     parameters = parameters_of(signature, takes, read_docstring(callables.docstring_of(function)).parameters)
     takes["additionalProperties"] = signature.others is not None and takes.get("additionalProperties", True)
     takes.pop("title", None)
-    validate = make_validate(name, adapter.core_schema, parameters, callables.fixed_keywords(function))
+    validate = make_validate(adapter.core_schema, parameters, callables.fixed_keywords(function))
     call = by_keyword(function, signature)
     returns = returns or return_schema(signature.returns)
-    return Interface(name, call, validate, parameters, signature.others is not None, takes, returns)
+    return Interface(call, validate, parameters, signature.others is not None, takes, returns)
 
 
 def read_signature(function: Callable[..., Any]) -> Signature:

@@ -14,7 +14,7 @@ MOST_LISTED = 10_000
 
 
 def make_validate(
-    name: str, schema: Any, parameters: Sequence[Parameter], fixed: set[str]
+    schema: Any, parameters: Sequence[Parameter], fixed: set[str]
 ) -> Callable[[Keywords], Keywords]:
     # Models would otherwise use their own compiled validators, which lack the guards.
     check = SchemaValidator(budgeted(guarded(schema)), _use_prebuilt=False).validate_python
@@ -23,16 +23,16 @@ def make_validate(
 
     def validate(keywords: Keywords) -> Keywords:
         if fixed and not fixed.isdisjoint(keywords):
-            raise bad_arguments(name, [unknown(min(fixed.intersection(keywords)), known)])
+            raise bad_arguments([unknown(min(fixed.intersection(keywords)), known)])
         try:
             # Results are keyed by field name, and a program may well pass one back.
             validated: Keywords = check(with_own_keys(keywords) if renamed else keywords, by_name=True)
         except ValidationError as error:
-            raise bad_arguments(name, problems(error, known)) from None
+            raise bad_arguments(problems(error, known)) from None
         except TooMuchWork:
-            raise bad_arguments(name, ["they are nested too deeply to check"]) from None
+            raise bad_arguments(["they are nested too deeply to check"]) from None
         except Exception as error:
-            raise bad_arguments(name, [f"checking them raised {type(error).__name__}"]) from error
+            raise bad_arguments([f"checking them raised {type(error).__name__}"]) from error
         return validated
 
     def with_own_keys(keywords: Keywords) -> Keywords:
