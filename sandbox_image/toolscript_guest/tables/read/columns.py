@@ -14,7 +14,7 @@ from toolscript_guest.tables.read.cells import ERRORS, PLACEHOLDERS, as_texts, k
 from toolscript_guest.tables.read.numbers import MOST_DIGITS, possible_marks, spelling_of
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans, parse_dates, parse_numbers
-from toolscript_guest.tables.read.text import TEXT, Survey, tidy
+from toolscript_guest.tables.read.text import TEXT, Survey, distinct_values, tidy
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 
 CODE_NAME = re.compile(
@@ -23,6 +23,7 @@ CODE_NAME = re.compile(
 """Under such a name, 1.10 is not 1.1, and 612 345 678 is no amount."""
 _WHOLE = re.compile(r"-?\d+(\.0)?")
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])")
+_BIRTH_NAME = re.compile(r"(?i)birth|(?<![a-z])(dob|born)(?![a-z])|geburt|naissance|nacimiento|nascita")
 _PARSERS = {"number": parse_numbers, "integer": parse_numbers, "date": parse_dates, "boolean": parse_booleans}
 _NATIVE = {int: "number", float: "number", date: "date", datetime: "date", bool: "boolean"}
 _SAMPLE = 40
@@ -179,17 +180,21 @@ class _Column:
 
     def _parse(self, cells: pd.Series, kind: str) -> pd.Series | None:
         """Each distinct value is parsed once. None if the column stays text."""
-        codes, distinct = cells.array.factorize()
-        texts = [text.strip() for text in distinct.tolist()]
-        blanks = {text for text in texts if text in ERRORS or (self.wanted and text.lower() in PLACEHOLDERS)}
-        values = [text for text in texts if text and text not in blanks]
-        result = _PARSERS[kind](values, self.habits, bool(self.wanted))
+        codes, texts = distinct_values(cells)
+        texts = texts.str.strip() if self.survey.padding else texts
+        is_blank = texts.isin(ERRORS).to_numpy()
+        if self.wanted:
+            is_blank = is_blank | texts.str.lower().isin(PLACEHOLDERS).to_numpy()
+        blanks = set(texts[is_blank]) if is_blank.any() else set()
+        is_value = ~is_blank & (texts.array != "")
+        values = texts if is_value.all() else texts[is_value]
+        habits = replace(self.habits, is_past=bool(_BIRTH_NAME.search(self.name)))
+        result = _PARSERS[kind](values, habits, bool(self.wanted))
         if isinstance(result, Refused):
             self._refuse(result, cells, kind)
             return None
         if len(values) < len(texts):
-            is_value = np.array([*(bool(text) and text not in blanks for text in texts), False])
-            codes = np.where(is_value, is_value.cumsum() - 1, -1)[codes]
+            codes = np.append(np.where(is_value, is_value.cumsum() - 1, -1), -1)[codes]
         if blanks:
             self.remarks.append(f"errors or placeholders in {_rows_holding(cells, blanks)} became blanks")
         if self.habits.has_types and kind == "number" and not self.wanted:

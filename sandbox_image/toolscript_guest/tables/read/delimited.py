@@ -1,6 +1,7 @@
 """csv, tsv and txt files."""
 
 import re
+from codecs import BOM_UTF8
 from itertools import islice
 from pathlib import Path
 
@@ -31,7 +32,10 @@ def read_delimited(
     records = Records(data, dialect)
     head = head_of(records, overrides.area)
     header = find_header(head, overrides, notes)
-    columns = read_fields(records, header, head, overrides, file if data is raw else None)
+    is_as_saved = data is raw or (
+        len(raw) == len(data) + len(BOM_UTF8) and raw.startswith(BOM_UTF8) and raw.endswith(data)
+    )
+    columns = read_fields(records, header, head, overrides, file if is_as_saved else None)
     body = Body.of(columns, header.start, overrides.area)
     last_row = header.start + len(body) - 1
     _check_quotes(body, records, len(header.names))

@@ -14,7 +14,7 @@ _LIKELY = (*_UNICODE, "cp1252", "cp932", "gb18030")
 def to_utf8(data: bytes, stated: str | None, notes: list[str]) -> bytes:
     """Bytes that are UTF-8 already are returned as they are, for whoever parses them to check."""
     encoding = stated or _detect(data, notes)
-    if stated or encoding not in ("ascii", "utf-8"):
+    if stated or encoding not in ("ascii", "utf-8", "utf-8-sig"):
         try:
             data = data.decode(encoding).encode()
         except LookupError:

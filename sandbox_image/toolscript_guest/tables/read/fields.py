@@ -24,10 +24,11 @@ from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.numbers import MOST_DIGITS
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.text import TEXT
+from toolscript_guest.tables.read.text import TEXT, arrow_bytes
 
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
+_TAIL_BYTES, _TAIL_LINES = 4096, 12
 _DIGITS = np.dtype(f"S{MOST_DIGITS + 1}")
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
@@ -39,13 +40,11 @@ _GUARDED_TEXT = r'^="([^"]*)"$'
 def read_fields(
     records: Records, header: Header, head: list[Row], overrides: Overrides, file: Path | None
 ) -> dict[int, pd.Series]:
-    """The columns by position. `file`, if given, holds exactly the records' bytes."""
+    """The columns by position. `file`, if given, holds the records' bytes, after any byte order mark."""
     sample = [row for row in head if row.number >= header.start]
-    plans = _plans(header, sample, overrides) if len(records.data) >= FAST_FROM else {}
-    columns = {
-        at: _checked(column, plans.get(at))
-        for at, column in _split(records, header.start, plans, file).items()
-    }
+    plans = _plans(header, sample, _last_rows(records), overrides) if len(records.data) >= FAST_FROM else {}
+    split = _split(records, header.start, plans, file)
+    columns = {at: _checked(column, plans.get(at)) for at, column in split.items()}
     if failed := [at for at, column in columns.items() if column is None]:
         again = _split(records, header.start, {at: plans[at] for at in plans.keys() - failed}, file)
         columns |= {at: again[at].astype(TEXT) for at in failed}
@@ -53,19 +52,27 @@ def read_fields(
     return columns | {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
 
 
-def _plans(header: Header, sample: list[Row], overrides: Overrides) -> dict[int, str]:
-    """By column, the numpy kind that its first values promise."""
+def _last_rows(records: Records) -> list[list[str]]:
+    """A total or a footnote in a column of numbers would cost a second reading, if it came unforeseen."""
+    lines = records.data[-_TAIL_BYTES:].splitlines(keepends=True)[1:]
+    return list(Records(b"".join(lines[-_TAIL_LINES:]), records.dialect))
+
+
+def _plans(header: Header, sample: list[Row], last: list[list[str]], overrides: Overrides) -> dict[int, str]:
+    """By column, the numpy kind that its first and last values promise."""
     plans = {}
     as_text = isinstance(overrides.types, Mapping) and not overrides.types.keys() <= {*header.names.values()}
     for at, name in header.names.items():
         texts = [row.cells[at] for row in sample if at in row.cells]
         if as_text or not texts or overrides.type_of(name):
             continue
+        texts += [row[at] for row in last if at < len(row) and row[at]]
         may_be_decimal = overrides.decimal != "," and not CODE_NAME.search(name)
         if all(map(_INTEGER.fullmatch, texts)):
             plans[at] = "i"
         elif all(text.lower() in ("true", "false") for text in texts):
-            plans[at] = "b"
+            if len(texts) == len(sample) + len(last):  # The parser has no booleans with blanks.
+                plans[at] = "b"
         elif (
             may_be_decimal
             and all(map(_DECIMAL.fullmatch, texts))
@@ -109,6 +116,7 @@ def _parse(
         and above.count(b'"') % 2 == 0
     )
     types = dict.fromkeys(range(width) - plans.keys(), _text_type())
+    digits = _text_type() if TEXT.storage == "pyarrow" else _DIGITS
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(
             file if by_path else stream,
@@ -120,7 +128,7 @@ def _parse(
             quoting=records.dialect.quoting,
             header=None,
             names=range(width),
-            dtype=types | {at: _DIGITS for at, plan in plans.items() if plan == "i"},
+            dtype=types | {at: digits for at, plan in plans.items() if plan == "i"},
             keep_default_na=False,
             na_values=[""],
             skip_blank_lines=False,
@@ -141,10 +149,37 @@ def _checked(column: pd.Series, plan: str | None) -> Any:
     if plan is None:
         return column.astype(TEXT)
     if plan == "i":
-        return _integers(column.to_numpy())
+        is_arrow = TEXT.storage == "pyarrow"
+        return _arrow_integers(column.astype(TEXT)) if is_arrow else _integers(column.to_numpy())
     if column.dtype.kind != plan:
         return None
     return None if plan == "f" and (np.abs(column.to_numpy()) >= 1e11).any() else column
+
+
+def _arrow_integers(column: pd.Series) -> pd.Series:
+    """The column as integers, or as it is if any has a leading zero, too many digits or another character."""
+    import pyarrow
+
+    blanks, pieces = arrow_bytes(column)
+    for text, starts, ends in pieces:
+        if len(text) and not _are_plain(text, starts, ends - starts):
+            return column
+    try:
+        numbers = column.array.__arrow_array__().cast(pyarrow.int64())
+    except pyarrow.ArrowInvalid:
+        return column
+    if blanks:
+        return pd.Series(pd.Int64Dtype().__from_arrow__(numbers), copy=False)
+    return pd.Series(np.require(numbers.to_numpy(), requirements="W"), copy=False)
+
+
+def _are_plain(text: Any, starts: Any, lengths: Any) -> bool:
+    first = text.take(starts, mode="clip")
+    if lengths.max() > MOST_DIGITS:
+        return False
+    odd = np.flatnonzero(first <= ord("0"))
+    odd = odd[lengths[odd] > 1]
+    return bool(((first[odd] == ord("-")) & (text[starts[odd] + 1] > ord("0"))).all())
 
 
 def _integers(fields: Any) -> pd.Series | None:

@@ -5,6 +5,13 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolscript_guest.tables.read.shapes import Shape
+from toolscript_guest.tables.read.text import UNSEEN
 
 MOST_DIGITS = 15
 """Longer whole numbers are ids: neither a float nor a spreadsheet could hold them."""
@@ -53,11 +60,40 @@ def possible_marks(spellings: Sequence[Spelling]) -> frozenset[str]:
     return frozenset(".,").intersection(*{spelling.marks for spelling in spellings})
 
 
-def to_number(text: str, spelling: Spelling, mark: str) -> int | float:
+def to_numbers(texts: pd.Series, spellings: Sequence[tuple[Shape, Spelling]], mark: str) -> Any:
+    """The values of these shapes, as integers if all the texts are. Any other text is NaN."""
+    parts = [(shape.positions, _of_shape(texts, shape, spelling, mark)) for shape, spelling in spellings]
+    kinds = {part.dtype.kind for _, part in parts}
+    if "f" in kinds or sum(len(part) for _, part in parts) < len(texts):
+        values = np.full(len(texts), np.nan)
+    else:
+        values = np.empty(len(texts), object if "O" in kinds else np.int64)
+    for positions, part in parts:
+        values[positions] = part
+    return values
+
+
+def _of_shape(texts: pd.Series, shape: Shape, spelling: Spelling, mark: str) -> Any:
     if spelling.digits is None:
-        return 0
+        return np.zeros(len(shape.positions), np.int64)
+    count = sum(map(str.isdigit, shape.text))
+    _, has_mark, fraction = _plain(shape.text)[spelling.digits].partition(mark)
+    if spelling.power or re.search(r"[^\D01]", shape.text) or (count > MOST_DIGITS and not has_mark):
+        rare = [_to_number(text, spelling, mark) for text in texts.iloc[shape.positions]]
+        is_huge = type(rare[0]) is int and max(map(abs, rare)) >= 2**63
+        return np.array(rare, object if is_huge else None)
+    places = len(fraction) + 2 * (spelling.unit == "%")
+    if count <= MOST_DIGITS:  # A float holds both sides of this division exactly, so it rounds only once.
+        values = shape.number() / 10**places if places else shape.number()
+    else:
+        digits = np.stack(shape.digits(), axis=1).view(f"S{count}").ravel()
+        values = np.strings.add(digits, b"e-%d" % places).astype(float)
+    return -values if spelling.negative else values
+
+
+def _to_number(text: str, spelling: Spelling, mark: str) -> int | float:
     text = _plain(text)
-    digits = text[spelling.digits]
+    digits = text[spelling.digits or slice(0)]
     if not digits.isdigit():
         digits = _NOT_DIGIT[mark].sub("", digits).replace(",", ".")
     power = int(text[spelling.power].replace("−", "-").replace("–", "-")) if spelling.power else 0
@@ -70,7 +106,7 @@ def _plain(text: str) -> str:
     """Full-width digits and no-break spaces as ASCII. A raised footnote digit must not become a digit."""
     if text.isascii() or any(unicodedata.category(letter) == "No" for letter in text):
         return text
-    return unicodedata.normalize("NFKC", text)
+    return unicodedata.normalize("NFKC", text).strip(UNSEEN)
 
 
 @lru_cache(maxsize=4096)

@@ -1,19 +1,23 @@
 """A column of text as numbers, dates or booleans, when every value fits and fits in one way."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, date, timedelta, timezone
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from toolscript_guest.tables.read import dates
-from toolscript_guest.tables.read.numbers import possible_marks, spelling_of, to_number
+from toolscript_guest.tables.read.dates import ORDERS, Dates, parts_of
+from toolscript_guest.tables.read.numbers import Spelling, possible_marks, spelling_of, to_numbers
+from toolscript_guest.tables.read.shapes import Shape, shapes_of
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?Z?)?")
-_PLAIN = {mark: re.compile(rf"(?:-?(?:0|[1-9][0-9]{{0,14}})(?:[{mark}][0-9]+)?\n)++") for mark in ".,"}
 _IP_ADDRESS = re.compile(r"(?:(?:[01]?\d?\d|2[0-4]\d|25[0-5])(?:\.|$)){4}")
+_GROUPED_ID = re.compile(r"\d{1,3}([ .]\d{3}){2,}")
+_LAST_YEAR, _FIRST_DOUBTFUL_DAY = 2068, np.datetime64("2050-01-01")
+"""Programs disagree on the century of the two-digit years between these."""
 _BOOLEANS = {"true": True, "false": False}
 _STATED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "y": True, "n": False, "1": True, "0": False}
 
@@ -42,103 +46,102 @@ class Habits:
     date_order: str | None = None
     has_types: bool = False
     """Whether cells have types of their own, as in a workbook."""
+    is_past: bool = False
+    """Whether the column's dates, such as those of birth, can't lie in the future."""
 
 
-def parse_numbers(texts: list[str], habits: Habits, forced: bool) -> Parsed | Refused:
-    if plain := _parse_plain(texts, habits):
-        return plain
-    found = list(map(spelling_of, texts))
-    spellings = [spelling for spelling in found if spelling]
-    distinct = list({id(spelling): spelling for spelling in spellings}.values())
-    is_ids = any(spelling.is_id for spelling in distinct)
-    if not forced and (is_ids or all(text.count(".") == 3 and _IP_ADDRESS.fullmatch(text) for text in texts)):
-        return Refused()
-    if len(spellings) < len(texts):
-        return Refused("not all numbers", tuple(t for t, each in zip(texts, found, strict=True) if not each))
-    units = {spelling.unit for spelling in distinct}
+def parse_numbers(texts: pd.Series, habits: Habits, forced: bool) -> Parsed | Refused:
+    shapes = shapes_of(texts, leading_zeros=True)
+    found = [(shape, spelling) for shape in shapes if (spelling := spelling_of(shape.text))]
+    spellings = [spelling for _, spelling in found]
+    if not forced and (refusal := _as_ids(texts, shapes, spellings, habits)):
+        return refusal
+    if len(found) < len(shapes):
+        return Refused("not all numbers", _having(texts, (s for s in shapes if not spelling_of(s.text))))
+    units = {spelling.unit for spelling in spellings}
     if len(units - {""}) > 1 or units == {"%", ""}:
         return Refused("it mixes currencies, or percentages with other numbers")
-    marks = possible_marks(distinct) & set(habits.decimal or ".,")
+    marks = possible_marks(spellings) & set(habits.decimal or ".,")
     if not marks:
-        odd = (
-            t for t, each in zip(texts, spellings, strict=True) if (habits.decimal or ".") not in each.marks
-        )
-        return Refused("the decimal marks disagree", tuple(odd))
-    has_marks = any(spelling.has_mark for spelling in distinct)
-    is_open = len(marks) == 2 and has_marks
+        odd = (shape for shape, spelling in found if (habits.decimal or ".") not in spelling.marks)
+        return Refused("the decimal marks disagree", _having(texts, odd))
+    is_open = len(marks) == 2 and any(spelling.has_mark for spelling in spellings)
     if is_open and not habits.likely_decimal:
         return Refused('"," or "." may mark decimals or thousands. Pass decimal="." or decimal=","')
     mark = habits.likely_decimal if is_open and habits.likely_decimal else max(marks)
-    values = [to_number(text, spelling, mark) for text, spelling in zip(texts, spellings, strict=True)]
+    values = to_numbers(texts, found, mark)
     remarks = [
         f"{unit} was dropped" if unit != "%" else "percentages became fractions" for unit in units - {""}
     ]
-    if not habits.decimal and (mark == "," or (is_open and any("," in text for text in texts))):
+    if not habits.decimal and (mark == "," or (is_open and any("," in shape.text for shape in shapes))):
         remarks.append(f'read with decimal="{mark}"')
-    if any(spelling.power for spelling in distinct) and max(map(abs, values)) >= 1e11:
+    if any(spelling.power for spelling in spellings) and np.abs(values).max() >= 1e11:
         remarks.append("large numbers are in E notation, so if they are ids their last digits are lost")
-    return Parsed(_number_array(values), "; ".join(remarks))
+    return Parsed(pd.array(values, "Int64" if values.dtype.kind == "i" else values.dtype), "; ".join(remarks))
 
 
-def _parse_plain(texts: list[str], habits: Habits) -> Parsed | None:
-    """Digits with at most a sign and the file's known decimal mark, ten times faster than the general way."""
-    mark, lines = habits.decimal or habits.likely_decimal or "", "\n".join(texts) + "\n"
-    if not (mark and lines.count("\n") == len(texts) and _PLAIN[mark].fullmatch(lines)):
-        return None
-    if mark not in lines:
-        return Parsed(pd.array(np.array(texts, np.int64), dtype="Int64"))
-    remark = 'read with decimal=","' if mark == "," and not habits.decimal else ""
-    return Parsed(pd.array(np.array(lines.replace(",", ".").split(), float), dtype=float), remark)
+def _as_ids(
+    texts: pd.Series, shapes: list[Shape], spellings: list[Spelling], habits: Habits
+) -> Refused | None:
+    if any(spelling.is_id for spelling in spellings):
+        return Refused()
+    if all(shape.text.count(".") == 3 for shape in shapes) and all(map(_IP_ADDRESS.fullmatch, texts)):
+        return Refused()
+    # Telephone and tax numbers are all of one length, and amounts seldom are.
+    is_alike = len(texts) > 1 and all(len(each.text) == len(shapes[0].text) >= 11 for each in shapes)
+    if is_alike and not habits.decimal and all(_GROUPED_ID.fullmatch(shape.text) for shape in shapes):
+        return Refused('the values may be ids. If they are amounts, pass types={name: "number"}')
+    return None
 
 
-def _number_array(values: list[int | float]) -> Any:
-    is_whole = all(type(value) is int for value in values)
-    if is_whole and max(map(abs, values), default=0) >= 2**63:
-        return pd.array(values, dtype=object)
-    return pd.array(np.array(values, np.int64 if is_whole else float), dtype="Int64" if is_whole else float)
+def _having(texts: pd.Series, shapes: Iterable[Shape]) -> tuple[str, ...]:
+    return tuple(texts.iloc[np.concatenate([shape.positions for shape in shapes])].tolist())
 
 
-def parse_dates(texts: list[str], habits: Habits, forced: bool) -> Parsed | Refused:
-    if iso := parse_iso(texts):
-        return iso
-    spelled = [_respelled(text) for text in texts] if forced else texts
-    found = list(map(dates.parts_of, spelled))
-    parts = [each for each in found if each]
-    if len(parts) < len(texts):
-        return Refused(
-            "not all dates", tuple(text for text, each in zip(texts, found, strict=True) if not each)
-        )
-    readings = dates.readings(parts, habits.date_order)
+def parse_dates(texts: pd.Series, habits: Habits, forced: bool) -> Parsed | Refused:
+    spelled = texts.map(_respelled).astype(texts.dtype) if forced else texts
+    shapes = shapes_of(spelled)
+    found = [(shape, match) for shape in shapes if (match := parts_of(shape.text))]
+    if len(found) < len(shapes):
+        return Refused("not all dates", _having(texts, (s for s in shapes if not parts_of(s.text))))
+    dates, last_year = Dates.of(found, len(texts)), date.today().year if habits.is_past else _LAST_YEAR
+    readings = dates.readings(habits.date_order, last_year)
     if len(readings) > 1:
         choices = " or ".join(f'date_order="{order}"' for order in readings)
         return Refused(f"the dates are ambiguous, as day and month fit either way. Pass {choices}")
-    [(order, found_days)] = readings.items()
-    days = [day for day in found_days if day]
-    if len(days) < len(texts):
-        odd = (text for text, day in zip(texts, found_days, strict=True) if not day)
-        return Refused("not all dates in one order", tuple(odd))
-    zones = {day.tzinfo for day in days}
-    if None in zones and len(zones) > 1:
+    [(order, days)] = readings.items()
+    moments = dates.moments(days)
+    if (odd := np.isnat(moments)).any():
+        return Refused("not all dates" + " in one order" * bool(dates.is_open.any()), tuple(texts[odd]))
+    if dates.has_zone.any() != dates.has_zone.all() and len(texts):
         return Refused("only some times have a time zone")
     remarks = []
-    if not habits.date_order and any("a" in each for each in parts):
-        remarks.append(f'dates were read {dates.ORDERS[order]} (date_order="{order}")')
-    if any(len(each["y"]) == 2 for each in parts):
-        remarks.append("two-digit years were read as 1969-2068")
-    if len(zones) > 1:
-        days = [day.astimezone(UTC) for day in days]
+    if not habits.date_order and dates.is_open.any():
+        remarks.append(f'dates were read {ORDERS[order]} (date_order="{order}")')
+    if dates.is_short.any():
+        if not forced and (days[dates.is_short > 0] >= _FIRST_DOUBTFUL_DAY).any():
+            return Refused(
+                'the years 50 to 68 may be in either century. types={name: "date"} reads 2050-2068'
+            )
+        remarks.append(f"two-digit years were read as {last_year - 99}-{last_year}")
+    return Parsed(_in_zone(pd.array(moments), dates, remarks), "; ".join(remarks))
+
+
+def _in_zone(moments: Any, dates: Dates, remarks: list[str]) -> Any:
+    if not dates.has_zone.any():
+        return moments
+    if np.ptp(dates.offset):
         remarks.append("times in several zones became UTC")
-    return Parsed(pd.DatetimeIndex(days).as_unit("us").array, "; ".join(remarks))
+        return moments.tz_localize(UTC)
+    return moments.tz_localize(UTC).tz_convert(timezone(timedelta(minutes=int(dates.offset[0]))))
 
 
-def parse_iso(texts: list[str]) -> Parsed | None:
-    """The usual spelling, ten times faster than the general way."""
-    if not all(map(_ISO.fullmatch, texts)):
+def parse_iso(texts: pd.Series) -> Parsed | None:
+    """Dates only if all are in the standard spelling."""
+    if not _ISO.fullmatch(texts.iloc[0]) or not all(_ISO.fullmatch(shape.text) for shape in shapes_of(texts)):
         return None
-    try:
-        return Parsed(pd.to_datetime(texts, format="ISO8601", cache=False).array)
-    except ValueError:
-        return None
+    days = parse_dates(texts, Habits(), forced=False)
+    return days if isinstance(days, Parsed) else None
 
 
 def _respelled(text: str) -> str:
@@ -150,7 +153,7 @@ def _respelled(text: str) -> str:
     return text
 
 
-def parse_booleans(texts: list[str], habits: Habits, forced: bool) -> Parsed | Refused:
+def parse_booleans(texts: pd.Series, habits: Habits, forced: bool) -> Parsed | Refused:
     known = _STATED_BOOLEANS if forced else _BOOLEANS
     if misfits := tuple(text for text in texts if text.lower() not in known):
         return Refused("not all true or false", misfits)

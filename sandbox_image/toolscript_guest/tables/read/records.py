@@ -170,7 +170,7 @@ def _typed(values: list[Any], name: str, overrides: Overrides, notes: list[str])
     if types <= {str}:
         text = pd.array(values, dtype=TEXT)
         codes, distinct = text.factorize()
-        days = parse_iso(distinct.tolist()) if known and not overrides.type_of(name) else None
+        days = parse_iso(pd.Series(distinct)) if known and not overrides.type_of(name) else None
         return days.values.take(codes, allow_fill=True) if days else text
     if types == {bool}:
         return pd.Series(values, dtype="boolean" if has_blanks else bool)

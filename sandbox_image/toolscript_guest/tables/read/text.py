@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 TEXT = pd.StringDtype(na_value=np.nan)
+UNSEEN = "\u200b\u200e\u200f\ufeff"
+"""Marks of no width, which come along with text copied from a page."""
 
-# The UTF-8 bytes with which a white-space character can start, and end.
-_MAY_START = np.isin(np.arange(256), [*range(1, 33), 0xC2, 0xE2, 0xE3])
-_MAY_END = np.isin(np.arange(256), [*range(1, 33), *range(0x80, 0x8B), 0xA0, 0xAF])
+# The UTF-8 bytes with which white space or an unseen mark can start, and end.
+_MAY_START = np.isin(np.arange(256), [*range(1, 33), 0xC2, 0xE2, 0xE3, 0xEF])
+_MAY_END = np.isin(np.arange(256), [*range(1, 33), *range(0x80, 0x90), 0xA0, 0xAF, 0xBF])
 _FIRST_ACCENT = 0xCC
+_PROBE = 500
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,39 @@ class Survey:
 
 def survey(column: pd.Series) -> Survey:
     """Looks at all of a column's bytes at once, ten times faster than cell by cell."""
-    blanks, pieces = _arrow_bytes(column) if TEXT.storage == "pyarrow" else _python_bytes(column)
-    pieces = [piece for piece in pieces if len(piece[0])]
+    blanks, pieces = arrow_bytes(column) if TEXT.storage == "pyarrow" else _python_bytes(column)
+    ranges = [(piece, piece[0].min(), piece[0].max()) for piece in pieces if len(piece[0])]
     return Survey(
         blanks,
         padding=any(
-            _MAY_START.take(text.take(starts, mode="clip")).any() or _MAY_END.take(text.take(ends - 1)).any()
-            for text, starts, ends in pieces
+            (low <= ord(" ") or high >= 0x80) and _may_be_padded(*piece) for piece, low, high in ranges
         ),
-        accents=any(text.max() >= _FIRST_ACCENT for text, _, _ in pieces),
-        line_breaks=any((text == ord("\n")).any() for text, _, _ in pieces),
+        accents=any(high >= _FIRST_ACCENT for _, _, high in ranges),
+        line_breaks=any(low <= ord("\n") and ord("\n") in piece[0] for piece, low, _ in ranges),
     )
 
 
-def _arrow_bytes(column: pd.Series) -> tuple[bool, list[tuple[Any, Any, Any]]]:
+def _may_be_padded(text: Any, starts: Any, ends: Any) -> bool:
+    edges = (text.take(starts, mode="clip"), _MAY_START), (text.take(ends - 1), _MAY_END)
+    return any(
+        (edge.min() <= ord(" ") or edge.max() >= 0x80) and suspects.take(edge).any()
+        for edge, suspects in edges
+    )
+
+
+def distinct_values(column: pd.Series) -> tuple[Any, pd.Series]:
+    """For each cell the position of its value, or -1 if blank, and the values. Few repeats may be left in."""
+    sample = column.array[:: len(column) // _PROBE + 1] if len(column) > _PROBE else None
+    if sample is None or len(sample.unique()) < 0.95 * len(sample):
+        codes, values = column.array.factorize()
+        return codes, pd.Series(values, copy=False)
+    is_filled = ~column.array.isna()
+    if is_filled.all():
+        return np.arange(len(column)), column
+    return np.where(is_filled, is_filled.cumsum() - 1, -1), column[is_filled]
+
+
+def arrow_bytes(column: pd.Series) -> tuple[bool, list[tuple[Any, Any, Any]]]:
     array, pieces = column.array.__arrow_array__(), []
     for chunk in filter(len, array.chunks):
         _, offsets, text = chunk.buffers()
@@ -76,7 +98,7 @@ def tidy(column: pd.Series, found: Survey, remarks: list[str]) -> pd.Series:
         remarks.append("separate accents were joined to their letters (Unicode NFC)")
     if not found.padding:
         return column
-    trimmed = column.str.strip()
+    trimmed = column.str.strip().str.strip(UNSEEN)
     padded = (trimmed != column) & column.notna()
     if not padded.any():
         return column

@@ -9,7 +9,9 @@ import pandas as pd
 
 from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import Row, rows_of, typed_columns
-from toolscript_guest.tables.read.numbers import possible_marks, spelling_of, to_number
+from toolscript_guest.tables.read.numbers import possible_marks, spelling_of, to_numbers
+from toolscript_guest.tables.read.shapes import shapes_of
+from toolscript_guest.tables.read.text import TEXT, distinct_values
 
 _TOTAL = (
     r"(?:grand |sub[- ]?|sous-|overall )?tota(?:ls?|le|al|ux|les)(?: general| général| geral)?"
@@ -24,6 +26,7 @@ _MENTION = re.compile(
     rf"(?i)\W*(?:{_TOTAL})(?:\W.*)?|.*\W(?:{_TOTAL}|ergebnis)[\W\d]*|(?:{_STATISTIC})\W*"
     r"|(?:opening|closing|beginning|ending) balance\W*|balance \w+ forward"
 )
+_HINT = f"{_TOTAL}|{_STATISTIC}|ergebnis|balance"
 _SMALL = 5000
 """Up to this many rows, every row is looked at. Past it, only those that have gaps or come last."""
 _EDGE = 6
@@ -63,13 +66,22 @@ def _labels(body: pd.DataFrame) -> dict[int, str]:
         if dtype.kind in "biufM":
             continue
         column = body[at]
-        words = (cell for cell in column.array.unique().tolist() if isinstance(cell, str) and len(cell) < 80)
+        words = (cell for cell in _candidates(column) if isinstance(cell, str) and len(cell) < 80)
         if labels := [
             word for word in words if word.strip("-0123456789.,") and _MENTION.fullmatch(word.strip())
         ]:
             positions = np.flatnonzero(column.isin(labels))
             found = dict(zip(positions.tolist(), column.iloc[positions].str.strip(), strict=True)) | found
     return dict(sorted(found.items()))
+
+
+def _candidates(column: pd.Series) -> list[Any]:
+    """A column's distinct values. In a long one, a quick search rules most of them out."""
+    if column.dtype != TEXT or len(column) <= _SMALL:
+        return list(column.array.unique().tolist())
+    _, texts = distinct_values(column)
+    texts = texts[texts.str.contains(_HINT, case=False)]
+    return list(texts.array.unique().tolist())
 
 
 class _Ledger:
@@ -182,14 +194,14 @@ def _amounts(column: pd.Series, decimal: str | None) -> Any:
     """The column as floats, with NaN for whatever isn't a number."""
     if column.dtype.kind in "iuf":
         return column.to_numpy(float, na_value=np.nan)
-    codes, distinct = pd.factorize(column)
-    cells = distinct.tolist()
-    spellings = [spelling_of(cell.strip()) if isinstance(cell, str) else None for cell in cells]
-    mark = decimal or max(possible_marks([each for each in spellings if each]), default=".")
-    values = [
-        to_number(cell.strip(), spelling, mark)
-        if spelling and mark in spelling.marks
-        else (cell if type(cell) in (int, float) else np.nan)
-        for cell, spelling in zip(cells, spellings, strict=True)
-    ]
-    return np.array([*values, np.nan], float)[codes]
+    if column.dtype == object:
+        cells = column.to_numpy()
+        texts = pd.Series([cell if isinstance(cell, str) else None for cell in cells], dtype=TEXT)
+        numbers = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], float)
+        return np.fmax(numbers, _amounts(texts, decimal))
+    codes, texts = distinct_values(column)
+    texts = texts.str.strip()
+    found = [(s, spelling) for s in shapes_of(texts, leading_zeros=True) if (spelling := spelling_of(s.text))]
+    mark = decimal or max(possible_marks([spelling for _, spelling in found]), default=".")
+    values = to_numbers(texts, [each for each in found if mark in each[1].marks], mark)
+    return np.append(values.astype(float), np.nan)[codes]
