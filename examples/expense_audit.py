@@ -7,16 +7,16 @@ tools and the data are still real, and the answer is what the program printed.
 """
 
 import logging
-import os
 import random
 import sys
 import textwrap
 from dataclasses import dataclass
 from typing import Literal
 
+from stand_in import choose_client, show_progress
+
 from toolscript import ToolscriptError, compare_modes, tool
-from toolscript.events import ImageBuildProgress
-from toolscript.testing import ScriptedModel, call, follow, program
+from toolscript.testing import call, follow, program
 
 TASK = "Who went over their travel budget in Q3, and by how much? Count approved travel expenses only."
 
@@ -120,22 +120,8 @@ def script(request):
     return follow(by_program if "run_python" in request.tool_names else by_direct_calls)
 
 
-def show_progress(event):
-    if isinstance(event, ImageBuildProgress):
-        print(event.message, file=sys.stderr)
-
-
 def main():
-    client = None
-    if not os.environ.get("ANTHROPIC_API_KEY"):
-        print(
-            "ANTHROPIC_API_KEY is not set, so a scripted model stands in for Claude. The sandbox, tools and"
-        )
-        print(
-            "data are real. Tokens and cost are simulated from the requests; times leave out the model's.\n"
-        )
-        client = ScriptedModel(script).client()
-
+    client = choose_client(script)
     # One tool per turn takes over 15 rounds by design, which would raise an alert.
     logging.getLogger("toolscript.events").setLevel(logging.ERROR)
     print(f"Task: {TASK}\n", flush=True)
@@ -146,6 +132,8 @@ def main():
     print(f"{result}\n\n{comparison}\n")
     ratio = comparison.parallel.usage.prompt_tokens / result.usage.prompt_tokens
     print(f"Classic mode with parallel calls read {ratio:.1f} times as many tokens as the program did.")
+    if client is not None:
+        print("With the scripted model, tokens and cost are estimated from the real requests' sizes.")
 
 
 if __name__ == "__main__":

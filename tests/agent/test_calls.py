@@ -84,6 +84,11 @@ def test_callers_decides_where_a_tool_is_offered():
         assert [result.is_error for result in requests[-1].results] == [False, True]
 
 
+def test_program_mode_refuses_a_direct_call_of_a_tool_that_it_did_not_offer():
+    result, requests = run([call("add", a=1, b=1), "Ok."])
+    assert result.calls.total == 0 and "from a program" in requests[-1].last_result
+
+
 def test_a_strict_tool_is_declared_strict():
     _, [request] = classic(["Ok."], [tool(add, strict=True)])
     assert request.body["tools"][0]["strict"] is True

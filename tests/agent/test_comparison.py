@@ -145,7 +145,8 @@ def test_compare_modes_refuses_writes_unless_they_are_a_dry_run():
     assert re.search(r"classic, one per turn +done +4 +3 ", str(comparison)) and "Dry run" in str(comparison)
 
 
-def test_the_audits_requests_are_twenty_times_smaller_as_a_program():
+def test_the_audits_requests_are_twenty_times_smaller_as_a_program(monkeypatch):
+    monkeypatch.syspath_prepend(AUDIT.parent)
     audit = runpy.run_path(str(AUDIT))
     model = ScriptedModel(audit["script"])
     comparison = compare_modes(audit["TASK"], audit["TOOLS"], client=model.client(), backend="local")

@@ -60,15 +60,22 @@ class Answers:
                 await self._call_tools(list(group))
             elif kind == "toolset":
                 await self._call_toolset(list(group))
+            elif kind == "withheld":
+                for call in group:
+                    self._fail(call, prompt("not_run", reason="Call this tool from a program."))
             else:
                 for call in group:
                     await (self._run_program(call) if kind == "program" else self._call_own(call))
 
     def _kind(self, call: Block) -> str:
+        if self._task.conversation.prefix.mode == "program":
+            if call["name"] == PROGRAM_TOOL:
+                return "program"
+            tool = self._catalog.tools.get(self._as_registered(call)[0])
+            if tool and not tool.offered_directly:  # Its whole result would enter the context.
+                return "withheld"
         if "toolset_name" in call:
             return "toolset"
-        if call["name"] == PROGRAM_TOOL and self._task.conversation.prefix.mode == "program":
-            return "program"
         return "own" if call["name"] in self._own else "direct"
 
     async def _run_program(self, call: Block) -> None:

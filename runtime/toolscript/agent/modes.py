@@ -36,7 +36,7 @@ def prefix_for(task: Task, mode: Mode) -> Prefix:
 def direct_tools(catalog: Catalog, mode: Mode) -> list[str]:
     """The user's tools that the model may call with no program."""
     if mode == "program":
-        return [name for name, tool in catalog.tools.items() if tool.callers == "direct"]
+        return [name for name, tool in catalog.tools.items() if tool.offered_directly]
     return [name for name, tool in catalog.tools.items() if tool.callers != "program"]
 
 
