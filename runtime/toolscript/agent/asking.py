@@ -23,6 +23,7 @@ async def ask(task: Task, conversation: Conversation, tool_choice: Block, deltas
     request = build_request(conversation, task.options, tool_choice)
     sizes, pauses = list(_MAX_TOKENS), list(_PAUSES)
     while True:
+        task.save()
         _announce(task, conversation)
         reply, error = await _request(task, {"max_tokens": sizes[0]} | request, deltas)
         if reply.stop_reason == "max_tokens" and len(sizes) > 1 and _may_fit_next_time(task, reply, request):

@@ -22,7 +22,7 @@ async def run_loop(task: Task) -> StopReason:
             await _answer(task, calls)
             if demands.is_finished(task):
                 return "done"
-        if limit := _limit_reached(task):
+        if limit := limit_reached(task):
             await _ask_for_last_answer(task, limit)
             return limit
         reply = await _next_reply(task, demands.tool_choice(task))
@@ -39,6 +39,7 @@ async def run_loop(task: Task) -> StopReason:
 
 async def _answer(task: Task, calls: list[Block]) -> None:
     answers, progress = Answers(task, calls), task.progress
+    task.save()
     try:
         await answers.run()
     except SandboxUnavailable as error:
@@ -51,10 +52,10 @@ async def _answer(task: Task, calls: list[Block]) -> None:
     progress.seen.append(digest)
     openings.fall_back_if_programs_fail(task)
     if _REPEATS_BEFORE_TELLING <= progress.repeats < _REPEATS_BEFORE_STOPPING:
-        _tell(task, prompt("repeating"))
+        openings.tell(task, prompt("repeating"))
 
 
-def _limit_reached(task: Task) -> StopReason | None:
+def limit_reached(task: Task) -> StopReason | None:
     if task.progress.repeats >= _REPEATS_BEFORE_STOPPING:
         return "loop"
     if task.is_over_budget():
@@ -75,15 +76,10 @@ async def _next_reply(task: Task, tool_choice: Block, note: str = "") -> Reply:
     if openings.is_full(task):
         await openings.compact(task)
     while True:
-        _tell(task, note)
+        openings.tell(task, note)
         reply = await ask(task, task.conversation, tool_choice, task.emit)
         if reply.ends_task != "context" or not openings.can_compact(task):
             task.progress.rounds += 1
             task.progress.answer = reply.text
             return reply
         await openings.compact(task)
-
-
-def _tell(task: Task, note: str) -> None:
-    if not task.conversation.is_mid_turn():
-        task.conversation.say(note)

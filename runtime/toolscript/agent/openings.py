@@ -36,10 +36,15 @@ def enter(task: Task, prefix: Prefix, files_text: str) -> None:
         # Or the model would take up a task that the user has cancelled.
         conversation.say(prompt("task_stopped"))
     if can_go_on:
-        _announce(task, "start")
+        announce(task, "start")
         conversation.say(task.progress.text, files_text, *demands.instructions(task))
     else:
         _restart(task, prefix, "start", _transcript(task))
+
+
+def tell(task: Task, note: str) -> None:
+    if not task.conversation.is_mid_turn():
+        task.conversation.say(note)
 
 
 def is_full(task: Task) -> bool:
@@ -96,7 +101,7 @@ def note_fallback(task: Task, cause: str | SandboxUnavailable) -> None:
 def _restart(task: Task, prefix: Prefix, reason: str, summary: str) -> None:
     conversation = task.conversation
     conversation.restart(prefix)
-    _announce(task, reason)
+    announce(task, reason)
     conversation.say(task.progress.text, conversation.files_text, *demands.instructions(task))
     if summary:
         conversation.say(prompt("so_far", summary=summary))
@@ -104,7 +109,7 @@ def _restart(task: Task, prefix: Prefix, reason: str, summary: str) -> None:
         conversation.say(prompt("writes_so_far", writes=writes))
 
 
-def _announce(task: Task, reason: str) -> None:
+def announce(task: Task, reason: str) -> None:
     prefix, task.announced = task.conversation.prefix, 0
     task.emit(ConversationStarted(prefix.mode, reason, prefix.system, prefix.tools))
 

@@ -29,9 +29,17 @@ class Output:
             ) from error
         self.value: Any = None
         self.is_given = False
+        self.source: list[Any] = []
+        """The last valid value before validation, and whether it was JSON. A `run_dir` stores this."""
 
     def give(self, value: Any) -> None:
         self.value, self.is_given = value, True
+
+    def give_again(self, source: list[Any]) -> None:
+        try:
+            self.give(self._validate(source[0], is_json=source[1]))
+        except ToolError as error:
+            raise UsageError(f"output_type has changed since this run_dir was made. {error}") from None
 
     def validate(self, value: Any) -> Any:
         """A program's value as the output type. Raises `ToolError`, which quotes none of the data."""
@@ -39,17 +47,17 @@ class Output:
             from toolscript_guest.wire.values import table_rows
 
             value = table_rows(value)
-        return _validated(self._adapter.validate_python, value)
+        return self._validate(value, is_json=False)
 
     def read_text(self, text: str) -> None:
         """Take the output from a reply that is JSON, bare or in a code block. Raises `ToolError`."""
         fenced = _FENCED.search(text)
-        self.give(_validated(self._adapter.validate_json, fenced[1] if fenced else text))
+        self.give(self._validate(fenced[1] if fenced else text, is_json=True))
 
     def read_call(self, arguments: dict[str, Any]) -> None:
         """Take the output from a call of the `finish` tool. Raises `ToolError`."""
         value = arguments if self._is_record() else arguments.get("value", arguments)
-        self.give(_validated(self._adapter.validate_json, json.dumps(value)))
+        self.give(self._validate(json.dumps(value), is_json=True))
 
     def input_schema(self) -> Block:
         """The schema of the `finish` tool, which must be an object."""
@@ -59,6 +67,11 @@ class Output:
         value = {key: part for key, part in schema.items() if key != "$defs"}
         shared = {key: part for key, part in schema.items() if key == "$defs"}
         return {"type": "object", "properties": {"value": value}, "required": ["value"], **shared}
+
+    def _validate(self, value: Any, *, is_json: bool) -> Any:
+        valid = _validated(self._adapter.validate_json if is_json else self._adapter.validate_python, value)
+        self.source = [value, is_json]
+        return valid
 
     def _is_record(self) -> bool:
         return "properties" in self.schema

@@ -17,15 +17,15 @@ class Pages:
     def __init__(self, tool_name: str) -> None:
         self.room = PAGE_BYTES
         self._tool_name = tool_name
-        self._unread: dict[int, tuple[str, int]] = {}
+        self.unread: dict[int, tuple[str, int]] = {}
 
     def first(self, text: str) -> str:
         return self._page(sendable(text), 0)
 
     def read(self, number: Any) -> str:
-        if not isinstance(number, int) or number not in self._unread:
+        if not isinstance(number, int) or number not in self.unread:
             raise ToolError("This task holds no such page. Use the number that the end of a result gave.")
-        return self._page(*self._unread[number])
+        return self._page(*self.unread[number])
 
     def _page(self, text: str, start: int) -> str:
         size = min(PAGE_BYTES, max(self.room, _SMALLEST_PAGE_BYTES))
@@ -35,8 +35,8 @@ class Pages:
         end = start + len(page)
         if end == len(text):
             return page
-        number = len(self._unread) + 1
-        self._unread[number] = (text, end)
+        number = len(self.unread) + 1
+        self.unread[number] = (text, end)
         arguments = json.dumps({"page": number})
         return (
             f"{page}\n{prompt('paged', end=end, total=len(text), tool=self._tool_name, arguments=arguments)}"

@@ -1,7 +1,10 @@
 """The life of one task: checked, set up, run through the loop, and always given a result."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,16 +12,17 @@ from typing import Any
 from toolscript.agent import demands, openings
 from toolscript.agent.client import Client
 from toolscript.agent.conversation import Conversation, Prefix
-from toolscript.agent.loop import run_loop
+from toolscript.agent.loop import limit_reached, run_loop
 from toolscript.agent.models import facts_of
 from toolscript.agent.modes import READ_TOOL, own_name, prefix_for
 from toolscript.agent.options import Options
 from toolscript.agent.output import Output
 from toolscript.agent.pages import Pages
 from toolscript.agent.result import Result, StopReason, Usage
+from toolscript.agent.run_dir import RunDir, identity_of
 from toolscript.agent.task import Progress, Task
 from toolscript.blocking import in_thread
-from toolscript.errors import ModelError, SandboxUnavailable, UsageError
+from toolscript.errors import JournalError, ModelError, SandboxUnavailable, UsageError
 from toolscript.events import Listener, TaskFinished, TaskStarted
 from toolscript.observe.watch import Watch
 from toolscript.sandbox.files import Files, check_inputs
@@ -43,8 +47,6 @@ class Assignment:
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
             raise UsageError(f"A task is text that says what to do, not {self.text!r:.80}.")
-        if self.run_dir is not None:
-            raise UsageError("This version can't keep a task in a run_dir. Leave it out.")
 
 
 class Runner:
@@ -66,18 +68,12 @@ class Runner:
         if files and self._options.mode == "classic":
             raise UsageError('Files are read in the sandbox, and classic mode has none. Use mode="auto".')
         output = None if assignment.output_type is None else Output(assignment.output_type)
-        await in_thread(self._open)
+        if assignment.run_dir is not None:
+            return await self._run_durably(assignment, files, output, on_event)
+        await in_thread(self._client.check_key)
+        await in_thread(self._open_tools)
         task = self._begin(assignment, output, Watch(on_event))
-        task.emit(TaskStarted(assignment.text, self._options.model, list(map(str, files))))
-        try:
-            await self._enter(task, files)
-            stop_reason = await run_loop(task)
-        except BaseException as error:
-            partial = self._end(task, "cancelled" if isinstance(error, asyncio.CancelledError) else "error")
-            if isinstance(error, ModelError):
-                error.result = partial
-            raise
-        return self._end(task, stop_reason)
+        return await self._see_through(task, files, partial(self._enter, task, files))
 
     def close(self) -> None:
         try:
@@ -86,8 +82,57 @@ class Runner:
             self._dispatcher.close()
             self._client.close()
 
-    def _open(self) -> None:
-        self._client.check_key()
+    async def _run_durably(
+        self, assignment: Assignment, files: list[Path], output: Output | None, on_event: Listener | None
+    ) -> Result:
+        assert assignment.run_dir is not None
+        await in_thread(self._open_tools)
+        identity = await in_thread(identity_of, assignment.text, files, self._dispatcher, output)
+        with closing(await in_thread(RunDir, assignment.run_dir, identity)) as run_dir:
+            assignment = replace(assignment, output_dir=assignment.output_dir or run_dir.outputs)
+            task = self._begin(assignment, output, Watch(on_event, run_dir.events))
+            run_dir.restore(task, files)
+            if (stop_reason := run_dir.stop_reason) and _is_final(task, stop_reason):
+                return self._end(task, stop_reason)
+            await in_thread(self._client.check_key)
+            await in_thread(run_dir.follow, task)
+            enter = (
+                partial(self._resume, task, run_dir)
+                if run_dir.has_begun
+                else partial(self._enter, task, files)
+            )
+            return await self._see_through(task, files, enter, run_dir.save)
+
+    async def _see_through(
+        self,
+        task: Task,
+        files: list[Path],
+        enter: Callable[[], Awaitable[None]],
+        save: Callable[[StopReason], None] = lambda stop_reason: None,
+    ) -> Result:
+        task.emit(TaskStarted(task.progress.text, self._options.model, list(map(str, files))))
+        try:
+            await enter()
+            stop_reason = await run_loop(task)
+            save(stop_reason)
+        except BaseException as error:
+            stop_reason = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
+            with suppress(JournalError):
+                save(stop_reason)
+            result = self._end(task, stop_reason)
+            if isinstance(error, ModelError):
+                error.result = result
+            raise
+        return self._end(task, stop_reason)
+
+    async def _resume(self, task: Task, run_dir: RunDir) -> None:
+        task.backend = None
+        if task.conversation.prefix.mode == "program":
+            await in_thread(self._sandbox.prepare)
+        await in_thread(self._client.connect)
+        run_dir.tell_of_the_crash(task)
+
+    def _open_tools(self) -> None:
         self._dispatcher.open()
         self._dispatcher.catalog.refresh()
 
@@ -139,3 +184,10 @@ class Runner:
         files = list(map(str, result.files))
         task.emit(TaskFinished(result.answer, stop_reason, result.mode, result.backend, files, result))
         return result
+
+
+def _is_final(task: Task, stop_reason: StopReason) -> bool:
+    """Whether a stored task stays as it ended. One that a limit stopped goes on once the limit is raised."""
+    if stop_reason in ("max_rounds", "max_cost"):
+        return limit_reached(task) is not None
+    return stop_reason not in ("error", "cancelled")

@@ -1,5 +1,6 @@
 """One task under way: its state, and the parts that it works with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from toolscript.agent.budget import Budget
@@ -50,6 +51,10 @@ class Task:
     programs: list[Execution] = field(default_factory=list)
     announced: int = 0
     """How many of the conversation's messages this task's events have held."""
+    backend: str | None = None
+    """What ran the task before it was resumed."""
+    save: Callable[[], None] = lambda: None
+    """Commits the task's state, if it has a `run_dir`."""
 
     def spend(self, usage: Usage) -> None:
         self.progress.usage += usage
@@ -62,17 +67,19 @@ class Task:
             return budget.used_up()
         return budget is not None and (self.progress.usage.cost or 0) >= budget
 
+    def backend_used(self) -> str | None:
+        had_sandbox = self.programs or (self.conversation.prefix.mode == "program" and self.progress.rounds)
+        return self.backend or (self.sandbox.backend if had_sandbox else None)
+
     def result(self, stop_reason: StopReason) -> Result:
-        mode = self.conversation.prefix.mode
-        had_sandbox = bool(self.programs) or (mode == "program" and self.progress.rounds > 0)
         return Result(
             answer=self.progress.answer,
             output=self.output.value if self.output else None,
             files=list(self.sandbox.files),
             unfinished_files=list(self.sandbox.unfinished_files),
             stop_reason=stop_reason,
-            mode=mode,
-            backend=self.sandbox.backend if had_sandbox else None,
+            mode=self.conversation.prefix.mode,
+            backend=self.backend_used(),
             fallback_reason=self.conversation.fallback_reason,
             dry_run=self.dispatcher.permissions.dry_run,
             rounds=self.progress.rounds,

@@ -9,11 +9,12 @@ from toolscript.cli.commands.doctor import doctor
 from toolscript.cli.commands.eval import eval_
 from toolscript.cli.commands.exec import exec_
 from toolscript.cli.commands.mcp import mcp
+from toolscript.cli.commands.report import report
 from toolscript.cli.commands.run import run
 
 
 @click.group(
-    commands=[run, chat, exec_, mcp, eval_, build_image, doctor],
+    commands=[run, chat, exec_, mcp, eval_, report, build_image, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="toolscript")

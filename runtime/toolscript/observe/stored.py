@@ -5,6 +5,7 @@ from typing import Any
 
 from toolscript import events as ev
 from toolscript.errors import UsageError
+from toolscript.store import Store
 
 _KINDS = {
     name: kind for name, kind in vars(ev).items() if isinstance(kind, type) and issubclass(kind, ev.Event)
@@ -29,3 +30,9 @@ def event_from_dict(stored: dict[str, Any]) -> ev.Event:
         raise UsageError(
             f"This is not an event that this version of toolscript stores: {error!r}."
         ) from error
+
+
+def events_in(store: Store) -> list[ev.Event]:
+    """A `run_dir`'s events, without the ends of runs that were resumed."""
+    events = list(map(event_from_dict, store.values("event")))
+    return [event for event in events[:-1] if not isinstance(event, ev.TaskFinished)] + events[-1:]

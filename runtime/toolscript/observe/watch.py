@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from toolscript import events as ev
@@ -20,10 +21,11 @@ _CALLS_KEPT_PER_OUTCOME = 500
 class Watch:
     """Feeds one task's events to the meter, logging, tracing and `on_event`, from any thread.
 
-    Listeners are called one at a time. One that raises is logged, and the task goes on.
+    Listeners are called one at a time. One that raises is logged, and the task goes on. The `earlier` events
+    of a resumed task count toward its metrics and its report, and nobody else hears them again.
     """
 
-    def __init__(self, on_event: ev.Listener | None = None) -> None:
+    def __init__(self, on_event: ev.Listener | None = None, earlier: Iterable[ev.Event] = ()) -> None:
         self.each_call = bool(getattr(on_event, "each_call", False))
         self.events: list[ev.Event] = []
         """What the report is made from: no streamed pieces, and a bounded number of single calls."""
@@ -32,7 +34,11 @@ class Watch:
         self._calls_seen: Counter[str] = Counter()
         self._faulty: set[int] = set()
         # The meter is first, so that its alerts come before the event that ends the task.
-        self._listeners: list[ev.Listener] = [self._meter, self._keep, log_event, *_tracers()]
+        self._listeners: list[ev.Listener] = [self._meter, self._keep]
+        for event in earlier:
+            if not isinstance(event, ev.Alert):  # the meter raises it again
+                self(event)
+        self._listeners += [log_event, *_tracers()]
         if on_event is not None:
             self._listeners.append(on_event)
 
@@ -45,6 +51,9 @@ class Watch:
                     if id(listener) not in self._faulty:
                         self._faulty.add(id(listener))
                         logger.exception("A listener failed. Its later failures in this task are not logged.")
+
+    def add(self, listener: ev.Listener) -> None:
+        self._listeners.append(listener)
 
     def metrics(self) -> Metrics:
         with self._lock:

@@ -1,6 +1,7 @@
 """The scripted model: a Messages API that checks each request and answers from a script."""
 
 import json
+import secrets
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -127,7 +128,7 @@ class ScriptedModel:
     def _block(self, part: str | Block) -> Block:
         if isinstance(part, str):
             return blocks_of(part)[0]
-        return {"id": f"toolu_{next(self._ids):06}"} | part if part["type"] == "tool_use" else part
+        return {"id": f"toolu_{secrets.token_hex(12)}"} | part if part["type"] == "tool_use" else part
 
 
 def _in_turn(steps: Iterable[Step]) -> Step:
