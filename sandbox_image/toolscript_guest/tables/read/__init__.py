@@ -51,4 +51,4 @@ def _read(file: Path, sheet: str | int | None, overrides: Overrides, notes: list
         raise TableError(f"a {kind} file has no sheets. Leave `sheet` out.")
     if kind == "parquet":
         return read_parquet(file, overrides, notes)
-    return read_delimited(file.read_bytes(), overrides, notes, file)
+    return read_delimited(file, overrides, notes)

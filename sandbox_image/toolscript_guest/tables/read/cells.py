@@ -69,8 +69,14 @@ class Row:
 
     @classmethod
     def of(cls, number: int, cells: Iterable[tuple[int, Any]]) -> "Row":
-        trimmed = ((at, cell.strip() if type(cell) is str else cell) for at, cell in cells)
-        return cls(number, {at: cell for at, cell in trimmed if not (pd.isna(cell) or cell == "")})
+        filled = {}
+        for at, cell in cells:
+            if type(cell) is str:
+                if text := cell.strip():
+                    filled[at] = text
+            elif not pd.isna(cell):
+                filled[at] = cell
+        return cls(number, filled)
 
     def __len__(self) -> int:
         return len(self.cells)

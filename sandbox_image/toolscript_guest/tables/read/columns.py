@@ -14,7 +14,7 @@ from toolscript_guest.tables.read.cells import ERRORS, PLACEHOLDERS, as_texts, k
 from toolscript_guest.tables.read.numbers import MOST_DIGITS, possible_marks, spelling_of
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans, parse_dates, parse_numbers
-from toolscript_guest.tables.read.text import TEXT, Survey, distinct_values, tidy
+from toolscript_guest.tables.read.text import TEXT, Survey, distinct_values, spread, tidy
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 
 CODE_NAME = re.compile(
@@ -160,11 +160,8 @@ class _Column:
 
     def _likely_kind(self, cells: pd.Series) -> str | None:
         """What most of a spread of the values are, so that plain text is never parsed."""
-        starts = range(0, len(cells), max(len(cells) // 4, _SAMPLE // 4))
-        spread = [
-            text for at in starts for text in cells.array[at : at + _SAMPLE // 4] if isinstance(text, str)
-        ]
-        sample = [text.strip() for text in spread or cells.array.dropna()[:_SAMPLE]]
+        texts = [text for text in spread(cells, _SAMPLE) if isinstance(text, str)]
+        sample = [text.strip() for text in texts or cells.array.dropna()[:_SAMPLE]]
         if sample and all(text.lower() in ("true", "false") for text in sample):
             return "boolean"
         kinds = Counter(kind for kind in map(kind_of, sample) if kind != "missing")
@@ -200,7 +197,9 @@ class _Column:
         if self.habits.has_types and kind == "number" and not self.wanted:
             self.remarks.append('numbers stored as text were converted (types={name: "text"} keeps them)')
         self.remarks += filter(None, [result.remark])
-        return pd.Series(result.values.take(codes, allow_fill=True), index=cells.index, copy=False)
+        return pd.Series(
+            result.values.take(codes, allow_fill=codes.min(initial=0) < 0), index=cells.index, copy=False
+        )
 
     def _refuse(self, refusal: Refused, cells: pd.Series, kind: str) -> None:
         reason = refusal.reason

@@ -46,13 +46,14 @@ _SPELLINGS = [
     )
 ]
 
+_HAS_YEAR = re.compile("[0-9]{2}")
 _MINUTE = 60_000_000
 _DAY_MINUTES = 24 * 60
 
 
 def parts_of(text: str) -> re.Match[str] | None:
     """None unless the text is shaped like a date."""
-    for spelling in _SPELLINGS:
+    for spelling in _SPELLINGS if _HAS_YEAR.search(text) else ():
         if match := spelling.fullmatch(text):
             month = match.groupdict().get("m", "1")
             return match if month.isdigit() or month.lower() in _MONTHS else None

@@ -1,5 +1,6 @@
 """csv, tsv and txt files."""
 
+import mmap
 import re
 from codecs import BOM_UTF8
 from itertools import islice
@@ -21,21 +22,20 @@ from toolscript_guest.tables.read.rows import data_rows
 from toolscript_guest.tables.read.wording import rows_named
 
 _MAYBE_FIELDS = re.compile(r"\S[\s:^~;|]+\S")
+_CTRL_Z = 0x1A
+"""With which DOS ends a file."""
 
 
-def read_delimited(
-    raw: bytes, overrides: Overrides, notes: list[str], file: Path | None = None
-) -> pd.DataFrame:
-    """`file`, if given, holds exactly these bytes."""
-    data = to_utf8(raw.removesuffix(b"\x1a"), overrides.encoding, notes)  # DOS ends a file with Ctrl-Z.
+def read_delimited(source: Path | bytes, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+    raw = _mapped(source) if isinstance(source, Path) else memoryview(source)
+    data = to_utf8(raw[:-1] if raw[-1] == _CTRL_Z else raw, overrides.encoding, notes)
     dialect, data = find_dialect(data, overrides.separator)
     records = Records(data, dialect)
     head = head_of(records, overrides.area)
     header = find_header(head, overrides, notes)
-    is_as_saved = data is raw or (
-        len(raw) == len(data) + len(BOM_UTF8) and raw.startswith(BOM_UTF8) and raw.endswith(data)
-    )
-    columns = read_fields(records, header, head, overrides, file if is_as_saved else None)
+    is_as_saved = data.obj is raw.obj and len(raw) - len(data) in (0, len(BOM_UTF8))
+    file = source if isinstance(source, Path) and is_as_saved else None
+    columns = read_fields(records, header, head, overrides, file)
     body = Body.of(columns, header.start, overrides.area)
     last_row = header.start + len(body) - 1
     _check_quotes(body, records, len(header.names))
@@ -49,6 +49,12 @@ def read_delimited(
         notes.append("No separator was found, so each line is one cell. Pass separator=, or use pd.read_fwf.")
     habits = Habits(likely_decimal="." if dialect.separator == "," else None)
     return table_of(body, header, overrides, notes, habits)
+
+
+def _mapped(file: Path) -> memoryview:
+    """The file's bytes without a copy, which would add a tenth to the time."""
+    with file.open("rb") as stream:
+        return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def _check_quotes(body: Body, records: Records, width: int) -> None:
@@ -72,11 +78,11 @@ def _check_long_rows(body: pd.DataFrame, header: Header, records: Records, notes
 
 def _check_ending(records: Records, header: Header, last_row: int) -> None:
     """A cut download ends in the middle of a line, where every other line is whole."""
-    data, width = records.data, records.widths[header.rows[-1].number - 1]
+    data, width = bytes(records.data[-65536:]), records.widths[header.rows[-1].number - 1]
     others = [each for each in records.widths[header.start - 1 : last_row - 1] if each]
     if data.endswith((b"\n", b"\r")) or len(others) < 2 or min(others) < width:
         return
-    line = data[max(data.rfind(b"\n", -65536), data.rfind(b"\r", -65536)) + 1 :]
+    line = data[max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 :]
     [fields] = islice(Records(line, records.dialect), 1)
     is_record = len(fields) > 1 or kind_of(fields[0].strip()) != "text"
     if len(fields) < width and is_record and line.count(b'"') % 2 == 0:

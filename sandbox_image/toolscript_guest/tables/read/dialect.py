@@ -1,7 +1,6 @@
 """How a text file separates and quotes its fields."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from toolscript_guest.tables.read.cells import kind_of
 
 _SEPARATORS = "\t;|,"
 _DECLARATION = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 NO_SEPARATOR = "\x1f"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 18, 120
 
@@ -31,7 +31,7 @@ class Dialect:
 class Records:
     """A file's records one by one, with the offset in bytes at which each starts."""
 
-    def __init__(self, data: bytes, dialect: Dialect, strict: bool = False) -> None:
+    def __init__(self, data: bytes | memoryview, dialect: Dialect, strict: bool = False) -> None:
         self.data, self.dialect, self.strict = data, dialect, strict
         self.starts = [0]
         self.widths: list[int] = []
@@ -52,32 +52,31 @@ class Records:
             yield record
 
     def _lines(self) -> Iterator[str]:
-        for line in io.TextIOWrapper(io.BytesIO(self.data), "utf-8", "surrogateescape", newline=""):
-            self._offset += len(line.encode("utf-8", "surrogateescape"))
-            yield line
+        for line in _LINE.finditer(self.data):
+            self._offset = line.end()
+            yield str(line[0], "utf-8", "surrogateescape")
 
 
-def find_dialect(data: bytes, stated: str | None) -> tuple[Dialect, bytes]:
+def find_dialect(data: memoryview, stated: str | None) -> tuple[Dialect, memoryview]:
     """The dialect, and the data without a first line such as "sep=;", which no spreadsheet shows."""
     if declared := _DECLARATION.match(data):
-        stated, data = stated or declared[1].decode(), data[declared.end() :]
-    sample = data[:_SAMPLE_BYTES]
-    separator = stated or max(_SEPARATORS, key=lambda each: _fit(sample, each))
-    dialect = Dialect(separator if stated or _fit(sample, separator) else _lone_column_separator(sample))
-    wide = [record[1:] for record in _sample(sample, dialect) if len(record) > 1]
-    if wide and any(all(field.startswith(" ") for field in record) for record in wide[:3]):
+        stated, data = stated or str(declared[1], "ascii"), data[declared.end() :]
+    sample = bytes(data[:_SAMPLE_BYTES])
+    dialect = Dialect(stated or _likeliest_separator(sample))
+    wide = (record[1:] for record in islice(Records(sample, dialect), _SAMPLE_ROWS) if len(record) > 1)
+    if any(all(field.startswith(" ") for field in record) for record in islice(wide, 3)):
         dialect = replace(dialect, spaced=True)
     escaped = replace(dialect, escape="\\")
     if b'\\"' in sample and misquoted_row(sample, dialect, _SAMPLE_ROWS):
         dialect = dialect if misquoted_row(sample, escaped, _SAMPLE_ROWS) else escaped
     # Databases write tab-separated text with no quoting at all.
-    if dialect.separator == "\t" and data.endswith(b"\n") and misquoted_row(data, dialect, _SAMPLE_ROWS):
+    if dialect.separator == "\t" and data[-1:] == b"\n" and misquoted_row(data, dialect, _SAMPLE_ROWS):
         unquoted = replace(dialect, quoting=csv.QUOTE_NONE)
         dialect = unquoted if len(set(map(len, _sample(data, unquoted)))) == 1 else dialect
     return dialect, data
 
 
-def misquoted_row(data: bytes, dialect: Dialect, most: int | None = None) -> int | None:
+def misquoted_row(data: bytes | memoryview, dialect: Dialect, most: int | None = None) -> int | None:
     """The number of the first row whose quotes don't pair up."""
     records = Records(data, dialect, strict=True)
     try:
@@ -88,7 +87,7 @@ def misquoted_row(data: bytes, dialect: Dialect, most: int | None = None) -> int
     return None
 
 
-def _sample(data: bytes, dialect: Dialect) -> list[list[str]]:
+def _sample(data: bytes | memoryview, dialect: Dialect) -> list[list[str]]:
     return [record for record in islice(Records(data, dialect), _SAMPLE_ROWS) if record]
 
 
@@ -121,6 +120,9 @@ def _is_one_column(records: list[list[str]], separator: str, even: list[list[str
     return split < len(records) / 2 and not (is_block and split > 1)
 
 
-def _lone_column_separator(sample: bytes) -> str:
-    """A separator that leaves every line whole."""
+def _likeliest_separator(sample: bytes) -> str:
+    """If none fits, one that leaves every line whole."""
+    fits = {each: _fit(sample, each) for each in _SEPARATORS}
+    if any(fits.values()):
+        return max(fits, key=fits.__getitem__)
     return NO_SEPARATOR if b"," in sample else ","

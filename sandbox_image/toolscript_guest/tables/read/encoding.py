@@ -3,6 +3,7 @@
 import codecs
 
 import chardet
+import numpy as np
 
 from toolscript_guest.tables.errors import TableError
 
@@ -11,29 +12,29 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 _LIKELY = (*_UNICODE, "cp1252", "cp932", "gb18030")
 
 
-def to_utf8(data: bytes, stated: str | None, notes: list[str]) -> bytes:
+def to_utf8(data: memoryview, stated: str | None, notes: list[str]) -> memoryview:
     """Bytes that are UTF-8 already are returned as they are, for whoever parses them to check."""
     encoding = stated or _detect(data, notes)
     if stated or encoding not in ("ascii", "utf-8", "utf-8-sig"):
         try:
-            data = data.decode(encoding).encode()
+            data = memoryview(str(data, encoding).encode())
         except LookupError:
             raise TableError(f'there is no encoding {encoding!r}. Pass one such as "cp1251".') from None
         except UnicodeError:
             raise undecodable(encoding) from None
-    return data.removeprefix(codecs.BOM_UTF8)
+    return data[3:] if data[:3] == codecs.BOM_UTF8 else data
 
 
 def undecodable(encoding: str) -> TableError:
     return TableError(f"the file is truncated, or not all of it is {encoding} text. Pass encoding=.")
 
 
-def _detect(data: bytes, notes: list[str]) -> str:
+def _detect(data: memoryview, notes: list[str]) -> str:
     # Plain ASCII tells nothing, and searching all of it would take half as long as parsing it.
-    start = next((at for at in range(0, len(data), _BLOCK) if not data[at : at + _BLOCK].isascii()), 0)
-    found = chardet.detect(
-        data[start : start + 4 * _BLOCK], max_bytes=3 * _BLOCK, include_encodings=_LIKELY, compat_names=False
-    )
+    codes = np.frombuffer(data, np.uint8)
+    start = next((at for at in range(0, len(data), _BLOCK) if codes[at : at + _BLOCK].max() > 127), 0)
+    sample = bytes(data[start : start + 4 * _BLOCK])
+    found = chardet.detect(sample, max_bytes=3 * _BLOCK, include_encodings=_LIKELY, compat_names=False)
     if (encoding := found["encoding"]) is None:
         raise TableError("mislabelled or damaged: it holds binary data. If it is text, pass encoding=.")
     if encoding not in _UNICODE:

@@ -1,7 +1,7 @@
 """Splits the rows below a text file's header into columns, with pandas' C parser.
 
 Reading every field as text and then converting it takes several times as long as `read_csv`. So a column
-whose first values are plain numbers is read as numbers, checked for any loss, and read again as text
+whose first values are plain numbers or dates is converted at once, checked for any loss, and is text
 if the check fails.
 """
 
@@ -16,20 +16,20 @@ import numpy as np
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.read.casts import DIGITS, arrow_dates, arrow_integers, fixed_width_integers
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import CODE_NAME
 from toolscript_guest.tables.read.dialect import Records, misquoted_row
 from toolscript_guest.tables.read.encoding import undecodable
 from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.header import Header
-from toolscript_guest.tables.read.numbers import MOST_DIGITS
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.text import TEXT, arrow_bytes
+from toolscript_guest.tables.read.parsing import ISO
+from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
 
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
-_DIGITS = np.dtype(f"S{MOST_DIGITS + 1}")
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
 _TWO_WAYS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
@@ -54,7 +54,7 @@ def read_fields(
 
 def _last_rows(records: Records) -> list[list[str]]:
     """A total or a footnote in a column of numbers would cost a second reading, if it came unforeseen."""
-    lines = records.data[-_TAIL_BYTES:].splitlines(keepends=True)[1:]
+    lines = bytes(records.data[-_TAIL_BYTES:]).splitlines(keepends=True)[1:]
     return list(Records(b"".join(lines[-_TAIL_LINES:]), records.dialect))
 
 
@@ -70,6 +70,8 @@ def _plans(header: Header, sample: list[Row], last: list[list[str]], overrides: 
         may_be_decimal = overrides.decimal != "," and not CODE_NAME.search(name)
         if all(map(_INTEGER.fullmatch, texts)):
             plans[at] = "i"
+        elif HAS_ARROW and all(map(ISO.fullmatch, texts)):
+            plans[at] = "M"
         elif all(text.lower() in ("true", "false") for text in texts):
             if len(texts) == len(sample) + len(last):  # The parser has no booleans with blanks.
                 plans[at] = "b"
@@ -107,19 +109,19 @@ def _split(records: Records, start: int, plans: dict[int, str], file: Path | Non
 def _parse(
     records: Records, start: int, plans: dict[int, str], width: int, file: Path | None
 ) -> pd.DataFrame:
-    stream, above = io.BytesIO(records.data), records.data[: records.starts[start - 1]]
-    stream.seek(len(above))
+    above = bytes(records.data[: records.starts[start - 1]])
     # Given a path, pandas reads on every core, but it can skip only plain lines to get to the data.
     by_path = (
         file is not None
         and above.count(b"\n") == len(above.splitlines()) == start - 1
         and above.count(b'"') % 2 == 0
     )
-    types = dict.fromkeys(range(width) - plans.keys(), _text_type())
-    digits = _text_type() if TEXT.storage == "pyarrow" else _DIGITS
+    types = {at: _text_type() for at in range(width) if plans.get(at) not in ("f", "b")}
+    if not HAS_ARROW:
+        types |= {at: DIGITS for at, plan in plans.items() if plan == "i"}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(
-            file if by_path else stream,
+            file if by_path else io.BytesIO(records.data[len(above) :]),
             skiprows=start - 1 if by_path else None,
             compression=None,
             sep=records.dialect.separator,
@@ -128,7 +130,7 @@ def _parse(
             quoting=records.dialect.quoting,
             header=None,
             names=range(width),
-            dtype=types | {at: digits for at, plan in plans.items() if plan == "i"},
+            dtype=types,
             keep_default_na=False,
             na_values=[""],
             skip_blank_lines=False,
@@ -137,7 +139,7 @@ def _parse(
 
 def _text_type() -> Any:
     """With Arrow's own type the parser makes no Python strings, which halves its time."""
-    if TEXT.storage != "pyarrow":
+    if not HAS_ARROW:
         return TEXT
     import pyarrow
 
@@ -146,58 +148,14 @@ def _text_type() -> Any:
 
 def _checked(column: pd.Series, plan: str | None) -> Any:
     """The column, or None if reading it by its plan may have lost something."""
-    if plan is None:
+    if plan is None or not len(column):
         return column.astype(TEXT)
+    if plan == "M":
+        return arrow_dates(column)
     if plan == "i":
-        is_arrow = TEXT.storage == "pyarrow"
-        return _arrow_integers(column.astype(TEXT)) if is_arrow else _integers(column.to_numpy())
+        return arrow_integers(column) if HAS_ARROW else fixed_width_integers(column.to_numpy())
     if column.dtype.kind != plan:
         return None
-    return None if plan == "f" and (np.abs(column.to_numpy()) >= 1e11).any() else column
-
-
-def _arrow_integers(column: pd.Series) -> pd.Series:
-    """The column as integers, or as it is if any has a leading zero, too many digits or another character."""
-    import pyarrow
-
-    blanks, pieces = arrow_bytes(column)
-    for text, starts, ends in pieces:
-        if len(text) and not _are_plain(text, starts, ends - starts):
-            return column
-    try:
-        numbers = column.array.__arrow_array__().cast(pyarrow.int64())
-    except pyarrow.ArrowInvalid:
-        return column
-    if blanks:
-        return pd.Series(pd.Int64Dtype().__from_arrow__(numbers), copy=False)
-    return pd.Series(np.require(numbers.to_numpy(), requirements="W"), copy=False)
-
-
-def _are_plain(text: Any, starts: Any, lengths: Any) -> bool:
-    first = text.take(starts, mode="clip")
-    if lengths.max() > MOST_DIGITS:
-        return False
-    odd = np.flatnonzero(first <= ord("0"))
-    odd = odd[lengths[odd] > 1]
-    return bool(((first[odd] == ord("-")) & (text[starts[odd] + 1] > ord("0"))).all())
-
-
-def _integers(fields: Any) -> pd.Series | None:
-    """Fixed-width bytes as integers. None if any has a leading zero, too many digits or another character."""
-    grid = np.ascontiguousarray(fields, _DIGITS).view(np.uint8).reshape(len(fields), _DIGITS.itemsize)
-    first, second = grid[:, 0].copy(), grid[:, 1].copy()
-    negative, values = first == ord("-"), np.zeros(len(grid), np.int64)
-    if ((first == ord("0")) & (second != 0)).any() or (negative & (second <= ord("0"))).any():
+    if plan == "f" and max(np.fmax.reduce(column.to_numpy()), -np.fmin.reduce(column.to_numpy())) >= 1e11:
         return None
-    for place in range(_DIGITS.itemsize):
-        letters = np.where(negative, np.uint8(ord("0")), first) if place == 0 else grid[:, place].copy()
-        digits, goes_on = letters - np.uint8(ord("0")), letters != 0
-        if not goes_on.any():
-            return pd.Series(
-                pd.arrays.IntegerArray(np.negative(values, out=values, where=negative), first == 0)
-            )
-        if ((digits > 9) & goes_on).any():
-            return None
-        values *= goes_on * np.uint8(9) + np.uint8(1)
-        values += digits * goes_on
-    return None
+    return column

@@ -23,6 +23,7 @@ _SPELLING = re.compile(
     rf"(?P<after>(?:[-) %]|{_MONEY})*)",
     re.ASCII,
 )
+_HAS_FIGURE = re.compile(r"[-−–\d]")
 _ACCOUNTING_ZERO = re.compile(rf"(?:{_MONEY}) *-|- +(?:{_MONEY})")
 _DIGITS = {
     mark: re.compile(
@@ -53,7 +54,9 @@ class Spelling:
 
 def spelling_of(text: str) -> Spelling | None:
     """None unless the text is a number."""
-    return _spelling(_plain(text).translate(_SHAPE)) if len(text) <= 64 else None
+    if len(text) > 64 or not _HAS_FIGURE.search(text):
+        return None
+    return _spelling(_plain(text).translate(_SHAPE))
 
 
 def possible_marks(spellings: Sequence[Spelling]) -> frozenset[str]:

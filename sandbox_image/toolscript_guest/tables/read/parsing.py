@@ -13,7 +13,7 @@ from toolscript_guest.tables.read.dates import ORDERS, Dates, parts_of
 from toolscript_guest.tables.read.numbers import Spelling, possible_marks, spelling_of, to_numbers
 from toolscript_guest.tables.read.shapes import Shape, shapes_of
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?Z?)?")
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?Z?)?")
 _IP_ADDRESS = re.compile(r"(?:(?:[01]?\d?\d|2[0-4]\d|25[0-5])(?:\.|$)){4}")
 _GROUPED_ID = re.compile(r"\d{1,3}([ .]\d{3}){2,}")
 _LAST_YEAR, _FIRST_DOUBTFUL_DAY = 2068, np.datetime64("2050-01-01")
@@ -138,7 +138,7 @@ def _in_zone(moments: Any, dates: Dates, remarks: list[str]) -> Any:
 
 def parse_iso(texts: pd.Series) -> Parsed | None:
     """Dates only if all are in the standard spelling."""
-    if not _ISO.fullmatch(texts.iloc[0]) or not all(_ISO.fullmatch(shape.text) for shape in shapes_of(texts)):
+    if not ISO.fullmatch(texts.iloc[0]) or not all(ISO.fullmatch(shape.text) for shape in shapes_of(texts)):
         return None
     days = parse_dates(texts, Habits(), forced=False)
     return days if isinstance(days, Parsed) else None

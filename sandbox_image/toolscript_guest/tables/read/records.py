@@ -26,7 +26,7 @@ _MOST_PARQUET_CELLS = 500_000_000
 
 def read_json(data: bytes, key: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
     try:
-        text = to_utf8(data, overrides.encoding, notes).decode()
+        text = str(to_utf8(memoryview(data), overrides.encoding, notes), "utf-8")
     except UnicodeError:
         raise undecodable("utf-8") from None
     records = _records(_documents(text), key, notes)

@@ -44,7 +44,7 @@ def _repeated_headers(body: Body, header: Header) -> list[int]:
 
 def _copies(cells: pd.DataFrame, row: Row) -> list[int]:
     words = [at for at, kind in row.kinds.items() if kind == "text" and at in cells]
-    if not words or any(cells[at].dtype.kind in "biuf" for at in words):
+    if not words or any(cells[at].dtype.kind in "biufM" for at in words):
         return []
     at, word = words[0], row.cells[words[0]]
     alike = rows_of(cells[cells[at].isin([word, f"{word} ", f" {word}", f"\ufeff{word}"])])

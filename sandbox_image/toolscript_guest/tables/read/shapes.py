@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from toolscript_guest.tables.read.text import TEXT
+from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
 
 _ZERO = np.uint8(ord("0"))
 
@@ -56,7 +56,7 @@ def shapes_of(texts: pd.Series, leading_zeros: bool = False) -> list[Shape]:
 
 def _joined(texts: pd.Series) -> tuple[Any, Any]:
     """All the values' bytes, and the offsets between which each lies."""
-    if TEXT.storage == "pyarrow":
+    if HAS_ARROW:
         array = texts.array.__arrow_array__().combine_chunks()
         _, offsets, data = array.buffers()
         bounds = np.frombuffer(offsets, np.int64, len(array) + 1, array.offset * 8)
@@ -66,7 +66,7 @@ def _joined(texts: pd.Series) -> tuple[Any, Any]:
 
 
 def _split(data: Any, bounds: Any) -> Any:
-    if TEXT.storage == "pyarrow":
+    if HAS_ARROW:
         import pyarrow
 
         buffers = pyarrow.py_buffer(bounds), pyarrow.py_buffer(data)

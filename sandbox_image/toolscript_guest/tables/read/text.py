@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 TEXT = pd.StringDtype(na_value=np.nan)
+HAS_ARROW = TEXT.storage == "pyarrow"
+
 UNSEEN = "\u200b\u200e\u200f\ufeff"
 """Marks of no width, which come along with text copied from a page."""
 
@@ -30,7 +32,7 @@ class Survey:
 
 def survey(column: pd.Series) -> Survey:
     """Looks at all of a column's bytes at once, ten times faster than cell by cell."""
-    blanks, pieces = arrow_bytes(column) if TEXT.storage == "pyarrow" else _python_bytes(column)
+    blanks, pieces = arrow_bytes(column) if HAS_ARROW else _python_bytes(column)
     ranges = [(piece, piece[0].min(), piece[0].max()) for piece in pieces if len(piece[0])]
     return Survey(
         blanks,
@@ -50,10 +52,16 @@ def _may_be_padded(text: Any, starts: Any, ends: Any) -> bool:
     )
 
 
+def spread(column: pd.Series, count: int) -> list[Any]:
+    """About `count` cells, in four runs. To pick single cells, Arrow would first copy the column."""
+    run = count // 4
+    starts = range(0, len(column), max(len(column) // 4, run))
+    return [cell for at in starts for cell in np.asarray(column.array[at : at + run], object).tolist()]
+
+
 def distinct_values(column: pd.Series) -> tuple[Any, pd.Series]:
     """For each cell the position of its value, or -1 if blank, and the values. Few repeats may be left in."""
-    sample = column.array[:: len(column) // _PROBE + 1] if len(column) > _PROBE else None
-    if sample is None or len(sample.unique()) < 0.95 * len(sample):
+    if len(column) <= _PROBE or len(set(spread(column, _PROBE))) < 0.95 * _PROBE:
         codes, values = column.array.factorize()
         return codes, pd.Series(values, copy=False)
     is_filled = ~column.array.isna()

@@ -54,8 +54,8 @@ def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
     if len(body) > _SMALL:
         usually = [np.count_nonzero(flags) > 0.95 * len(body) for flags in present]
         suspect = ~present[usually].all(axis=0)
-        looks = [body.iloc[-_EDGE:], body.iloc[:1], *([body[suspect]] if suspect.any() else [])]
-        if not any(map(_labels, looks)):
+        edges = (cell for part in (body.iloc[:1], body.iloc[-_EDGE:]) for cell in part.to_numpy(object).flat)
+        if not (any(map(_is_label, edges)) or (suspect.any() and _labels(body[suspect]))):
             return {}
     return _labels(body)
 
@@ -66,13 +66,14 @@ def _labels(body: pd.DataFrame) -> dict[int, str]:
         if dtype.kind in "biufM":
             continue
         column = body[at]
-        words = (cell for cell in _candidates(column) if isinstance(cell, str) and len(cell) < 80)
-        if labels := [
-            word for word in words if word.strip("-0123456789.,") and _MENTION.fullmatch(word.strip())
-        ]:
+        if labels := list(filter(_is_label, _candidates(column))):
             positions = np.flatnonzero(column.isin(labels))
             found = dict(zip(positions.tolist(), column.iloc[positions].str.strip(), strict=True)) | found
     return dict(sorted(found.items()))
+
+
+def _is_label(cell: Any) -> bool:
+    return isinstance(cell, str) and len(cell) < 80 and bool(_MENTION.fullmatch(cell.strip()))
 
 
 def _candidates(column: pd.Series) -> list[Any]:
