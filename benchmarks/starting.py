@@ -13,8 +13,7 @@ from pydantic_monty import AsyncMonty
 
 from benchmarks.calls import run_program
 from benchmarks.timing import HEADER, Row, race
-from toolscript import Pool, Sandbox
-from toolscript.sandbox.backends.docker import build_image
+from toolscript import Docker, Pool, Sandbox
 
 LOOP = """
 def work():
@@ -70,7 +69,7 @@ async def running(backend: str) -> AsyncIterator[Row]:
 
 async def cold(backend: str) -> AsyncIterator[Row]:
     ours, bare, monty = [], [], []
-    tag = build_image() if backend == "docker" else None
+    tag = Docker().build_image() if backend == "docker" else None
     for _ in range(9):
         ours.append(await _first_result(backend))
         began = perf_counter()

@@ -10,11 +10,14 @@ from packaging.requirements import Requirement
 from rich.table import Table
 from rich.text import Text
 
-from toolscript import Sandbox, ToolscriptError, __version__
+from toolscript import Docker, Sandbox, ToolscriptError, __version__
 from toolscript.agent.client import Client
 from toolscript.cli.terminal import plain
 from toolscript.events import Listener
 from toolscript.observe.text import seconds
+from toolscript.sandbox.backends.local import Local
+
+_ENFORCED = {backend.name: backend.enforces for backend in (Docker, Local)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +42,7 @@ def check_backend(name: str, on_event: Listener) -> Finding:
     if run.value != "42":
         return Finding(f"{name} sandbox", False, f"It starts, but a program fails: {run.summary}")
     return Finding(
-        f"{name} sandbox", True, f"Started and ran a program in {seconds(perf_counter() - began)}."
+        f"{name} sandbox", True, f"Ran a program in {seconds(perf_counter() - began)}. {_ENFORCED[name]}"
     )
 
 

@@ -47,7 +47,7 @@ def check_size(inputs: dict[str, Path], limits: Limits) -> None:
     if size > limits.disk_mb * MB:
         raise InputFileError(
             f"The input files take {size / MB:,.0f} MB, and the sandbox's disk has {limits.disk_mb:,} MB. "
-            "Raise Limits.disk_mb, and Limits.memory_mb with it."
+            "Raise Limits.disk_mb."
         )
 
 

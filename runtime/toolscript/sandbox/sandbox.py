@@ -246,7 +246,7 @@ class Sandbox:
                 if last_try:
                     raise SandboxUnavailable(
                         f"The sandbox's Python did not get ready. {error} {exit.message} Check the limits "
-                        "(Python needs about 100 MB, and files count as memory), or run: toolscript doctor"
+                        "(Python needs about 100 MB), or run: toolscript doctor"
                     ) from None
 
     async def _brief_worker(self) -> None:

@@ -1,0 +1,57 @@
+"""The supervisor as the first process of a container, which is the lock."""
+
+import os
+import signal
+import socket
+from contextlib import suppress
+
+from toolscript_guest.lock.kernel import PR_SET_DUMPABLE, prctl
+from toolscript_guest.supervisor.counters import read_counters
+from toolscript_guest.supervisor.place import Gauge
+from toolscript_guest.supervisor.settings import Settings
+
+# Where each version of cgroups keeps its figures, and its name for memory that belongs to no file.
+_CGROUPS = {"/sys/fs/cgroup/memory.stat": "anon", "/sys/fs/cgroup/memory/memory.stat": "rss"}
+
+
+class Container:
+    """Workers run as the supervisor's own user, but can't signal a first process or trace an undumpable one."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def prepare(self) -> None:
+        if os.getpid() != 1:
+            raise SystemExit("The supervisor must be its container's first process. Run it without an init.")
+        prctl(PR_SET_DUMPABLE, 0)
+
+    def confine(self, supervisor: socket.socket) -> None:
+        prctl(PR_SET_DUMPABLE, 1)
+
+    def attend(self, pid: int, worker: socket.socket) -> None:
+        worker.close()
+
+    def gauges(self, pid: int) -> dict[str, Gauge]:
+        path = next(filter(os.path.exists, _CGROUPS), None)
+        return {"memory": lambda: self._free_memory(path)} if path else {}
+
+    def kill(self, pid: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(-1, signal.SIGKILL)
+
+    def recover(self) -> None:
+        """Memory comes back by itself, and the kernel holds the disk limit."""
+
+    def remove(self) -> None:
+        """The engine removes the container."""
+
+    def _free_memory(self, path: str) -> int:
+        """The container's own limit is memory plus disk, as its files are in memory. This parts the two."""
+        files_before = self._file_bytes()
+        counters = read_counters(path)
+        files = max(files_before, self._file_bytes())
+        return self.settings.memory - counters[_CGROUPS[path]] - max(counters.get("shmem", 0) - files, 0)
+
+    def _file_bytes(self) -> int:
+        disk = os.statvfs(self.settings.folder)
+        return (disk.f_blocks - disk.f_bfree) * disk.f_frsize

@@ -1,0 +1,96 @@
+"""The supervisor's life: obey the host until its link closes, then leave nothing."""
+
+import json
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from toolscript_guest.supervisor.control import Channel, Message, SocketChannel
+from toolscript_guest.supervisor.place import Place
+from toolscript_guest.supervisor.process import WorkerProcess
+from toolscript_guest.supervisor.relay import Relay
+from toolscript_guest.supervisor.settings import Settings
+
+
+def supervise(link: str) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with suppress(EOFError, ConnectionError):
+        channel = _connect(link)
+        place = _place(Settings(**json.loads(channel.receive()[1])))
+        supervisor = Supervisor(channel, place)
+        try:
+            place.prepare()
+            while True:
+                supervisor.obey(*channel.receive())
+        finally:
+            supervisor.stop_worker()
+            place.remove()
+    os._exit(0)
+
+
+class Supervisor:
+    """Runs one worker at a time."""
+
+    def __init__(self, channel: Channel, place: Place) -> None:
+        self._channel = channel
+        self._place = place
+        self._worker: WorkerProcess | None = None
+        self._relay: Relay | None = None
+
+    def obey(self, message: Message, payload: bytes) -> None:
+        if message is Message.START:
+            self._start_worker()
+        elif message is Message.STOP:
+            self._channel.send(Message.STOPPED, self.stop_worker().encode())
+        elif message is Message.INTERRUPT and self._worker:
+            self._worker.interrupt()
+        elif message in (Message.DATA, Message.CREDIT) and self._relay:
+            self._relay.accept(message, payload)
+
+    def stop_worker(self) -> str:
+        worker, relay, self._worker, self._relay = self._worker, self._relay, None, None
+        cause = worker.stop() if worker else "stopped"
+        if relay:
+            relay.close()
+        return cause
+
+    def _start_worker(self) -> None:
+        try:
+            self._worker = WorkerProcess(self._place)
+        except OSError as error:
+            self._channel.send(Message.FAILED, str(error).encode(errors="replace"))
+            return
+        if isinstance(self._channel, SocketChannel):
+            with self._worker.link:
+                self._channel.hand_over(self._worker.link)
+        else:
+            self._channel.send(Message.STARTED)
+            self._relay = Relay(self._worker.link, self._channel)
+
+
+def _connect(link: str) -> Channel:
+    if link == "stdio":
+        return Channel(lambda size: os.read(0, size), _write_stdout)
+    if link.isdigit():
+        return SocketChannel(socket.socket(fileno=int(link)))
+    host = socket.socket(socket.AF_UNIX)
+    host.connect(link)
+    return SocketChannel(host)
+
+
+def _write_stdout(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def _place(settings: Settings) -> Place:
+    if settings.links is None:
+        from toolscript_guest.supervisor.container import Container
+
+        return Container(settings)
+    from toolscript_guest.supervisor.locked_folder import LockedFolder
+
+    return LockedFolder(settings)

@@ -1,0 +1,86 @@
+"""The supervisor of the local backend. It stays outside the lock, and each worker locks itself."""
+
+import os
+import random
+import signal
+import site
+import socket
+import sys
+import time
+
+from toolscript_guest.lock.broker import Broker
+from toolscript_guest.lock.process import lock_this_process
+from toolscript_guest.supervisor import disk
+from toolscript_guest.supervisor.counters import read_counters
+from toolscript_guest.supervisor.place import Gauge
+from toolscript_guest.supervisor.settings import Settings
+
+_IMPORT_PATH = ("stdlib", "stdlib/lib-dynload", "packages")
+
+
+class LockedFolder:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._links = settings.links or {}
+        self._writable = [settings.work, settings.scratch]
+        self._pid = os.getpid()
+
+    def prepare(self) -> None:
+        """Programs import through links, so that a package that isn't theirs is absent, not forbidden."""
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        os.mkdir(self.settings.folder, 0o700)
+        for name, target in self._links.items():
+            link = f"{self.settings.library}/{name}"
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.symlink(target, link)
+        sys.path[:] = [f"{self.settings.library}/{folder}" for folder in _IMPORT_PATH]
+        site.setquit()
+        site.sethelper()
+
+    def confine(self, supervisor: socket.socket) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        cores = list(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, random.sample(cores, min(self.settings.cpus, len(cores))))
+        readable = [self.settings.library, *self._links.values(), *self.settings.readable]
+        lock_this_process(readable, self._writable, supervisor)
+        if os.getppid() != self._pid:
+            raise ProcessLookupError("the supervisor has gone")
+
+    def attend(self, pid: int, worker: socket.socket) -> None:
+        with worker:
+            listeners = socket.recv_fds(worker, 1, 1)[1]
+        for listener in listeners:
+            Broker(listener, pid, self._writable, self.settings.threads).serve()
+
+    def gauges(self, pid: int) -> dict[str, Gauge]:
+        memory = _unless_idle(pid, lambda: self.settings.memory - _memory(pid))
+        files = _unless_idle(pid, lambda: self.settings.disk + disk.SLACK - disk.used(self._writable, pid))
+        return {"memory": memory, "disk": files}
+
+    def kill(self, pid: int) -> None:
+        os.kill(pid, signal.SIGKILL)
+
+    def recover(self) -> None:
+        disk.trim(self._writable, self.settings.disk)
+
+    def remove(self) -> None:
+        disk.remove_tree(self.settings.folder)
+
+
+def _memory(pid: int) -> int:
+    status = read_counters(f"/proc/{pid}/status")
+    return (status["RssAnon"] + status["RssShmem"] + status["VmSwap"] + status["VmPTE"]) << 10
+
+
+def _unless_idle(pid: int, gauge: Gauge) -> Gauge:
+    """A worker that hasn't run since the last look can't have grown, so an idle sandbox costs no walk."""
+    cpu_clock = ~pid << 3 | 2  # What clock_getcpuclockid(3) computes.
+    ran, free = -1, 0
+
+    def look() -> int:
+        nonlocal ran, free
+        if (now := time.clock_gettime_ns(cpu_clock)) != ran:
+            ran, free = now, gauge()
+        return free
+
+    return look
