@@ -13,6 +13,7 @@ import pandas as pd
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.delimited import read_delimited
 from toolscript_guest.tables.read.formats import EXTENSIONS, WORKBOOKS, identify
+from toolscript_guest.tables.read.naming import UNSURE_HEADER
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.records import ONE_OBJECT, open_parquet, read_json
 from toolscript_guest.tables.read.sheet import read_sheet
@@ -125,11 +126,9 @@ def _text(file: Path, kind: str, label: str) -> _Entry:
         if kind == "json"
         else read_delimited(data, Overrides(), notes)
     )
-    entry = _table(label, frame, size / len(data), notes)
-    # Nothing shows that the first of a list of lines is a name, or that a lone object's keys are.
-    if ONE_OBJECT in notes or (kind == "csv" and [kind for _, kind in entry.columns] == ["text"]):
-        return _Entry(label, "one object" if ONE_OBJECT in notes else f"{entry.facts}; one column of text")
-    return entry
+    if ONE_OBJECT in notes:  # Nothing shows that a lone object's keys are names.
+        return _Entry(label, "one object")
+    return _table(label, frame, size / len(data), notes)
 
 
 def _whole_lines(start: bytes) -> bytes:
@@ -221,6 +220,8 @@ def _table(label: str, frame: pd.DataFrame, scale: float, notes: list[str]) -> _
         rows = f"about {float(f'{len(frame) * scale:.2g}'):,.0f} rows (types from the first {len(frame):,})"
     if any(note.startswith("More than one table") for note in notes):
         rows += " in the first of several tables"
+    if any(note.endswith(UNSURE_HEADER) for note in notes):
+        return _Entry(label, f"{rows}; columns: {frame.shape[1]}, not named as the first row may be data")
     return _Entry(label, rows, _columns(frame))
 
 

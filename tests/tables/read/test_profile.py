@@ -1,5 +1,7 @@
 """The prompt's description of input files."""
 
+import random
+import re
 from pathlib import Path
 
 import pytest
@@ -18,11 +20,11 @@ def write(name, text):
 def test_it_gives_columns_types_and_rows_but_no_values():
     take_notes()
     write("a.csv", "Secret title\n\nid,day,n\n007,2024-01-31,5\n008,2024-02-01,6.5\n")
-    save_workbook({"Staff": [["who"], ["Secret"]], "Empty": []})
+    save_workbook({"Staff": [["name"], ["Secret"]], "Empty": []})
     assert profile_files(["a.csv", "t.xlsx", write("b.pdf", "Secret")]).splitlines() == [
         '- "a.csv": 2 rows; columns: "id" text, "day" date, "n" number',
         '- "t.xlsx": workbook with 2 sheets',
-        '  - sheet "Staff": 1 row; columns: "who" text',
+        '  - sheet "Staff": 1 row; columns: "name" text',
         '  - sheet "Empty": not profiled: there is no data: it is empty.',
         '- "b.pdf": 6 bytes',
     ]
@@ -38,10 +40,51 @@ def test_it_gives_columns_types_and_rows_but_no_values():
         ("a.json", '{"Secret": 1, "Other": 2}'),
         ("a.json", '{"Secret'),
         ("a.xlsx", "Secret"),
+        ("a.csv", "Secret Smith,London,Engineer\nBob Jones,Paris,Manager\n"),
+        ("a.csv", "INV-001,Secret\nINV-002,Bob\nINV-003,Cy\n"),
+        ("a.csv", "Secret,555-123-4567\nBob,555-222-3333\n"),
+        ("a.csv", "Secret,2019,London\nBob,17,Paris\nCy,5,Rome\n"),
+        ("a.csv", "Name,Secret Smith\nSalary,50000\nBorn,1980-01-02\nAge,44\n"),
+        ("a.csv", "Secret,London\n"),
+        ("a.json", '[["Secret", "London"], ["Bob", "Paris"]]'),
     ],
 )
 def test_values_never_pass_for_names(name, text):
     assert "Secret" not in profile_files([write(name, text)])
+
+
+@pytest.mark.parametrize("grid", [[["Secret"], ["Other"]], [["Secret", "Oslo"], ["Other", "Rome"]]])
+def test_a_sheet_of_words_with_no_header_shows_none(grid):
+    assert "Secret" not in profile_files([save_workbook(grid)])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Customer Name,City,Motto\nAnn,Oslo,Onward\n",
+        "Motto,Tier\n" + "Onward,gold\nUpward,silver\n" * 6,
+        "Motto,Voucher\nOnward,AB-123\nUpward,CDE-45\n",
+    ],
+)
+def test_a_plain_header_over_words_is_shown(text):
+    assert '"Motto" text' in profile_files([write("a.csv", text)])
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_no_value_of_a_random_table_is_shown(seed):
+    pick = random.Random(seed)
+    makers = [
+        lambda: "Secret" + "".join(pick.choices("abcdefgh", k=4)),
+        lambda: pick.choice(["Secret one", "Secret two"]),
+        lambda: f"SECRET-{pick.randint(100, 999)}",
+        lambda: f"777{pick.randint(10, 99)}",
+        lambda: f"2024-03-{pick.randint(10, 28)}",
+    ]
+    columns, gaps = pick.choices(makers, k=pick.randint(1, 5)), pick.choice([0, 0.2])
+    grid = [[make() * (pick.random() >= gaps) for make in columns] for _ in range(pick.randint(1, 30))]
+    header = [[f"field {letter}" for letter in "abcde"[: len(columns)]]] * pick.randint(0, 1)
+    text = profile_files([write("a.csv", "".join(",".join(row) + "\n" for row in header + grid))])
+    assert not re.search("(?i)secret|777|2024", text)
 
 
 def test_names_stay_quoted_on_one_line():

@@ -1,6 +1,7 @@
 """The cells below a header, on their way to becoming a table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,6 +10,8 @@ import pandas as pd
 
 from toolscript_guest.tables.read.overrides import Area
 from toolscript_guest.tables.read.text import TEXT, Survey, blanked
+
+Casts = Mapping[int, Callable[[pd.Series], pd.Series]]
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,12 @@ class Body:
     """Of the columns of text."""
 
     @classmethod
-    def of(cls, columns: Mapping[int, pd.Series], first_row: int, area: Area) -> Self:
-        kept, surveys = {}, {}
-        for at, column in columns.items():
-            if area.left <= at <= area.right:
-                kept[at] = column.iloc[: max(area.bottom - first_row + 1, 0)]
-                if column.dtype == TEXT:
-                    kept[at], surveys[at] = blanked(kept[at])
+    def of(
+        cls, columns: Mapping[int, pd.Series], first_row: int, area: Area, casts: Casts | None = None
+    ) -> Self:
+        height = max(area.bottom - first_row + 1, 0)
+        kept = {at: column.iloc[:height] for at, column in columns.items() if area.left <= at <= area.right}
+        surveys = _prepare(kept, casts or {})
         cells = pd.DataFrame(kept, copy=False)
         cells.index = pd.RangeIndex(first_row, first_row + len(cells))
         present = np.ones(cells.shape[::-1], bool)
@@ -59,3 +61,16 @@ class Body:
         for at, values in columns.items():
             cells[at] = pd.Series(values, cells.index, dtype=cells[at].dtype)
         return replace(self, cells=cells)
+
+
+def _prepare(columns: dict[int, pd.Series], casts: Casts) -> dict[int, Survey]:
+    """Casts the columns in place and surveys the text. A cast frees the interpreter, so a thread shares them."""
+    surveys = {}
+    with ThreadPoolExecutor(1) as second_core:
+        queued = {at: second_core.submit(casts[at], columns[at]) for at in casts if at in columns}
+        for at in [*(columns.keys() - queued), *reversed(queued)]:
+            if at in queued:
+                columns[at] = casts[at](columns[at]) if queued[at].cancel() else queued[at].result()
+            if columns[at].dtype == TEXT:
+                columns[at], surveys[at] = blanked(columns[at])
+    return surveys

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from toolscript_guest.tables.read.numbers import MOST_DIGITS
-from toolscript_guest.tables.read.text import TEXT, arrow_bytes
+from toolscript_guest.tables.read.text import arrow_bytes
 
 DIGITS = np.dtype(f"S{MOST_DIGITS + 1}")
 
@@ -18,8 +18,8 @@ def arrow_dates(column: pd.Series) -> pd.Series:
     try:
         dates = column.array.__arrow_array__().cast(pyarrow.timestamp("us"))
     except pyarrow.ArrowInvalid:
-        return column.astype(TEXT)
-    return pd.Series(np.concatenate(dates.chunks), copy=False)
+        return column
+    return pd.Series(_joined(dates), copy=False)
 
 
 def arrow_integers(column: pd.Series) -> pd.Series:
@@ -28,13 +28,18 @@ def arrow_integers(column: pd.Series) -> pd.Series:
 
     blanks, pieces = arrow_bytes(column)
     if not all(_are_plain(text, starts, ends - starts) for text, starts, ends in pieces if len(text)):
-        return column.astype(TEXT)
+        return column
     try:
         numbers = column.array.__arrow_array__().cast(pyarrow.int64())
     except pyarrow.ArrowInvalid:
-        return column.astype(TEXT)
-    values = pd.Int64Dtype().__from_arrow__(numbers) if blanks else np.concatenate(numbers.chunks)
+        return column
+    values = pd.Int64Dtype().__from_arrow__(numbers) if blanks else _joined(numbers)
     return pd.Series(values, copy=False)
+
+
+def _joined(array: Any) -> Any:
+    """As a numpy array that can be changed, unlike Arrow's own."""
+    return np.concatenate(array.chunks or [array.to_numpy()])
 
 
 def _are_plain(text: Any, starts: Any, lengths: Any) -> bool:

@@ -17,10 +17,16 @@ from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans
 from toolscript_guest.tables.read.text import TEXT, Survey, distinct_values, spread, tidy
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 
+_PERIOD_NAME = re.compile(r"(?i)^(?:(?:fiscal|posting|accounting)\W)?(?:period|month|week)$")
 CODE_NAME = re.compile(
-    r"(?i)(?<![a-z])(id|code|version|sku|section|wbs|icd\d*|ip|tel|phone|mobile|fax|period)$"
+    _PERIOD_NAME.pattern
+    + r"|(?:(?<![a-z])(?:id|version|sku|section|clause|wbs|icd\d*|ip|tel|phone|mobile|fax|ref)"
+    r"|(?<=[\W_])n[or]|code|^(?:item|(?:gl )?account|acct|konto)"
+    r"|(?:account|item|part|order|invoice|line|serial)[\W_]?number)\.?$"
 )
-"""Under such a name, 1.10 is not 1.1, and 612 345 678 is no amount."""
+"""Under such a name, 1.10 is not 1.1, 612 345 678 is no amount, and 20-11-15 is no date."""
+_SHORT_DATE = re.compile(r"\d\d?([-.])\d\d?\1\d\d")
+_LETTERED = re.compile(r"(?i)[-(]?\W?[\d.,]+ ?(cr|dr|k|m|mn|bn)\.?\)?")
 _WHOLE = re.compile(r"-?\d+(\.0)?")
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])")
 _BIRTH_NAME = re.compile(r"(?i)birth|(?<![a-z])(dob|born)(?![a-z])|geburt|naissance|nacimiento|nascita")
@@ -55,9 +61,10 @@ def check_typed_names(names: list[str], overrides: Overrides) -> None:
 
 
 def shown_decimal(body: pd.DataFrame) -> str | None:
-    """The decimal mark that the file's first numbers prove, if they agree."""
+    """The decimal mark that a spread of the file's numbers prove, if they agree."""
     proven = set[str]()
-    for cells in body.iloc[:_SAMPLE].to_numpy(dtype=object).T:
+    for at in (at for at, dtype in body.dtypes.items() if dtype.kind == "O"):
+        cells = spread(body[at], _SAMPLE) + body[at].array[-2:].tolist()
         texts = [cell.strip() for cell in cells if isinstance(cell, str)]
         if all(map(spelling_of, texts)):
             marks = possible_marks([each for each in map(spelling_of, texts) if each])
@@ -170,10 +177,19 @@ class _Column:
                 kind for text in cells.dropna().unique()[:_SAMPLE] if (kind := kind_of(text)) != "missing"
             )
         numbers = {text: spelling for text in sample if (spelling := spelling_of(text))}
-        is_code = CODE_NAME.search(self.name) and not all(map(_WHOLE.fullmatch, numbers))
-        if is_code or any(spelling.is_id for spelling in numbers.values()):
+        if any(spelling.is_id for spelling in numbers.values()):
             return None
-        return next((kind for kind in ("number", "date") if kinds[kind] * 2 >= kinds.total() > 0), None)
+        if sum(bool(_LETTERED.fullmatch(text)) for text in sample) * 2 > len(sample):
+            self.remarks.append("kept as text, since letters such as CR, DR or K follow its numbers")
+        likely = next((kind for kind in ("number", "date") if kinds[kind] * 2 >= kinds.total() > 0), None)
+        if likely and self._holds_codes(sample, list(numbers)):
+            self.remarks.append("kept as text, as the name suggests codes. If they aren't, pass types=")
+            return None
+        return likely
+
+    def _holds_codes(self, sample: list[str], numbers: list[str]) -> bool:
+        is_dashed = any(map(_SHORT_DATE.fullmatch, sample)) and not _PERIOD_NAME.match(self.name)
+        return bool(CODE_NAME.search(self.name)) and (is_dashed or not all(map(_WHOLE.fullmatch, numbers)))
 
     def _parse(self, cells: pd.Series, kind: str) -> pd.Series | None:
         """Each distinct value is parsed once. None if the column stays text."""

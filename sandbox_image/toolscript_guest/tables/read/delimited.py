@@ -35,8 +35,7 @@ def read_delimited(source: Path | bytes, overrides: Overrides, notes: list[str])
     header = find_header(head, overrides, notes)
     is_as_saved = data.obj is raw.obj and len(raw) - len(data) in (0, len(BOM_UTF8))
     file = source if isinstance(source, Path) and is_as_saved else None
-    columns = read_fields(records, header, head, overrides, file)
-    body = Body.of(columns, header.start, overrides.area)
+    body = read_fields(records, header, head, overrides, file)
     last_row = header.start + len(body) - 1
     _check_quotes(body, records, len(header.names))
     body = data_rows(body, header, overrides, notes)
@@ -45,7 +44,7 @@ def read_delimited(source: Path | bytes, overrides: Overrides, notes: list[str])
         if body.rows[-1] == last_row:
             _check_ending(records, header, last_row)
     looks_split = all(_MAYBE_FIELDS.search(row.first) for row in head[:3])
-    if len(columns) == 1 and (looks_split or dialect.separator == NO_SEPARATOR):
+    if body.cells.shape[1] == 1 and (looks_split or dialect.separator == NO_SEPARATOR):
         notes.append("No separator was found, so each line is one cell. Pass separator=, or use pd.read_fwf.")
     habits = Habits(likely_decimal="." if dialect.separator == "," else None)
     return table_of(body, header, overrides, notes, habits)

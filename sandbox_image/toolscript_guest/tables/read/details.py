@@ -4,6 +4,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from toolscript_guest.tables.read.numbers import MONEY
+
+_UNIT = re.compile(rf"({MONEY}|(?<![A-Za-z])(?:Dr|Cr|DR|CR)\b)")
+_SYMBOLS = {"EUR": "€", "USD": "$", "GBP": "£"}
+
 
 @dataclass
 class Details:
@@ -11,6 +16,8 @@ class Details:
 
     patterns: list[tuple[int, int, str]] = field(default_factory=list)
     """Cells whose format pads them with zeros: row, column and a pattern such as 000-0000."""
+    units: dict[int, set[str]] = field(default_factory=dict)
+    """By column, the currencies or the marks of debit and credit that its cells' formats show."""
     uncalculated: dict[tuple[int, int], str] = field(default_factory=dict)
     merges: list[tuple[int, int, int, int]] = field(default_factory=list)
     """Top, left, bottom and right."""
@@ -24,6 +31,14 @@ def zero_pattern(number_format: str) -> str | None:
     if not re.fullmatch(r'(?:"[^"0]*"|\\[^0])*0(?:0|\\?[- /]|\\\.|"[- /.]")*0', first):
         return None
     return re.sub(r'["\\]', "", first)
+
+
+def shown_unit(number_format: str) -> str | None:
+    """The currency, or the Dr or Cr, that a number format shows beside every number."""
+    first = number_format.split(";")[0]
+    marked = re.search(r"\[\$([^]-]+)", first)
+    found = marked or _UNIT.search(re.sub(r'\[[^]]*\]|[_*].|["\\]', "", first))
+    return _SYMBOLS.get(found[1].strip(), found[1].strip()) if found else None
 
 
 def padded(value: Any, pattern: str) -> Any:

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.casts import DIGITS, arrow_dates, arrow_integers, fixed_width_integers
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import CODE_NAME
@@ -30,6 +31,7 @@ from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
+_CASTS = {"i": arrow_integers, "M": arrow_dates} if HAS_ARROW else {}
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
 _TWO_WAYS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
@@ -39,8 +41,8 @@ _GUARDED_TEXT = r'^="([^"]*)"$'
 
 def read_fields(
     records: Records, header: Header, head: list[Row], overrides: Overrides, file: Path | None
-) -> dict[int, pd.Series]:
-    """The columns by position. `file`, if given, holds the records' bytes, after any byte order mark."""
+) -> Body:
+    """`file`, if given, holds the records' bytes, after any byte order mark."""
     sample = [row for row in head if row.number >= header.start]
     plans = _plans(header, sample, _last_rows(records), overrides) if len(records.data) >= FAST_FROM else {}
     split = _split(records, header.start, plans, file)
@@ -49,7 +51,9 @@ def read_fields(
         again = _split(records, header.start, {at: plans[at] for at in plans.keys() - failed}, file)
         columns |= {at: again[at].astype(TEXT) for at in failed}
     guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
-    return columns | {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
+    columns |= {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
+    casts = {at: _CASTS[plan] for at, plan in plans.items() if plan in _CASTS}
+    return Body.of(columns, header.start, overrides.area, casts)
 
 
 def _last_rows(records: Records) -> list[list[str]]:
@@ -148,12 +152,10 @@ def _text_type() -> Any:
 
 def _checked(column: pd.Series, plan: str | None) -> Any:
     """The column, or None if reading it by its plan may have lost something."""
-    if plan is None or not len(column):
+    if plan is None or plan in _CASTS or not len(column):
         return column.astype(TEXT)
-    if plan == "M":
-        return arrow_dates(column)
     if plan == "i":
-        return arrow_integers(column) if HAS_ARROW else fixed_width_integers(column.to_numpy())
+        return fixed_width_integers(column.to_numpy())
     if column.dtype.kind != plan:
         return None
     if plan == "f" and max(np.fmax.reduce(column.to_numpy()), -np.fmin.reduce(column.to_numpy())) >= 1e11:

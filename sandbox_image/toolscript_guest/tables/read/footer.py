@@ -10,7 +10,8 @@ from toolscript_guest.tables.read.totals import LABEL
 _FOOTER_ROWS = 60
 _FOOTNOTE = re.compile(
     r"(?i)(notes?|sources?|quelle|disclaimer) ?:|[*†‡©]|```|# |-{3}|={3}|end of (report|file|data|statement)"
-    r"|(report )?(generated|exported|printed|created|prepared|downloaded)( on| by| at| from|:| \d)|page \d"
+    r"|(report )?(generated|exported|printed|created|prepared|downloaded)( on| by| at| from|:| \d)|page \d+($| of |/)"
+    r"|(total|count|(number|no\.?) of|records?|rows?)\b[^:]{0,24}: ?\W?\d"
     r"|\(?\d+ (rows?|records?|row\(s\))|confidential$|copyright "
 )
 
@@ -23,7 +24,10 @@ def footer_rows(cells: pd.DataFrame) -> list[int]:
     while start and _is_remark(tail[start - 1]):
         start -= 1
     for at in range(start, len(tail) if start else 0):
-        if _starts_footer(tail[at], tail[at - 1], tail[:start]):
+        heads_notes = tail[at].number > tail[at - 1].number + 1 and any(
+            _FOOTNOTE.match(row.first) for row in tail[at + 1 : at + 2] if row.number == tail[at].number + 1
+        )
+        if heads_notes or _starts_footer(tail[at], tail[at - 1], tail[:start]):
             return [row.number for row in tail[at:]]
     return []
 

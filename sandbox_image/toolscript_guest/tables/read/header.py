@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.cells import Row, typed_columns
+from toolscript_guest.tables.read.naming import UNSURE_HEADER, is_like_values, is_plainly_names
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.wording import column_letters, rows_named, some
 
@@ -14,6 +15,8 @@ HEAD_ROWS = 100
 """The header is looked for among this many rows that aren't blank."""
 _LOOK_BELOW = 12
 _YEAR = re.compile(r"(19|20)\d\d")
+_MONTH = re.compile(r"20\d\d[./]?(0[1-9]|1[0-2])")
+_DETAIL = re.compile(r"(?i).*:( .*)?|page \d.*")
 _UNIT = re.compile(
     r"(?i)[(\[].{1,20}[)\]]|[-=+:]+|[–%#$€£¥]|°[CF]|[kmµ]?(g|m[23²³]?|l|s|wh?|v|pa|hz)(/\w{1,3})?|cm|lbs?|ft|hrs?|h|min"
     r"|pcs|units?|days|years|count|(in )?(usd|eur|gbp|chf|jpy|thousands|millions|%)|yyyy-mm-dd"
@@ -44,6 +47,8 @@ def find_header(head: list[Row], overrides: Overrides, notes: list[str]) -> Head
         at, rows = at + len(rows) - 1, rows[-1:]
     start = rows[-1].number + 1 if rows else head[at].number
     _tell(head[:at], rows, start, notes)
+    if rows and not is_plainly_names(rows[-1], head[at + len(rows) :]):
+        notes.append(f"Row {rows[-1].number} {UNSURE_HEADER}")
     if rows and _has_units_row(head, at + len(rows), notes):
         start += 1
     return Header(_names(rows), rows, head[:at], start)
@@ -113,7 +118,8 @@ def _names_columns(row: Row, below: list[Row]) -> bool:
 
 
 def _is_comment(row: Row, width: int) -> bool:
-    is_label = [text.endswith(":") for text in row.texts.values()] in ([True], [True, False])
+    colons = [text.endswith(":") for text in row.texts.values()]
+    is_label = all(colons[::2]) and not any(colons[1::2])
     return (row.first.startswith("#") and len(row) < width) or is_label
 
 
@@ -142,7 +148,9 @@ def _is_header(head: list[Row], at: int) -> bool:
     kinds = list(row.kinds.values())
     values = sum(kind not in ("text", "missing") for kind in kinds)
     if not values:
-        return words_over_values(row, below) > 0 or ("text" in kinds and not _recurs(row, below))
+        return words_over_values(row, below) > 0 or (
+            "text" in kinds and not _recurs(row, below) and not is_like_values(row, below)
+        )
     return _is_periods(row, below) or words_over_values(row, below) >= values
 
 
@@ -160,7 +168,9 @@ def _is_periods(row: Row, below: list[Row]) -> bool:
     if not periods or not under:
         return False
     if all(row.kinds[at] == "date" for at in periods):
-        return all(other.kinds[at] != "date" for other, at in under) and len(periods) > 1
+        return all(other.kinds[at] != "date" for other, at in under) and len(row) > 1
+    if len(periods) > 1 and all(_MONTH.fullmatch(text) for text in periods.values()):
+        return not any(_MONTH.fullmatch(other.texts[at]) for other, at in under)
     if all(_YEAR.fullmatch(text) for text in periods.values()):
         years = sum(bool(_YEAR.fullmatch(other.texts[at])) for other, at in under)
         return (
@@ -183,6 +193,8 @@ def _stacks_on(head: list[Row], at: int) -> bool:
         return False
     upper, lower, below = head[at], head[at + 1], head[at + 2 :]
     if not (words_over_values(lower, below) if lower.is_words else _is_periods(lower, below)):
+        return False
+    if any(map(_DETAIL.fullmatch, upper.texts.values())) and len(set(lower.texts.values())) == len(lower):
         return False
     if not all(
         kind in ("text", "date") or _YEAR.fullmatch(upper.texts[at]) for at, kind in upper.kinds.items()

@@ -17,14 +17,14 @@ MOST_DIGITS = 15
 """Longer whole numbers are ids: neither a float nor a spreadsheet could hold them."""
 
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|KRW|TRY|AED"
-_MONEY = rf"(?:US|CA|AU|NZ|HK|[RCAS])?\$|[€£¥₹₩₽₺₪₫฿₱₦円元]|zł|Kč|kr\.?|Fr\.|{_CODES}"
+MONEY = rf"(?:US|CA|AU|NZ|HK|[RCAS])?\$|[€£¥₹₩₽₺₪₫฿₱₦円元]|zł|Kč|kr\.?|Fr\.|{_CODES}"
 _SPELLING = re.compile(
-    rf"(?P<before>(?:[-+( ]|{_MONEY})*)(?P<digits>[\d.,][\d.,' ]*?)(?P<power>[eE][-+]?\d{{1,3}})?"
-    rf"(?P<after>(?:[-) %]|{_MONEY})*)",
+    rf"(?P<before>(?:[-+( ]|{MONEY})*)(?P<digits>[\d.,][\d.,' ]*?)(?P<power>[eE][-+]?\d{{1,3}})?"
+    rf"(?P<after>(?:[-) %]|{MONEY})*)",
     re.ASCII,
 )
 _HAS_FIGURE = re.compile(r"[-−–\d]")
-_ACCOUNTING_ZERO = re.compile(rf"(?:{_MONEY}) *-|- +(?:{_MONEY})")
+_ACCOUNTING_ZERO = re.compile(rf"(?:{MONEY}) *-|- +(?:{MONEY})")
 _DIGITS = {
     mark: re.compile(
         rf"(?:\d+|[1-9]\d{{0,2}}([{group}' ])\d{{3}}(?:\1\d{{3}})*"
@@ -120,7 +120,7 @@ def _spelling(shape: str) -> Spelling | None:
         return None
     digits, power, around = match["digits"], match["power"], match["before"] + match["after"]
     signs = "".join(re.findall(r"[-+()]", around))
-    units = re.findall(rf"%|{_MONEY}", around)
+    units = re.findall(rf"%|{MONEY}", around)
     marks = frozenset(mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits))
     is_code = bool(power) and digits.isdigit() and power[1].isdigit()  # 12E345
     is_code |= bool(re.fullmatch(rf"(?:{_CODES})-\d+", shape))

@@ -1,5 +1,6 @@
 """Which rows below the header are data. A row that might be data is always kept."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from toolscript_guest.tables.read.totals import find_totals
 from toolscript_guest.tables.read.wording import column_letters, rows_named
 
 _MOST_GAPS = 500
+_PAGE = re.compile(r"(page|seite|página|pagina):? *\d+")
 
 
 def data_rows(body: Body, header: Header, overrides: Overrides, notes: list[str]) -> Body:
@@ -21,34 +23,69 @@ def data_rows(body: Body, header: Header, overrides: Overrides, notes: list[str]
     blanks, body = body.rows[~is_filled], body.keeping(is_filled)
     if not len(body):
         return body
-    if repeats := _repeated_headers(body, header):
+    repeats, other = _repeated_headers(body, header)
+    if repeats:
         notes.append(f"Left out {rows_named(repeats)}: the header again. The rows below were joined on.")
         body = body.without(repeats)
     if overrides.range is None and len(body):
         body = _first_table(body, header, blanks, notes)
+        if other and other in body.rows[1:]:
+            body = _cut_at(body, other, notes)
         if footer := footer_rows(body.cells):
             notes.append(f"Left out {rows_named(footer)}: notes below the table. To keep them, pass range=.")
             body = body.without(footer)
     if len(body) > 1:
         body = body if overrides.keep_totals else _without_totals(body, overrides, notes)
         _tell_of_gaps(body, blanks, notes)
+        _tell_of_groups(body, notes)
     return body
 
 
-def _repeated_headers(body: Body, header: Header) -> list[int]:
-    """Printed reports and joined exports repeat the header, and the titles with it."""
-    repeats = {number for row in header.rows if len(row) > 1 for number in _copies(body.cells, row)}
-    titles = (number for row in header.titles for number in _copies(body.cells, row))
-    return [*repeats.union(titles)] if repeats else []
+def _repeated_headers(body: Body, header: Header) -> tuple[list[int], int | None]:
+    """Printed reports and joined exports repeat the header, and the titles with it.
+
+    Also the first row that has the header's names in other places, as the rows below it can't be joined on.
+    """
+    repeats, others = set[int](), list[int]()
+    for row in (row for row in header.rows if len(row) > 1):
+        names = _folded(row)
+        for other in _starting_with(body.cells, row, list(row.cells.values())):
+            if _folded(other) == names:
+                repeats.add(other.number)
+            elif (
+                len({*_folded(other).values()} & {*names.values()}) > max(len(names) / 2, 1)
+                and other.is_words
+            ):
+                others.append(other.number)
+    for title in header.titles if repeats else ():
+        alike = _starting_with(body.cells, title, [title.first])
+        repeats |= {other.number for other in alike if _unpaged(other) == _unpaged(title)}
+    return [*repeats], min(others, default=None)
 
 
-def _copies(cells: pd.DataFrame, row: Row) -> list[int]:
-    words = [at for at, kind in row.kinds.items() if kind == "text" and at in cells]
-    if not words or any(cells[at].dtype.kind in "biufM" for at in words):
+def _starting_with(cells: pd.DataFrame, like: Row, words: list[Any]) -> list[Row]:
+    """The rows that have one of the words, in any case, where `like` has its first."""
+    columns = [at for at, kind in like.kinds.items() if kind == "text" and at in cells]
+    if not columns or any(cells[at].dtype.kind in "biufM" for at in columns):
         return []
-    at, word = words[0], row.cells[words[0]]
-    alike = rows_of(cells[cells[at].isin([word, f"{word} ", f" {word}", f"\ufeff{word}"])])
-    return [other.number for other in alike if other.texts | {at: row.texts[at]} == row.texts]
+    words = [word for word in (*words, like.cells[columns[0]]) if isinstance(word, str)]
+    cased = {each for word in words for each in (word, word.lower(), word.upper(), word.title())}
+    spelt = [each for word in cased for each in (word, f"{word} ", f" {word}", f"\ufeff{word}", f"\f{word}")]
+    return rows_of(cells[cells[columns[0]].isin(spelt)])
+
+
+def _folded(row: Row) -> dict[int, str]:
+    return {at: text.casefold().lstrip("\ufeff") for at, text in row.texts.items()}
+
+
+def _unpaged(row: Row) -> dict[int, str]:
+    return {at: _PAGE.sub("", text) for at, text in _folded(row).items()}
+
+
+def _cut_at(body: Body, start: int, notes: list[str]) -> Body:
+    last = column_letters(body.cells.columns[-1])
+    notes.append(f'More than one table: another starts at row {start}. Pass range="A{start}:{last}".')
+    return body.keeping(body.rows < start)
 
 
 def _first_table(body: Body, header: Header, blanks: pd.Index, notes: list[str]) -> Body:
@@ -60,9 +97,7 @@ def _first_table(body: Body, header: Header, blanks: pd.Index, notes: list[str])
     for at in _wordy(body.cells, resumes, first).tolist():
         block = rows_of(body.cells.iloc[at : at + 10])
         if _starts_table(block, header, first):
-            start, last = block[0].number, column_letters(body.cells.columns[-1])
-            notes.append(f'More than one table: another starts at row {start}. Pass range="A{start}:{last}".')
-            return body.keeping(body.rows < start)
+            return _cut_at(body, block[0].number, notes)
     return body
 
 
@@ -103,9 +138,13 @@ def _without_totals(body: Body, overrides: Overrides, notes: list[str]) -> Body:
         )
     if wrong:
         notes.append(f"Left out {rows_named(wrong)}: totals that do NOT match the sum of the rows above.")
+    if totals.closing:
+        notes.append(
+            f"Left out {rows_named(totals.closing)}: a closing balance or count. To keep it, pass keep_totals=True."
+        )
     if unsure:
         notes.append(f"Kept {rows_named(unsure)}, which may be totals or summaries: check before summing.")
-    return body.without(right + wrong)
+    return body.without(right + wrong + totals.closing)
 
 
 def _tell_of_gaps(body: Body, blanks: pd.Index, notes: list[str]) -> None:
@@ -116,3 +155,14 @@ def _tell_of_gaps(body: Body, blanks: pd.Index, notes: list[str]) -> None:
     if filled.min() == 1 and (filled.max() > 2 or filled[-1] < filled[:-1].min()):
         lone = rows_named(body.rows[filled == 1])
         notes.append(f"Kept {lone} with only one cell filled: maybe headings or notes, not data.")
+
+
+def _tell_of_groups(body: Body, notes: list[str]) -> None:
+    """Reports print a group's label once, and a grouping by that column would drop the rows below it."""
+    labels, filled = body.cells.iloc[:, 0], body.present[0]
+    is_sparse = filled[0] and 1 < np.count_nonzero(filled) <= len(body) * 0.6
+    if is_sparse and labels.dtype.kind == "O" and labels.dropna().is_unique:
+        notes.append(
+            f"Column {column_letters(body.cells.columns[0])} may label only the first row of each group. "
+            "If so, .ffill() it before grouping."
+        )

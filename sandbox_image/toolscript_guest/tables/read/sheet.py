@@ -19,7 +19,7 @@ from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits
 from toolscript_guest.tables.read.rows import data_rows
 from toolscript_guest.tables.read.text import TEXT
-from toolscript_guest.tables.read.wording import cells_named
+from toolscript_guest.tables.read.wording import cells_named, column_letters, some
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,13 @@ def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> tuple[He
 def read_sheet(sheet: Sheet, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
     header, body = find_table(sheet, overrides, notes)
     body = _without_errors(_with_merges_filled(body, sheet.details, notes), notes)
+    if mixed := [
+        at for at, units in sorted(sheet.details.units.items()) if len(units) > 1 and at in body.cells
+    ]:
+        notes.append(
+            f"Do NOT sum column {some(mixed, column_letters)} as it is: its cells' formats show different "
+            "currencies, or Dr and Cr, which the numbers lack. openpyxl gives each cell's number_format."
+        )
     if sheet.details.hides_cells:
         notes.append("The sheet has hidden or filtered rows or columns. They were read too.")
     if sheet.details.may_be_stale:

@@ -22,11 +22,19 @@ _TOTAL = (
 _STATISTIC = r"average|avg|mean|median|count|min|max|minimum|maximum|mittelwert|durchschnitt|moyenne|promedio"
 LABEL = re.compile(rf"(?i)\W*(?:{_TOTAL})\W*")
 _STATISTIC_LABEL = re.compile(rf"(?i)(?:{_STATISTIC})\W*")
-_MENTION = re.compile(
-    rf"(?i)\W*(?:{_TOTAL})(?:\W.*)?|.*\W(?:{_TOTAL}|ergebnis)[\W\d]*|(?:{_STATISTIC})\W*"
-    r"|(?:opening|closing|beginning|ending) balance\W*|balance \w+ forward"
+_CARRIED = r"(?:\w+ )?(?:(?:carried|brought) (?:forward|down)|[bc]/f(?:wd)?)|übertrag|à reporter"
+_CLOSING = (
+    r"(?:closing|ending|final) balance|(?:neuer )?kontostand|endsaldo|nouveau solde|trailer|record count"
 )
-_HINT = f"{_TOTAL}|{_STATISTIC}|ergebnis|balance"
+_RESULT = r"(?:overall )?result"
+_PLAIN_LABEL = re.compile(rf"(?i)sub-?total|\stotal$|^total for |^{_RESULT}$")
+_CARRIED_LABEL = re.compile(rf"(?i)(?:{_CARRIED})\W*")
+_CLOSING_LABEL = re.compile(rf"(?i)(?:{_CLOSING})\W*")
+_MENTION = re.compile(
+    rf"(?i)\W*(?:{_TOTAL})(?:\W.*)?|.*\W(?:{_TOTAL}|ergebnis)[\W\d]*"
+    rf"|(?:{_STATISTIC}|{_CARRIED}|{_CLOSING}|{_RESULT}|(?:opening|beginning) balance|balance \w+ forward)\W*"
+)
+_HINT = f"{_TOTAL}|{_STATISTIC}|{_CARRIED}|{_CLOSING}|result|ergebnis|balance"
 _SMALL = 5000
 """Up to this many rows, every row is looked at. Past it, only those that have gaps or come last."""
 _EDGE = 6
@@ -39,14 +47,26 @@ class Totals:
     adding_up: list[int] = field(default_factory=list)
     not_adding_up: list[int] = field(default_factory=list)
     doubtful: list[int] = field(default_factory=list)
+    closing: list[int] = field(default_factory=list)
 
 
 def find_totals(whole: Body, decimal: str | None) -> Totals:
     body, present = whole.cells, whole.present
     labelled = _labelled(body, present)
+    labelled = dict(sorted((dict.fromkeys(_only_amounts(body, present), "") | labelled).items()))
     if not labelled and len(body) > _SMALL and present[present[:, :_SMALL].all(axis=1), -1].all():
         return Totals()
     return _Ledger(body, present, labelled, decimal).totals()
+
+
+def _only_amounts(body: pd.DataFrame, present: Any) -> list[int]:
+    """The positions of a few rows that have amounts and nothing else, as a subtotal with no label does."""
+    if present[0].all():
+        return []
+    numbers = [at for at, kind in typed_columns(rows_of(body.iloc[:12])).items() if kind == "number"]
+    others = ~body.columns.isin(numbers)
+    positions = np.flatnonzero(~present[others].any(axis=0) & ~present[0])
+    return positions.tolist() if others.any() and 1 < len(positions) <= len(body) / 2 else []
 
 
 def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
@@ -94,10 +114,12 @@ class _Ledger:
         is_plain[list(labels)] = False
         records = np.flatnonzero(is_plain[:-1]) if is_plain[:-1].any() else np.arange(len(body))
         typed = typed_columns(rows_of(body.iloc[records[:12]]))
+        self.dates = [at for at, kind in typed.items() if kind == "date"]
         self.amounts = [at for at, kind in typed.items() if kind == "number"]
         self.values = np.array([_amounts(body[at], decimal) for at in self.amounts]).reshape(-1, len(body)).T
         self.running = np.vstack([np.zeros(len(self.amounts)), np.nancumsum(self.values, axis=0)])
-        self.usually = present[:, records].mean(axis=1) >= 0.9
+        is_whole = present[:, records].sum(axis=0, dtype=np.uint16) > 1  # A heading is no record.
+        self.usually = present[:, records[is_whole] if is_whole.any() else records].mean(axis=1) >= 0.9
         self.last_record = int(records[-1])
         self.summaries: list[int] = []
         self.left_out = np.zeros(len(self.amounts))
@@ -108,7 +130,7 @@ class _Ledger:
         found = Totals()
         positions = sorted({*self.labels, len(self.body) - 1})
         for at, row in zip(positions, rows_of(self.body.iloc[positions]), strict=True):
-            verdict = self._labelled(at, row) if at in self.labels else self._unlabelled(at, row)
+            verdict = self._verdict(at, row)
             if verdict:
                 getattr(found, verdict).append(row.number)
             if verdict in ("adding_up", "not_adding_up"):
@@ -116,6 +138,23 @@ class _Ledger:
                 self.summaries.append(at)
                 self.left_out = self.left_out + np.nan_to_num(self.values[at])
         return found
+
+    def _verdict(self, at: int, row: Row) -> str | None:
+        if at not in self.labels:
+            return self._unlabelled(at, row)
+        label = self.labels[at]
+        if not label or _CARRIED_LABEL.fullmatch(label):
+            agreeing, stated = self._agreement(at, fewest=2)
+            is_no_chance = label or agreeing > 1 or np.nanmax(np.abs(self.values[at]), initial=0) >= 20
+            if agreeing and agreeing == stated and self._gaps(at) and is_no_chance:
+                return "adding_up"
+            return "doubtful" if label or agreeing else None
+        if _CLOSING_LABEL.fullmatch(label) and at > self.last_record:
+            lacks_date = any(row.kinds.get(column) != "date" for column in self.dates)
+            is_misplaced = any(row.texts.get(column) == label for column in self.amounts)
+            if lacks_date or is_misplaced:
+                return "closing"
+        return self._labelled(at, row)
 
     def _labelled(self, at: int, row: Row) -> str | None:
         label, gaps = self.labels[at], self._gaps(at)
@@ -128,7 +167,7 @@ class _Ledger:
             is_sure = (self.summaries or (gaps and not is_name)) and self._is_statistic(at)
             return "adding_up" if is_sure else "doubtful"
         is_exact = bool(LABEL.fullmatch(label))
-        is_plain = is_exact or bool(re.search(r"(?i)sub-?total|\stotal$", label))
+        is_plain = is_exact or bool(_PLAIN_LABEL.search(label))
         agreeing, stated = self._agreement(at, fewest=1 if is_bare or (is_plain and self.summaries) else 2)
         if agreeing and (agreeing == stated or is_bare or (is_plain and not details)):
             is_clear = gaps or (is_plain and details < 2) or (is_last and not details)

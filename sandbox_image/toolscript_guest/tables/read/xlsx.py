@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import fromstring
 
-from toolscript_guest.tables.read.details import Details, zero_pattern
+from toolscript_guest.tables.read.details import Details, shown_unit, zero_pattern
 from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.wording import column_index
 
@@ -39,7 +39,7 @@ def sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
 
 def xlsx_details(source: Path | IO[bytes], name: str) -> Details:
     with zipfile.ZipFile(source) as archive:
-        scan = _Scan(_zero_styles(archive))
+        scan = _Scan(_number_formats(archive))
         for xml in whole_rows(archive, sheet_parts(archive)[name]):
             scan.take(xml)
         settings = _read(archive, "workbook.xml")
@@ -66,28 +66,38 @@ def whole_rows(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:
 
 
 class _Scan:
-    def __init__(self, styles: dict[bytes, str]) -> None:
-        self.details, self.styles = Details(), styles
+    def __init__(self, formats: dict[bytes, str]) -> None:
+        self.details = Details()
+        self.patterns = {style: pattern for style, code in formats.items() if (pattern := zero_pattern(code))}
+        units = {style: unit for style, code in formats.items() if (unit := shown_unit(code))}
+        self.units = units if len(set(units.values())) > 1 else {}
         self.zeros: dict[tuple[int, int], str] = {}
         self.has_results = False
         self.height = self.width = 0
         self.prefix: bytes | None = None
-        self.styled = re.compile(rb'<c (?=[^>]*?\bs="(%s)")[^>]*?\br="([A-Z]+)(\d+)"' % b"|".join(styles))
+        styles = b"|".join(self.patterns | self.units)
+        self.styled = re.compile(rb'<c (?=[^>]*?\bs="(%s)")[^>]*?\br="([A-Z]+)(\d+)"[^>/]*>' % styles)
 
     def take(self, xml: bytes) -> None:
         xml = self._unprefixed(xml)
         self._measure(xml)
-        if self.styles:
-            found = self.styled.findall(xml)
-            self.details.patterns += [(*_place(letters, row), self.styles[s]) for s, letters, row in found]
-        if (
-            b"f" not in xml and b"h" not in xml
-        ):  # One letter is found far faster than a word, and rows lack both.
+        if self.patterns or self.units:
+            self._take_styled(xml)
+        # One letter is found far faster than a word, and rows lack both.
+        if b"f" not in xml and b"h" not in xml:
             return
         if b"<f" in xml:
             self._take_formulas(xml)
         self.details.merges += [(*_place(a, b), *_place(c, d)) for a, b, c, d in _MERGE.findall(xml)]
         self.details.hides_cells |= bool(_HIDDEN.search(xml))
+
+    def _take_styled(self, xml: bytes) -> None:
+        found = self.styled.findall(xml)
+        self.details.patterns += [
+            (*_place(a, b), self.patterns[s]) for s, a, b in found if s in self.patterns
+        ]
+        for style, letters in {(style, letters) for style, letters, _ in found if style in self.units}:
+            self.details.units.setdefault(column_index(letters.decode()), set()).add(self.units[style])
 
     def _unprefixed(self, xml: bytes) -> bytes:
         if self.prefix is None:
@@ -118,14 +128,15 @@ def _place(letters: bytes, row: bytes) -> tuple[int, int]:
     return int(row), column_index(letters.decode())
 
 
-def _zero_styles(archive: zipfile.ZipFile) -> dict[bytes, str]:
+def _number_formats(archive: zipfile.ZipFile) -> dict[bytes, str]:
+    """By style, the formats that the workbook defines itself."""
     if _path(archive, "styles.xml") not in archive.namelist():
         return {}
     styles = fromstring(_read(archive, "styles.xml"))
     formats = styles.iterfind("{*}numFmts/{*}numFmt")
-    patterns = {each.get("numFmtId"): zero_pattern(each.get("formatCode", "")) for each in formats}
-    used = (patterns.get(style.get("numFmtId")) for style in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {b"%d" % index: pattern for index, pattern in enumerate(used) if pattern}
+    codes = {each.get("numFmtId"): each.get("formatCode") for each in formats}
+    used = (codes.get(style.get("numFmtId")) for style in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {b"%d" % index: code for index, code in enumerate(used) if code}
 
 
 def _path(archive: zipfile.ZipFile, target: str) -> str:
