@@ -24,9 +24,10 @@ REQUIRED = (
     "RestrictedPython",
     "tzdata",
     "xlrd",
+    "xlrd",
     "xlsxwriter",
 )
-OPTIONAL = ("duckdb", "formualizer", "lxml", "formualizer", "lxml", "matplotlib", "polars", "pyarrow")
+OPTIONAL = ("duckdb", "formualizer", "lxml", "matplotlib", "pillow", "polars", "pyarrow")
 
 _ALWAYS_NOTABLE = ("pandas", "numpy", "openpyxl", "xlsxwriter")
 _NOTABLE_IF_INSTALLED = ("polars", "duckdb", "pyarrow", "matplotlib")
