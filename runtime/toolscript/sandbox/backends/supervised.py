@@ -64,7 +64,7 @@ class Supervised:
             if isinstance(reply, socket.socket):
                 self._has_worker = True
                 return reply
-        reason = _printable(reply or self._last_words or "its supervisor has gone")
+        reason = printable(reply or self._last_words or "its supervisor has gone")
         raise SandboxUnavailable(f"The sandbox could not start: {reason}. Run `toolscript doctor` for help.")
 
     def interrupt(self) -> None:
@@ -146,5 +146,5 @@ class Supervised:
         return worker
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text.strip()[-_MAX_REASON:]).rstrip(".")

@@ -1,6 +1,5 @@
-"""Reaching the Docker engine, and what it can do."""
+"""Reaches the Docker engine."""
 
-import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,67 +7,45 @@ from typing import Any
 
 from toolscript.errors import SandboxUnavailable
 
-LABEL = "toolscript"
+Api = Any
+"""`docker.APIClient`. The package is imported on first use, as that takes longer than a local start."""
 
-_LIMITS = ("MemoryLimit", "CpuCfsQuota", "PidsLimit")
-_facts: dict[str, dict[str, Any]] = {}
+_FIX = "Start Docker, or set DOCKER_HOST. Run `toolscript doctor` for help."
 
 
-def connect() -> Any:
-    """The low-level client of the engine that the `docker` command would use. The caller closes it."""
+def open_api() -> Api:
     import docker
 
     try:
-        api = docker.from_env(timeout=10).api
-    except Exception as error:
-        raise SandboxUnavailable(
-            f"No Docker engine answers ({_innermost(error)}). Start Docker, or point DOCKER_HOST at its socket."
-        ) from error
-    api.timeout = 300  # an engine that answers may still be slow when the machine is busy
-    return api
-
-
-def facts(api: Any) -> dict[str, Any]:
-    """`docker info`. Raises if the engine would silently drop a limit, as it does without cgroups."""
-    address = os.environ.get("DOCKER_HOST", "") + api.base_url
-    if address not in _facts:
-        with failing_as(SandboxUnavailable, "The Docker engine can't be asked about itself"):
-            _facts[address] = api.info()
-    info = _facts[address]
-    if info.get("OSType") != "linux":
-        raise SandboxUnavailable("The Docker engine runs Windows containers. Switch it to Linux containers.")
-    if missing := [name for name in _LIMITS if info.get(name) is False]:
-        raise SandboxUnavailable(
-            f"The Docker engine can't enforce {', '.join(missing)}. Give it the memory, cpu and pids cgroups."
-        )
-    return info
-
-
-def is_local(api: Any) -> bool:
-    return bool(api.base_url == "http+docker://localhost")
-
-
-def shares_our_kernel(api: Any) -> bool:
-    """False for Docker Desktop and the like, whose engine is in a virtual machine."""
-    return is_local(api) and facts(api).get("KernelVersion") == platform.release()
+        return docker.from_env().api
+    except (docker.errors.DockerException, OSError) as error:
+        raise SandboxUnavailable(f"No Docker engine answers ({error}). {_FIX}") from error
 
 
 @contextmanager
-def failing_as(
-    kind: type[SandboxUnavailable], what: str, fix: str = "Run: toolscript doctor"
-) -> Iterator[None]:
-    """Turn the faults of the engine and of the connection to it into one error."""
+def connect() -> Iterator[Api]:
+    """A client of its own, so that no descriptor outlives its use."""
+    with open_api() as api, as_unavailable():
+        yield api
+
+
+@contextmanager
+def as_unavailable() -> Iterator[None]:
     from docker.errors import DockerException
-    from urllib3.exceptions import HTTPError
 
     try:
         yield
-    except (DockerException, HTTPError, OSError) as error:
-        cause = getattr(error, "explanation", None) or _innermost(error)
-        raise kind(f"{what}: {cause}. {fix}") from error
+    except (DockerException, OSError) as error:
+        raise SandboxUnavailable(f"The Docker engine failed: {explanation(error)}") from error
 
 
-def _innermost(error: BaseException) -> str:
-    while (inner := error.__cause__ or error.__context__) is not None:
-        error = inner
-    return str(error) or type(error).__name__
+def explanation(error: Exception) -> str:
+    return str(getattr(error, "explanation", None) or error)
+
+
+def is_local(api: Api) -> bool:
+    """Whether containers run on this machine's own kernel. Docker Desktop's don't."""
+    version = api.version()
+    if version.get("Os") != "linux":
+        raise SandboxUnavailable("The Docker engine doesn't run Linux containers. Switch it to those.")
+    return bool(api.base_url == "http+docker://localhost" and version["KernelVersion"] == platform.release())

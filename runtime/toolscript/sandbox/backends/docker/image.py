@@ -1,124 +1,121 @@
-"""Building the sandbox image from `Dockerfile.sandbox`, once, under a tag that is a hash of what goes in."""
+"""Builds a sandbox image once, and removes the oldest."""
 
-import getpass
-import hashlib
 import io
 import sys
-import tarfile
-import tempfile
-import time
-from collections import deque
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from typing import Any
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from toolscript.errors import ImageBuildError
 from toolscript.events import ImageBuildProgress, Listener
-from toolscript.sandbox.backends.contents import GUEST
-from toolscript.sandbox.backends.distributions import requirements
-from toolscript.sandbox.backends.docker import engine, own_python
+from toolscript.sandbox.backends.contents import contents
+from toolscript.sandbox.backends.docker.archive import ENVIRONMENT, archive, python_archive
+from toolscript.sandbox.backends.docker.engine import Api, explanation
+from toolscript.sandbox.backends.docker.recipe import BASES, IMAGES, Recipe
 
-_DOCKERFILE = "Dockerfile.sandbox"
-_FIX = (
-    'Check the engine\'s free space (docker system df) and the base image, or use backend="local" on Linux.'
-)
-_KEEP_SECONDS = 24 * 3600
-
-
-def ensure(api: Any, base: str | None, packages: tuple[str, ...], emit: Listener) -> str:
-    """The image's tag. With no `base`, it stands on a copy of this machine's Python."""
-    from filelock import FileLock
-
-    arguments = {
-        "BASE": base or f"toolscript-python:{own_python.fingerprint(packages)}",
-        "PACKAGES": " ".join(requirements(packages)) if base else "",
-    }
-    with engine.failing_as(ImageBuildError, "The sandbox image could not be built", _FIX):
-        tag = f"toolscript-sandbox:{_hash(_context(), arguments)}"
-        if _exists(api, tag):
-            return tag
-        # A lock's file that another user made can't be opened, so each user has one.
-        with FileLock(Path(tempfile.gettempdir(), f".toolscript-build-{_hash(_user())}")):
-            if not _exists(api, tag):
-                emit(ImageBuildProgress("Building the sandbox image. This happens once."))
-                origin = _hash(sys.prefix, base, packages)
-                if base is None and not _exists(api, arguments["BASE"]):
-                    own_python.send(api, arguments["BASE"], packages, origin, emit)
-                _build(api, tag, arguments, origin, emit)
-                _remove_superseded(api, origin)
-                emit(ImageBuildProgress(f"Built {tag}."))
-    return tag
+_KEPT_BASES, _KEPT_FOR_EACH_BASE = 4, 3
+_REPORT_EVERY = 100 << 20
+_building = threading.Lock()
 
 
-def _build(api: Any, tag: str, arguments: dict[str, str], origin: str, emit: Listener) -> None:
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as archive:
-        for name, data in _context().items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    context.seek(0)
-    needs_network = bool(arguments["PACKAGES"])
-    output: deque[str] = deque(maxlen=8)
-    for step in api.build(
-        fileobj=context,
+def ensure_image(api: Api, recipe: Recipe, emit: Listener) -> None:
+    from docker.errors import DockerException
+
+    with _one_build_at_a_time():
+        if api.images(recipe.tag, quiet=True):
+            return
+        emit(ImageBuildProgress(f"Building the sandbox image {recipe.tag}. This happens once."))
+        try:
+            if not recipe.requirements and not api.images(recipe.base, quiet=True):
+                _import_python(api, recipe, emit)
+            _build(api, recipe, emit)
+        except (DockerException, OSError) as error:
+            raise _failure(recipe, explanation(error)) from error
+        for tag in stale_tags(_tags_newest_first(api)):
+            with suppress(DockerException):  # A container is using it.
+                api.remove_image(tag)
+                emit(ImageBuildProgress(f"Removed the old image {tag}."))
+        emit(ImageBuildProgress("The sandbox image is ready."))
+
+
+def stale_tags(newest_first: list[str]) -> list[str]:
+    """All but the latest few, as a machine may have several environments that are each still in use."""
+    images: dict[str, list[str]] = defaultdict(list)
+    bases = {}
+    for tag in newest_first:
+        repository, _, hashes = tag.partition(":")
+        group = images[hashes.partition("-")[0]]
+        if repository == BASES:
+            bases[hashes] = [tag]
+        else:
+            group.append(tag)
+    stale = []
+    for place, (base_hash, group) in enumerate(images.items()):
+        stale += group[_KEPT_FOR_EACH_BASE:] if place < _KEPT_BASES else group + bases.get(base_hash, [])
+    return stale
+
+
+def _tags_newest_first(api: Api) -> list[str]:
+    images = sorted(api.images(IMAGES) + api.images(BASES), key=lambda image: -image["Created"])
+    tags = [tag for image in images for tag in image["RepoTags"] or []]
+    return [tag for tag in tags if tag.partition(":")[0] in (IMAGES, BASES)]
+
+
+@contextmanager
+def _one_build_at_a_time() -> Iterator[None]:
+    """Other processes lock this same module, so there is no lock file to place, share or leave behind."""
+    with _building, open(__file__, "rb") as file:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # Some network file systems have no locks; two builds do no harm.
+                fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _import_python(api: Api, recipe: Recipe, emit: Listener) -> None:
+    def with_progress() -> Iterator[bytes]:
+        sent = 0
+        for piece in python_archive(contents(recipe.packages)):
+            if (sent + len(piece)) // _REPORT_EVERY > sent // _REPORT_EVERY:
+                emit(ImageBuildProgress(f"Copying this machine's Python: {(sent + len(piece)) >> 20} MB"))
+            sent += len(piece)
+            yield piece
+
+    repository, tag = recipe.base.split(":")
+    reply = api.import_image(with_progress(), repository, tag, changes=ENVIRONMENT, stream_src=True)
+    if not api.images(recipe.base, quiet=True):
+        raise _failure(recipe, reply)
+
+
+def _build(api: Api, recipe: Recipe, emit: Listener) -> None:
+    context = b"".join(archive((name, data, 0) for name, data in recipe.context.items()))
+    arguments = {"BASE": recipe.base, "REQUIREMENTS": " ".join(recipe.requirements)}
+    log: deque[str] = deque(maxlen=8)
+    for entry in api.build(
+        fileobj=io.BytesIO(context),
         custom_context=True,
-        dockerfile=_DOCKERFILE,
-        tag=tag,
+        tag=recipe.tag,
         buildargs=arguments,
-        labels={engine.LABEL: origin},
-        network_mode=None if needs_network else "none",
-        use_config_proxy=needs_network,
-        forcerm=True,
+        network_mode=None if recipe.requirements else "none",
+        use_config_proxy=bool(recipe.requirements),
         rm=True,
+        forcerm=True,
         decode=True,
     ):
-        if "error" in step:
-            raise ImageBuildError(
-                "\n".join([f"The sandbox image could not be built: {step['error']}", *output, _FIX])
-            )
-        if line := step.get("stream", "").strip():
-            output.append(line[-300:])
-            if line.startswith(("Step ", "Collecting ")):
-                emit(ImageBuildProgress(line[:60]))
+        if "error" in entry:
+            raise _failure(recipe, "\n".join([*log, entry["error"][-500:]]))
+        if line := entry.get("stream", "").strip()[:300]:
+            log.append(line)
+            if line.startswith(("Step", "Collecting")):
+                emit(ImageBuildProgress(line[:80]))
 
 
-@cache
-def _context() -> dict[str, bytes]:
-    # A wheel has the Dockerfile in the guest package, and a checkout has it at its root.
-    dockerfile = next(path for folder in (GUEST, GUEST.parents[1]) if (path := folder / _DOCKERFILE).exists())
-    sources = {
-        f"sandbox_image/{path.relative_to(GUEST.parent).as_posix()}": path for path in GUEST.rglob("*.py")
-    }
-    return {name: path.read_bytes() for name, path in sorted({_DOCKERFILE: dockerfile, **sources}.items())}
-
-
-def _exists(api: Any, tag: str) -> bool:
-    from docker.errors import NotFound
-
-    try:
-        return bool(api.inspect_image(tag))
-    except NotFound:
-        return False
-
-
-def _remove_superseded(api: Any, origin: str) -> None:
-    """Earlier images of this same installation. The engine keeps any that a container or an image uses."""
-    from docker.errors import APIError
-
-    for found in api.images(filters={"label": f"{engine.LABEL}={origin}"}):
-        if found["Created"] < time.time() - _KEEP_SECONDS:
-            with suppress(APIError):
-                api.remove_image(found["Id"])
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a bare user id, as in many containers
-        return ""
-
-
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+def _failure(recipe: Recipe, reason: str) -> ImageBuildError:
+    fix = (
+        f"The base {recipe.base} needs Python 3.11 or later as `python3`, pip, and a way to a package index."
+        if recipe.requirements
+        else "Check that the engine has 2 GB of disk free, or use backend='local'."
+    )
+    return ImageBuildError(f"The sandbox image could not be built:\n{reason}\n{fix}")
