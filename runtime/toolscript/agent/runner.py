@@ -29,6 +29,7 @@ from toolscript.sandbox.files import Files, check_inputs
 from toolscript.sandbox.sandbox import Sandbox
 from toolscript.toolbox.catalog import Catalog
 from toolscript.toolbox.dispatcher import Dispatcher
+from toolscript.toolbox.quota import Shared
 
 Folder = str | PathLike[str] | None
 
@@ -52,13 +53,15 @@ class Assignment:
 class Runner:
     """Holds what outlives a task. Making one starts nothing."""
 
-    def __init__(self, tools: Any, options: Options) -> None:
+    def __init__(self, tools: Any, options: Options, shared: Shared | None = None) -> None:
         self._options = options
         self._facts = facts_of(options.model)
         self._window = self._facts.window
         self._client = Client(options.client, beta="betas" in (options.model_options or ()))
         self._conversation = Conversation()
-        self._dispatcher = Dispatcher(Catalog(tools, search=options.search), options.permissions)
+        self._dispatcher = Dispatcher(
+            Catalog(tools, search=options.search), options.permissions, shared=shared
+        )
         self._sandbox = Sandbox(
             self._dispatcher, backend=options.backend, limits=options.limits, packages=options.packages
         )

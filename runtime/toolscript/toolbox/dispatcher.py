@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from toolscript.errors import ToolError, UsageError
@@ -12,8 +13,9 @@ from toolscript.toolbox.catalog import Catalog
 from toolscript.toolbox.journal import Journal
 from toolscript.toolbox.kept import KeptWrites
 from toolscript.toolbox.lanes import Lane
+from toolscript.toolbox.lease import Lease
 from toolscript.toolbox.permissions import Permissions
-from toolscript.toolbox.quota import Permits, Quota
+from toolscript.toolbox.quota import Permits, Quota, Shared
 from toolscript.toolbox.round import Round
 from toolscript.toolbox.route import Finish, Route
 from toolscript.toolbox.tally import Calls
@@ -33,7 +35,12 @@ class Dispatcher:
     """A task's tools with their permissions, quotas, kept writes, cache and counts."""
 
     def __init__(
-        self, catalog: Catalog, permissions: Permissions | None = None, emit: Listener | None = None
+        self,
+        catalog: Catalog,
+        permissions: Permissions | None = None,
+        emit: Listener | None = None,
+        *,
+        shared: Shared | None = None,
     ) -> None:
         if not isinstance(permissions, Permissions | None):
             raise UsageError(f"permissions must be a Permissions(...), not {type(permissions).__name__}.")
@@ -41,7 +48,9 @@ class Dispatcher:
         self.permissions = permissions or Permissions()
         self.emit: Listener = emit or (lambda event: None)
         self.always: set[str] = set()
+        self._shared = shared
         self._quotas: dict[str, Quota] = {}
+        self._leases: dict[str, Lease] = {}
         self._stragglers: defaultdict[str, list[Lane]] = defaultdict(list)
         self.begin_task()
 
@@ -55,6 +64,8 @@ class Dispatcher:
             raise
 
     def close(self) -> None:
+        for lease in self._leases.values():
+            lease.close()
         self.catalog.close()
 
     def begin_task(self) -> None:
@@ -70,9 +81,7 @@ class Dispatcher:
         journal.load(self.catalog, self.kept)
         self.journal = journal
         for name, count in journal.made.items():
-            if name in self.catalog.tools and isinstance(
-                quota := self._permits(self.catalog.tools[name]), Quota
-            ):
+            if name in self.catalog.tools and (quota := self._own_quota(self.catalog.tools[name])):
                 quota.used += count
 
     def end_round(self, *, clean: bool) -> None:
@@ -93,6 +102,8 @@ class Dispatcher:
             raise ToolError(f"{name} {_WRONG_CALLER[caller]}")
         alias, permits = self.catalog.alias(name), self._permits(tool)
         rules = self.permissions.rules_for(name, self.catalog)
+        if tool.writes and self._shared is not None and self.journal is not None:
+            may_run = partial(_may_write, self._shared, may_run, finish)
         return Route(tool, alias, rules, permits, self._stragglers[name], may_run, finish)
 
     async def call_directly(
@@ -133,12 +144,31 @@ class Dispatcher:
         return [outcomes[index] for index in range(len(calls))]
 
     def _permits(self, tool: Tool) -> Permits | None:
+        if self._shared is None:
+            return self._own_quota(tool)
+        if tool.rate_window:
+            return self._shared.permits(tool)
+        if tool.name not in self._leases:
+            self._leases[tool.name] = Lease(self._shared.permits(tool))
+        return self._leases[tool.name]
+
+    def _own_quota(self, tool: Tool) -> Quota | None:
         """The tool's quota, or None where its lane alone can hold its limits, which is ten times faster."""
         if not (tool.writes or tool.rate_window or tool.max_calls is not None):
             return None
         if tool.name not in self._quotas:
             self._quotas[tool.name] = Quota(tool)
         return self._quotas[tool.name]
+
+
+def _may_write(shared: Shared, may_run: Callable[[Call], bool], finish: Finish, call: Call) -> bool:
+    """`may_run` records the write's intent, which must outlive this machine before the write begins."""
+    if may_run(call):
+        try:
+            shared.secure_journal()
+        except ToolError as error:
+            finish(call, "failed", str(error))
+    return call.status is None
 
 
 def _outcome(call: Call) -> Outcome:

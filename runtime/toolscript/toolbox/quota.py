@@ -29,6 +29,16 @@ class Permits(Protocol):
         """The call has returned. Any thread may say so."""
 
 
+class Shared(Protocol):
+    """What a task's dispatcher needs of the batch that it is a part of."""
+
+    def permits(self, tool: Tool) -> Permits:
+        """The tool's one quota, which also holds the counts of earlier runs."""
+
+    def secure_journal(self) -> None:
+        """Block until the task's journal is where a resume will look for it. Raises `ToolError`."""
+
+
 def patience(timeout: float) -> float:
     """How long after a call began the calls behind it give up on its slot."""
     return timeout + max(timeout, LEAST_PATIENCE)
