@@ -1,12 +1,13 @@
 """Times `read_table` beside pandas on one mixed table of ten columns.
 
-python benchmarks/reading.py [--rows 200000] [--formats csv xlsx] [--plain] [--openpyxl]
+python benchmarks/reading.py [--rows 200000] [--formats csv xlsx] [--messy] [--plain] [--openpyxl]
 """
 
 import argparse
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +33,21 @@ def ledger(rows):
     )
 
 
+def save_messy(table, folder):
+    """The same table as people save it. pandas leaves these amounts as text, and the total as a row."""
+    dollars = {name: table[name].map("${:,.2f}".format) for name in ("price", "amount")}
+    total = f"Total,,,,,{table['quantity'].sum()},,{table['amount'].sum():.2f},,\n"
+    texts = {
+        "total": table.to_csv(index=False) + total,
+        "currency": table.assign(**dollars).to_csv(index=False),
+        "decimal-comma": table.to_csv(index=False, decimal=",", date_format="%d.%m.%Y"),
+    }
+    for name, text in texts.items():
+        path = Path(folder, f"{name}.csv")
+        path.write_text(text, encoding="utf-8")
+        yield path
+
+
 def save(table, path):
     if path.suffix == ".csv":
         table.to_csv(path, index=False)
@@ -47,8 +63,16 @@ def race(readers, path, rows, repeats):
             wall, cpu = time.perf_counter(), time.process_time()
             frame = read(path)
             times[name].append((time.perf_counter() - wall, time.process_time() - cpu))
-            assert frame.shape == (rows, 10)
+            assert len(frame) >= rows
     return {name: tuple(map(min, zip(*runs, strict=True))) for name, runs in times.items()}
+
+
+def report(path, rows, readers):
+    best = race(readers, path, rows, 15 if path.suffix == ".csv" else 2)
+    wall, cpu = best.pop("read_table")
+    print(f"{path.name}, {rows:,} rows: read_table {wall:.3f} s ({cpu:.3f} s of CPU)")
+    for name, (peer_wall, peer_cpu) in best.items():
+        print(f"  {wall / peer_wall:.2f}x {name} ({cpu / peer_cpu:.2f}x its CPU)")
 
 
 def main():
@@ -57,6 +81,9 @@ def main():
     parser.add_argument("--formats", nargs="+", choices=["csv", "xlsx"], default=["csv", "xlsx"])
     parser.add_argument("--plain", action="store_true", help="as on an install without pyarrow")
     parser.add_argument("--openpyxl", action="store_true", help="also time default read_excel, which is slow")
+    parser.add_argument(
+        "--messy", action="store_true", help="also CSV files with a total, $ or decimal commas"
+    )
     options = parser.parse_args()
     if options.plain:
         sys.modules["pyarrow"] = None
@@ -65,6 +92,7 @@ def main():
 
     from toolscript_guest.tables import read_table
 
+    warnings.simplefilter("ignore", pd.errors.DtypeWarning)
     peers = {
         "csv": {"pandas.read_csv": pd.read_csv},
         "xlsx": {"pandas with calamine": partial(pd.read_excel, engine="calamine")},
@@ -76,11 +104,9 @@ def main():
             for rows in options.rows:
                 path = Path(folder, f"ledger.{kind}")
                 save(ledger(rows), path)
-                best = race({"read_table": read_table} | peers[kind], path, rows, 9 if kind == "csv" else 2)
-                wall, cpu = best.pop("read_table")
-                print(f"{kind} {rows:,} rows: read_table {wall:.3f} s ({cpu:.3f} s of CPU)")
-                for name, (peer_wall, peer_cpu) in best.items():
-                    print(f"  {wall / peer_wall:.2f}x {name} ({cpu / peer_cpu:.2f}x its CPU)")
+                report(path, rows, {"read_table": read_table} | peers[kind])
+                for messy in save_messy(ledger(rows), folder) if options.messy and kind == "csv" else ():
+                    report(messy, rows, {"read_table": read_table} | peers[kind])
 
 
 if __name__ == "__main__":

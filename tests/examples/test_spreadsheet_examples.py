@@ -38,7 +38,7 @@ def run(name, *arguments):
 
 def records(path, sheet):
     book = CalamineWorkbook.from_path(path)
-    names, *rows = book.get_sheet_by_name(sheet or book.sheet_names[0]).to_python()
+    names, *rows = book.get_sheet_by_name(sheet or book.sheet_names[0], load_merged_cells=False).to_python()
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 

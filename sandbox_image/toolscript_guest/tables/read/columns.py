@@ -128,6 +128,8 @@ class _Column:
         if str not in types:
             return self._from_typed(self._native(cells, kind))
         is_text = cells.map(type).eq(str)
+        if not self.wanted and kind == "number" and self._holds_codes([], list(cells[is_text][:_SAMPLE])):
+            return as_texts(cells)
         parsed = self._parse(cells[is_text].astype(TEXT), self.wanted or kind)
         if parsed is None:
             return as_texts(cells)

@@ -13,6 +13,7 @@ from toolscript_guest.tables.read.cells import kind_of
 _SEPARATORS = "\t;|,"
 _DECLARATION = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
+_ALIGNED, _THOUSANDS = re.compile(r"\S {2,}\S"), re.compile(r"\d{3}(?!\d)")
 NO_SEPARATOR = "\x1f"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 18, 120
 
@@ -110,11 +111,14 @@ def _fit(sample: bytes, separator: str) -> float:
 
 
 def _is_one_column(records: list[list[str]], separator: str, even: list[list[str]]) -> bool:
-    """One name over values such as 12,5 or "Doe, Jo", of which only some hold the separator."""
+    """One name over values such as 12,5 or "Doe, Jo", of which only some hold the separator; or aligned text."""
     if len(records[0]) > 1:
         return False
     if separator == "," and all(kind_of(",".join(record).strip()) == "number" for record in records[1:]):
         return True
+    if separator == "," and all(_ALIGNED.search(record[0]) for record in records[:2]):
+        if all(_THOUSANDS.match(field) for record in records for field in record[1:]):
+            return True
     split = sum(len(record) > 1 for record in records)
     is_block = all(len(record) > 1 for record in records[records.index(even[0]) :][:split])
     return split < len(records) / 2 and not (is_block and split > 1)

@@ -36,7 +36,7 @@ _MENTION = re.compile(
 )
 _HINT = f"{_TOTAL}|{_STATISTIC}|{_CARRIED}|{_CLOSING}|result|ergebnis|balance"
 _SMALL = 5000
-"""Up to this many rows, every row is looked at. Past it, only those that have gaps or come last."""
+"""Up to this many rows, every row is looked at. Past it, only if a few likely rows show a total."""
 _EDGE = 6
 
 
@@ -71,13 +71,30 @@ def _only_amounts(body: pd.DataFrame, present: Any) -> list[int]:
 
 def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
     """The positions of the rows that have a label like a total's, with the label."""
-    if len(body) > _SMALL:
-        usually = [np.count_nonzero(flags) > 0.95 * len(body) for flags in present]
-        suspect = ~present[usually].all(axis=0)
-        edges = (cell for part in (body.iloc[:1], body.iloc[-_EDGE:]) for cell in part.to_numpy(object).flat)
-        if not (any(map(_is_label, edges)) or (suspect.any() and _labels(body[suspect]))):
-            return {}
-    return _labels(body)
+    return _labels(body) if len(body) <= _SMALL or _may_have_labels(body, present) else {}
+
+
+def _may_have_labels(body: pd.DataFrame, present: Any) -> bool:
+    """Looks where totals are found: at either end, in rows with gaps, and beside the largest amounts."""
+    positions, texts = {0, *range(len(body) - _EDGE, len(body))}, []
+    for _, column in body.items():
+        if column.dtype.kind in "if":
+            values = column.to_numpy(na_value=0)
+            positions |= {int(values.argmax()), int(values.argmin())}
+        elif column.dtype.kind == "O":
+            texts.append(column.array)
+    if any(_is_label(cells[at]) for cells in texts for at in positions):
+        return True
+    if any(_is_amount(cells[0]) and _is_amount(cells[len(body) // 2]) for cells in texts):
+        return True  # These are not numbers yet, so the largest can't be found.
+    usually = [np.count_nonzero(flags) > 0.95 * len(body) for flags in present]
+    has_gaps = ~present[usually].all(axis=0)
+    return bool(has_gaps.any() and _labels(body[has_gaps]))
+
+
+def _is_amount(cell: Any) -> bool:
+    spelling = spelling_of(cell.strip()) if isinstance(cell, str) else None
+    return bool(spelling and spelling.has_mark)
 
 
 def _labels(body: pd.DataFrame) -> dict[int, str]:
@@ -157,8 +174,10 @@ class _Ledger:
         return self._labelled(at, row)
 
     def _labelled(self, at: int, row: Row) -> str | None:
-        label, gaps = self.labels[at], self._gaps(at)
-        details = sum(column not in self.amounts and text != label for column, text in row.texts.items())
+        label = self.labels[at]
+        words = [column for column, text in row.texts.items() if column not in self.amounts and text != label]
+        details = sum(bool(row.texts[column].strip("-–—")) for column in words)
+        gaps = self._gaps(at) + len(words) - details  # A dash fills a cell that has nothing to say.
         is_last, is_bare = at > self.last_record, gaps > 0 and not details
         if _STATISTIC_LABEL.fullmatch(label):
             if not is_last or details:
@@ -175,7 +194,7 @@ class _Ledger:
         if is_exact and is_last and not details:
             if not stated and self.amounts and (gaps or "missing" in row.kinds.values()):
                 return "adding_up"
-            if gaps > 1 or (gaps and self._towers(at)):
+            if gaps > 1 or (self._towers(at) and (gaps or self._is_near_sum(at))):
                 return "not_adding_up"
         is_odd = gaps or agreeing or (not details and (is_plain or is_last)) or (is_exact and is_last)
         return "doubtful" if is_odd else None
@@ -218,6 +237,10 @@ class _Ledger:
             self._records(at).agg(["mean", "median", "count", "min", "max"]) if self.amounts else None
         )
         return statistics is not None and bool(_agree(self.values[at], statistics.to_numpy(float)).any())
+
+    def _is_near_sum(self, at: int) -> bool:
+        count, sums = self._so_far(at)
+        return count > 2 and bool((np.abs(self.values[at] - sums) < 0.1 * np.abs(sums)).any())
 
     def _towers(self, at: int) -> bool:
         """Whether the row states an amount that is larger than any record's."""
