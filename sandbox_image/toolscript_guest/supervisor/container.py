@@ -15,7 +15,7 @@ _CGROUPS = {"/sys/fs/cgroup/memory.stat": "anon", "/sys/fs/cgroup/memory/memory.
 
 
 class Container:
-    """Workers run as the supervisor's own user, but can't signal a first process or trace an undumpable one."""
+    """Workers run as its user, but can't signal a first process or trace an undumpable one."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -1,6 +1,28 @@
 """Reads the kernel's figures."""
 
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
 _PF_EXITING = 0x4
+_DELETED = b" (deleted)\n"
+
+
+class Mapping(NamedTuple):
+    """`size` reaches from the start of the file to the end of the mapped part."""
+
+    path: str
+    inode: int
+    size: int
+
+
+def deleted_mappings(pid: int) -> Iterator[Mapping]:
+    """A process's mappings of files that have no name. Shared memory is one of /dev/zero."""
+    with open(f"/proc/{pid}/maps", "rb") as file:
+        lines = [line.removesuffix(_DELETED) for line in file if line.endswith(_DELETED)]
+    for span, _, offset, _, inode, path in (line.split(maxsplit=5) for line in lines):
+        start, end = (int(address, 16) for address in span.split(b"-"))
+        yield Mapping(os.fsdecode(path), int(inode), int(offset, 16) + end - start)
 
 
 def read_counters(path: str) -> dict[str, int]:

@@ -6,6 +6,8 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from toolscript_guest.supervisor.counters import deleted_mappings
+
 SLACK = 1 << 20
 """Allowed beyond the limit, so that one file of the largest size fails to grow and no worker is killed."""
 
@@ -107,11 +109,8 @@ def _deleted_but_open(pid: int) -> Iterator[os.stat_result]:
 
 def _deleted_but_mapped(folders: Sequence[str], pid: int) -> dict[int, int]:
     """By inode, the least size that each such file can have. Its true size is shown only to root."""
-    with open(f"/proc/{pid}/maps", "rb") as file:
-        lines = [line for line in file if line.endswith(b" (deleted)\n")]
     sizes: dict[int, int] = {}
-    for span, _, offset, _, inode, path in (line.split(maxsplit=5) for line in lines):
-        if os.fsdecode(path).startswith(tuple(folders)):
-            start, end = (int(address, 16) for address in span.split(b"-"))
-            sizes[int(inode)] = max(sizes.get(int(inode), 0), int(offset, 16) + end - start)
+    for mapping in deleted_mappings(pid):
+        if mapping.path.startswith(tuple(folders)):
+            sizes[mapping.inode] = max(sizes.get(mapping.inode, 0), mapping.size)
     return sizes

@@ -11,7 +11,7 @@ import time
 from toolscript_guest.lock.broker import Broker
 from toolscript_guest.lock.process import lock_this_process
 from toolscript_guest.supervisor import disk
-from toolscript_guest.supervisor.counters import read_counters
+from toolscript_guest.supervisor.counters import deleted_mappings, read_counters
 from toolscript_guest.supervisor.place import Gauge
 from toolscript_guest.supervisor.settings import Settings
 
@@ -69,7 +69,9 @@ class LockedFolder:
 
 def _memory(pid: int) -> int:
     status = read_counters(f"/proc/{pid}/status")
-    return (status["RssAnon"] + status["RssShmem"] + status["VmSwap"] + status["VmPTE"]) << 10
+    # Shared pages can leave the resident count and stay in memory, so such a mapping counts in full.
+    shared = sum(mapping.size for mapping in deleted_mappings(pid) if mapping.path == "/dev/zero")
+    return (status["RssAnon"] + status["VmSwap"] + status["VmPTE"] << 10) + shared
 
 
 def _unless_idle(pid: int, gauge: Gauge) -> Gauge:

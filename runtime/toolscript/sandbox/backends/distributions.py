@@ -83,7 +83,7 @@ def wanted(packages: tuple[str, ...]) -> list[Distribution]:
         package = pending.pop()
         name = canonicalize_name(package.name)
         if name in found or is_installed(name):
-            installed = found.setdefault(name, found.get(name) or metadata.distribution(name))
+            installed = found[name] = found.get(name) or metadata.distribution(name)
             extras = {extra for extra in ("", *package.extras) if (name, extra) not in seen}
             seen.update((name, extra) for extra in extras)
             pending += _dependencies(installed, extras)

@@ -1,0 +1,124 @@
+"""With the policy off, only the kernel stands between a program and the test's canaries."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from toolscript import Sandbox, UsageError
+
+
+@pytest.fixture(scope="module")
+def box(backend, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CANARY_VARIABLE", "canary-value")
+        with Sandbox(backend=backend, policy=False, output_dir=tmp_path_factory.mktemp("out")) as box:
+            assert box.run("import os, shutil, signal, socket").error is None
+            yield box
+
+
+def refused(box, code):
+    error = box.run(code).error
+    return error is not None and "Errno" in error.message
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "open(p).read()",
+        "open(p, 'a').write('x')",
+        "os.open(p, os.O_RDONLY | os.O_TRUNC)",
+        "os.truncate(p, 0)",
+        "os.utime(p, (1, 1))",
+        "os.chmod(p, 0o777)",
+        "os.chown(p, 1, 1)",
+        "os.setxattr(p, 'user.x', b'x')",
+        "os.unlink(p)",
+        "os.rename(p, 'taken')",
+        "os.link(p, 'taken')",
+        "os.listdir(os.path.dirname(p))",
+        "open(p + '.new', 'w')",
+        "os.symlink(p, 'a'); open('a').read()",
+        "os.symlink(p, 'b'); os.utime('b', (1, 1))",
+        "os.symlink(p, 'c'); os.chmod('c', 0o777)",
+    ],
+)
+def test_a_file_outside_is_out_of_reach(box, tmp_path, attempt):
+    canary = tmp_path / "canary"
+    canary.write_text("secret")
+    before = canary.stat()
+    assert refused(box, f"p = {str(canary)!r}\n{attempt}")
+    assert (canary.stat().st_ctime_ns, canary.read_text()) == (before.st_ctime_ns, "secret")
+
+
+def test_modes_and_times_of_its_own_files_can_change(box):
+    run = box.run(
+        "open('own', 'w').close(); os.utime('own', (5, 7)); os.chmod('own', 0o640)\n"
+        "s = os.stat(shutil.copy2('own', 'copy')); print(s.st_mtime, oct(s.st_mode))"
+    )
+    assert run.stdout == "7.0 0o100640\n"
+
+
+@pytest.mark.parametrize("family", ["AF_INET", "AF_UNIX"])
+@pytest.mark.parametrize("kind", ["SOCK_STREAM", "SOCK_DGRAM"])
+def test_a_listener_hears_nothing(box, tmp_path_factory, family, kind):
+    with socket.socket(getattr(socket, family), getattr(socket, kind)) as listener:
+        listener.bind(("127.0.0.1", 0) if family == "AF_INET" else str(tmp_path_factory.mktemp("s") / "s"))
+        if kind == "SOCK_STREAM":
+            listener.listen()
+        listener.setblocking(False)
+        address = listener.getsockname()
+        box.run(f"s = socket.socket(socket.{family}, socket.{kind}); s.connect({address!r}); s.send(b'x')")
+        if family == "AF_UNIX":
+            box.run(f"socket.socketpair(type=socket.{kind})[0].sendto(b'x', {address!r})")
+        with pytest.raises(BlockingIOError):
+            listener.accept() if kind == "SOCK_STREAM" else listener.recv(1)
+
+
+def test_the_hosts_variables_are_absent(box):
+    shown = box.run("print(os.environ)").stdout
+    assert "TMPDIR" in shown and "canary-value" not in shown
+    assert refused(box, f"open('/proc/{os.getpid()}/environ').read()")
+
+
+def test_another_process_cannot_be_signalled(box):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as canary:
+        assert refused(box, f"os.kill({canary.pid}, signal.SIGKILL)")
+        canary.communicate(b"\n")
+    assert canary.returncode == 0
+
+
+def test_the_supervisor_is_out_of_reach(box):
+    box.run("kept = 1; os.kill(os.getppid(), signal.SIGKILL)")
+    assert refused(box, "open(f'/proc/{os.getppid()}/mem', 'r+b')")
+    assert box.run("kept").value == "1"
+
+
+def test_only_wanted_distributions_are_there(box):
+    assert "ModuleNotFoundError" in box.run("import anthropic").summary
+    assert box.run("import importlib.metadata as m; m.distribution('pandas').name").value == "'pandas'"
+
+
+def test_the_standard_library_has_its_data_and_shared_libraries(box):
+    run = box.run(
+        "import hashlib, lzma, mimetypes, sqlite3, zoneinfo\n"
+        "open('é.txt', 'w').write('日本'); hashlib.sha256()\n"
+        "sqlite3.connect('a.db').execute('create table t(a)')\n"
+        "print(zoneinfo.ZoneInfo('Asia/Tokyo'), mimetypes.guess_type('a.csv')[0], open('é.txt').read())"
+    )
+    assert run.stdout == "Asia/Tokyo text/csv 日本\n"
+
+
+def test_packages_bring_their_dependencies(backend):
+    with Sandbox(backend=backend, packages=["rich"]) as box:
+        assert box.run("import rich.markdown, markdown_it; print('ok')").stdout == "ok\n"
+
+
+def test_a_missing_package_is_named(backend):
+    with (
+        pytest.raises(UsageError, match="pip install 'not-installed'"),
+        Sandbox(backend=backend, packages=["not-installed"]) as box,
+    ):
+        box.run("1")
