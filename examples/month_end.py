@@ -66,7 +66,9 @@ def make_workbook(path):
     postings = get_postings(2026, 2)
     with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
         summary, sheet = book.add_worksheet("Summary"), book.add_worksheet("Postings")
-        heading = book.add_format({"bold": True, "font_color": "white", "bg_color": "#1F3864"})
+        heading = book.add_format(
+            {"bold": True, "font_color": "white", "bg_color": "#1F3864", "align": "center"}
+        )
         money = book.add_format({"num_format": "#,##0.00"})
         sheet.set_column("A:D", 14)
         sheet.write_row("A1", ["Date", "Department", "Account", "Amount"], heading)
@@ -75,6 +77,7 @@ def make_workbook(path):
             sheet.write(row, 3, posting.amount, money)
 
         summary.set_column("A:D", 18)
+        summary.fit_to_pages(1, 1)
         summary.write("A1", "Month-end close", book.add_format({"bold": True, "font_size": 14}))
         summary.write_row("A2", ["Month", date(2026, 2, 1)], book.add_format({"num_format": "mmmm yyyy"}))
         summary.write_row("A4", ["Department", "Budget", "Actual", "Left"], heading)

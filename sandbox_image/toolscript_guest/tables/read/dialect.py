@@ -71,7 +71,7 @@ def find_dialect(data: memoryview, stated: str | None) -> tuple[Dialect, memoryv
     if b'\\"' in sample and misquoted_row(sample, dialect, _SAMPLE_ROWS):
         dialect = dialect if misquoted_row(sample, escaped, _SAMPLE_ROWS) else escaped
     # Databases write tab-separated text with no quoting at all.
-    if dialect.separator == "\t" and data[-1:] == b"\n" and misquoted_row(data, dialect, _SAMPLE_ROWS):
+    if dialect.separator == "\t" and bytes(data[-1:]) == b"\n" and misquoted_row(data, dialect, _SAMPLE_ROWS):
         unquoted = replace(dialect, quoting=csv.QUOTE_NONE)
         dialect = unquoted if len(set(map(len, _sample(data, unquoted)))) == 1 else dialect
     return dialect, data
@@ -116,9 +116,9 @@ def _is_one_column(records: list[list[str]], separator: str, even: list[list[str
         return False
     if separator == "," and all(kind_of(",".join(record).strip()) == "number" for record in records[1:]):
         return True
-    if separator == "," and all(_ALIGNED.search(record[0]) for record in records[:2]):
-        if all(_THOUSANDS.match(field) for record in records for field in record[1:]):
-            return True
+    is_aligned = separator == "," and all(_ALIGNED.search(record[0]) for record in records[:2])
+    if is_aligned and all(_THOUSANDS.match(field) for record in records for field in record[1:]):
+        return True
     split = sum(len(record) > 1 for record in records)
     is_block = all(len(record) > 1 for record in records[records.index(even[0]) :][:split])
     return split < len(records) / 2 and not (is_block and split > 1)

@@ -22,7 +22,7 @@ def to_utf8(data: memoryview, stated: str | None, notes: list[str]) -> memoryvie
             raise TableError(f'there is no encoding {encoding!r}. Pass one such as "cp1251".') from None
         except UnicodeError:
             raise undecodable(encoding) from None
-    return data[3:] if data[:3] == codecs.BOM_UTF8 else data
+    return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
 
 
 def undecodable(encoding: str) -> TableError:
