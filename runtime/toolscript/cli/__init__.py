@@ -3,6 +3,7 @@
 import click
 
 from toolscript import __version__
+from toolscript.cli.commands.batch import batch
 from toolscript.cli.commands.build_image import build_image
 from toolscript.cli.commands.chat import chat
 from toolscript.cli.commands.doctor import doctor
@@ -14,7 +15,7 @@ from toolscript.cli.commands.run import run
 
 
 @click.group(
-    commands=[run, chat, exec_, mcp, eval_, report, build_image, doctor],
+    commands=[run, chat, batch, exec_, mcp, eval_, report, build_image, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="toolscript")

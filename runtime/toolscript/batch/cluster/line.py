@@ -1,0 +1,118 @@
+"""A worker's line to the driver.
+
+Messages travel in order, as the items of the Ray task's stream. A driver can't be called, so its answers come
+back through one actor.
+"""
+
+import asyncio
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any
+
+import ray
+
+from toolscript.batch.cluster.packing import Classes, dump_for_driver
+
+STOP = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A call of a method of the driver's `Desk`. One with a `number` waits for an answer."""
+
+    method: str
+    arguments: tuple[Any, ...]
+    number: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    value: Any = None
+    error: Exception | None = None
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+class Mailbox:
+    """The actor. It holds each answer until its worker takes it, and nothing else."""
+
+    def __init__(self) -> None:
+        self._answers: dict[str, defaultdict[int, asyncio.Future[bytes | None]]] = {}
+
+    async def open(self, line: str) -> None:
+        self._answers[line] = defaultdict(asyncio.Future)
+
+    async def put(self, line: str, number: int, answer: bytes) -> None:
+        if line in self._answers and not (waiting := self._answers[line][number]).done():
+            waiting.set_result(answer)
+
+    async def take(self, line: str, number: int) -> bytes | None:
+        """None once the line is closed."""
+        if (answers := self._answers.get(line)) is None:
+            return None
+        answer = await answers[number]
+        del answers[number]
+        return answer
+
+    async def close(self, line: str) -> None:
+        for answer in self._answers.pop(line, {}).values():
+            if not answer.done():
+                answer.set_result(None)
+
+
+class Line:
+    """For any thread of a worker."""
+
+    def __init__(self, mailbox: Any, name: str, classes: Classes) -> None:
+        self._classes = classes
+        self._mailbox = mailbox
+        self._name = name
+        self._numbers = itertools.count()
+        self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
+
+    def tell(self, method: str, *arguments: Any) -> None:
+        self._outbox.put(dump_for_driver(Message(method, arguments), self._classes))
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Block until the driver has answered. Raises what its method raised."""
+        return _opened(ray.get(self._send(method, arguments)))
+
+    async def aask(self, method: str, *arguments: Any) -> Any:
+        """Cancelling this cancels the driver's method too."""
+        number = next(self._numbers)
+        try:
+            return _opened(await self._send(method, arguments, number))
+        except asyncio.CancelledError:
+            self.tell("withdraw", number)
+            raise
+
+    async def wait_for_stop(self) -> None:
+        await self._mailbox.take.remote(self._name, STOP)
+
+    def hang_up(self) -> None:
+        self._outbox.put(None)
+
+    def stream(self) -> Iterator[list[bytes]]:
+        """The messages until `hang_up`. Those that wait together travel together."""
+        while True:
+            waiting = [self._outbox.get(), *(self._outbox.get() for _ in range(self._outbox.qsize()))]
+            yield [message for message in waiting if message is not None]
+            if None in waiting:
+                return
+
+    def _send(self, method: str, arguments: tuple[Any, ...], number: int | None = None) -> Any:
+        number = next(self._numbers) if number is None else number
+        self._outbox.put(dump_for_driver(Message(method, arguments, number), self._classes))
+        return self._mailbox.take.remote(self._name, number)
+
+
+def _opened(answer: bytes | None) -> Any:
+    if answer is None:
+        raise ConnectionError("The batch's driver has ended this task.")
+    return ray.cloudpickle.loads(answer).unwrap()

@@ -1,0 +1,60 @@
+"""Running a batch's tasks in this process."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from toolscript.agent.options import Options
+from toolscript.agent.result import Result
+from toolscript.agent.runner import Assignment, Runner
+from toolscript.batch.plan import Executor, Plan
+from toolscript.blocking import in_thread
+from toolscript.errors import SandboxUnavailable
+from toolscript.events import Listener
+from toolscript.sandbox.pool import Pool
+from toolscript.toolbox.quota import Shared
+
+
+class Local:
+    """Gives each task a new conversation and a new sandbox."""
+
+    def __init__(self, tools: list[Any], options: Options, shared: Shared) -> None:
+        self._tools = tools
+        self._options = options
+        self._shared = shared
+
+    async def run(self, assignment: Assignment, on_event: Listener) -> Result:
+        runner = Runner(self._tools, self._options, self._shared)
+        try:
+            return await runner.run(assignment, on_event)
+        finally:
+            await in_thread(runner.close)
+
+
+@contextmanager
+def open_local(plan: Plan) -> Iterator[Executor]:
+    """Blocks until a first sandbox is ready."""
+    with with_pool(plan.options, needs_sandbox=plan.needs_sandbox) as options:
+        yield Local([*plan.tools, *plan.sources], options, plan.ledger)
+
+
+@contextmanager
+def with_pool(options: Options, *, needs_sandbox: bool) -> Iterator[Options]:
+    """The options, with a pool as their backend. Raises `SandboxUnavailable` unless tasks can do without."""
+    with ExitStack() as opened:
+        if options.mode != "classic":
+            try:
+                pool = options.backend if isinstance(options.backend, Pool) else _new_pool(options, opened)
+                pool.wait()
+                options = replace(options, backend=pool)
+            except SandboxUnavailable:
+                if needs_sandbox:
+                    raise
+        yield options
+
+
+def _new_pool(options: Options, opened: ExitStack) -> Pool:
+    # One thread fills a pool, so a larger one would only delay the first task and waste more at the end.
+    packages = [options.packages] if isinstance(options.packages, str) else options.packages
+    return opened.enter_context(Pool(1, backend=options.backend, limits=options.limits, packages=packages))
