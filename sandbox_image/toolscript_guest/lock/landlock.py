@@ -3,7 +3,7 @@
 import os
 import stat
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from toolscript_guest.lock.syscalls import syscall
 
@@ -31,7 +31,6 @@ _MACHINE_FACTS = (
     "/proc/self/status",
     "/sys/devices/system/cpu",
 )
-_CGROUP_FILES = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us", "memory.max", "memory.limit_in_bytes")
 # DuckDB fails if it can see one of these and can't read it.
 _CGROUP_LIMITS = ("cpu.max", "memory.max", "cpu.cfs_quota_us", "cpu.cfs_period_us", "memory.limit_in_bytes")
 
@@ -61,15 +60,6 @@ def _cgroup_limits() -> list[str]:
         groups = {"", *(line.rstrip("\n").split(":", 2)[2] for line in file)}
     folders = [f"/sys/fs/cgroup/{kind}/{group}" for kind in ("", "cpu", "memory") for group in groups]
     return [f"{folder}/{name}" for folder in folders for name in _CGROUP_LIMITS]
-
-
-def _cgroup_limits() -> Iterator[str]:
-    """DuckDB fails if one of these is there and can't be opened."""
-    with open("/proc/self/cgroup") as file:
-        groups = {"", *(line.rstrip().split(":", 2)[2] for line in file)}
-    for controller in ("", "/cpu", "/memory"):
-        for group in groups:
-            yield from (f"/sys/fs/cgroup{controller}{group}/{name}" for name in _CGROUP_FILES)
 
 
 def _allow(ruleset: int, path: str, rights: int) -> None:

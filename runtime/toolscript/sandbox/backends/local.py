@@ -11,7 +11,6 @@ from contextlib import suppress
 
 from toolscript.errors import SandboxUnavailable
 from toolscript.events import Listener
-from toolscript.sandbox.backends.bytecode import ensure_bytecode
 from toolscript.sandbox.backends.contents import (
     GUEST,
     can_be_copied,
@@ -51,7 +50,6 @@ class Local:
     def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Enclosure:
         write_bytecode()
         files = contents(tuple(packages))
-        ensure_bytecode(tuple(packages))
         links = {f"stdlib/{name}": str(path) for name, path in files.stdlib.items()}
         links |= {f"packages/{name}": str(path) for name, path in files.packages.items()}
         links[f"packages/{GUEST.name}"] = str(GUEST)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from toolscript.errors import UsageError
 from toolscript.events import Listener
@@ -31,6 +31,10 @@ class Docker:
     link: Literal["auto", "socket", "stdio"] = "auto"
     """A mounted unix socket is faster; attached stdio works with every engine."""
     name: str = field(default="docker", init=False, repr=False)
+    enforces: ClassVar[str] = (
+        "No network, a read-only root, a non-root user, no capabilities, no host folders or variables; "
+        "the kernel limits memory, CPU, processes and disk."
+    )
 
     def __post_init__(self) -> None:
         if self.link not in ("auto", "socket", "stdio"):
