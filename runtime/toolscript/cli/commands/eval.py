@@ -26,7 +26,7 @@ class _Bound(click.ParamType[tuple[str, float]]):
         self, value: str, param: click.Parameter | None, ctx: click.Context | None
     ) -> tuple[str, float]:
         score, _, text = value.partition("=")
-        score, bound = self._scores.convert(score, param, ctx), click.FLOAT.convert(text, param, ctx)
+        score, bound = self._scores.convert(score, param, ctx), click.FLOAT(text, param, ctx)
         if not 0 <= bound <= self._most:
             self.fail(f"{text} is not a number from 0 to {self._most}.", param, ctx)
         return score, bound
