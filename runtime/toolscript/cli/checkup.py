@@ -55,7 +55,7 @@ def check_installation() -> Iterator[Finding]:
     requirements = [Requirement(line) for line in package.requires or ()]
     for extra in package.metadata.get_all("Provides-Extra", []):
         needed = [r.name for r in requirements if r.marker and r.marker.evaluate({"extra": extra})]
-        if needed and extra != "all":
+        if needed and extra not in ("all", "bench", "dev"):
             yield _check_extra(extra, needed)
 
 
