@@ -64,7 +64,10 @@ def shown_decimal(body: pd.DataFrame) -> str | None:
     """The decimal mark that a spread of the file's numbers prove, if they agree."""
     proven = set[str]()
     for at in (at for at, dtype in body.dtypes.items() if dtype.kind == "O"):
-        cells = spread(body[at], _SAMPLE) + body[at].array[-2:].tolist()
+        column = body[at]
+        if len(column) and isinstance(first := column.array[0], str) and not spelling_of(first.strip()):
+            continue
+        cells = spread(column, _SAMPLE) + column.array[-2:].tolist()
         texts = [cell.strip() for cell in cells if isinstance(cell, str)]
         if all(map(spelling_of, texts)):
             marks = possible_marks([each for each in map(spelling_of, texts) if each])

@@ -7,7 +7,7 @@ import numpy as np
 
 from toolscript_guest.tables.errors import TableError
 
-_BLOCK = 1 << 17
+_BLOCK, _PAGE = 1 << 17, 1 << 12
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _LIKELY = (*_UNICODE, "cp1252", "cp932", "gb18030")
 
@@ -33,8 +33,10 @@ def _detect(data: memoryview, notes: list[str]) -> str:
     # Plain ASCII tells nothing, and searching all of it would take half as long as parsing it.
     codes = np.frombuffer(data, np.uint8)
     start = next((at for at in range(0, len(data), _BLOCK) if codes[at : at + _BLOCK].max() > 127), 0)
-    sample = bytes(data[start : start + 4 * _BLOCK])
-    found = chardet.detect(sample, max_bytes=3 * _BLOCK, include_encodings=_LIKELY, compat_names=False)
+    if len(data) > _BLOCK:
+        start += int(np.argmax(codes[start : start + _BLOCK] > 127)) // _PAGE * _PAGE
+    sample = bytes(data[start : start + _BLOCK + _PAGE])
+    found = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_LIKELY, compat_names=False)
     if (encoding := found["encoding"]) is None:
         raise TableError("mislabelled or damaged: it holds binary data. If it is text, pass encoding=.")
     if encoding not in _UNICODE:

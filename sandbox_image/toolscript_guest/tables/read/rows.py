@@ -31,7 +31,7 @@ def data_rows(body: Body, header: Header, overrides: Overrides, notes: list[str]
         body = _first_table(body, header, blanks, notes)
         if other and other in body.rows[1:]:
             body = _cut_at(body, other, notes)
-        if footer := footer_rows(body.cells):
+        if np.count_nonzero(body.present[:, -1]) <= 2 and (footer := footer_rows(body.cells)):
             notes.append(f"Left out {rows_named(footer)}: notes below the table. To keep them, pass range=.")
             body = body.without(footer)
     if len(body) > 1:

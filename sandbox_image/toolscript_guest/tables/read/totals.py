@@ -77,9 +77,9 @@ def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
 def _may_have_labels(body: pd.DataFrame, present: Any) -> bool:
     """Looks where totals are found: at either end, in rows with gaps, and beside the largest amounts."""
     positions, texts = {0, *range(len(body) - _EDGE, len(body))}, []
-    for _, column in body.items():
+    for flags, (_, column) in zip(present, body.items(), strict=True):
         if column.dtype.kind in "if":
-            values = column.to_numpy(na_value=0)
+            values = column.to_numpy() if flags.all() else column.to_numpy(na_value=0)
             positions |= {int(values.argmax()), int(values.argmin())}
         elif column.dtype.kind == "O":
             texts.append(column.array)
@@ -87,7 +87,7 @@ def _may_have_labels(body: pd.DataFrame, present: Any) -> bool:
         return True
     if any(_is_amount(cells[0]) and _is_amount(cells[len(body) // 2]) for cells in texts):
         return True  # These are not numbers yet, so the largest can't be found.
-    usually = [np.count_nonzero(flags) > 0.95 * len(body) for flags in present]
+    usually = [0.95 * len(body) < np.count_nonzero(flags) < len(body) for flags in present]
     has_gaps = ~present[usually].all(axis=0)
     return bool(has_gaps.any() and _labels(body[has_gaps]))
 
