@@ -53,7 +53,7 @@ async def memory(backend: str) -> str:
 
     await enrich(1_000_000, backend, durable=True, on_event=measure)
     (first_calls, first), peak = sizes[0], max(size for _, size in sizes)
-    return f"Host memory with a `run_dir`: {first:.0f} MB at {first_calls:,} calls, at most {peak:.0f} MB up to 1,000,000."
+    return f"Host memory: {first:.0f} MB at {first_calls:,} journalled calls, at most {peak:.0f} MB up to 1,000,000."
 
 
 async def main() -> None:

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import toolscript
 from toolscript import Sandbox
+from toolscript.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -22,9 +24,12 @@ def pages_with(fence):
 
 
 @pages_with("python")
-def test_the_examples_run(page):
+def test_the_examples_run(page, monkeypatch):
     Path("page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True, check=False)
+    with ScriptedModel(lambda request: "Done.").serve() as url:  # for an example that passes no client
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "scripted")
+        done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
 
 
@@ -45,3 +50,9 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert [name for name in toolscript.__all__ if not re.search(rf"`{name}\b", reference)] == []
+    assert all(getattr(toolscript, name) for name in toolscript.__all__)

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from toolscript.agent.agent import Agent, arun_program_task, run_program_task
     from toolscript.agent.compare import Comparison, compare_modes
     from toolscript.agent.result import Result, Usage
+    from toolscript.batch.errors import WorkerLost
+    from toolscript.batch.run import arun_batch, run_batch
     from toolscript.errors import (
         ImageBuildError,
         InputFileError,
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
         ToolscriptError,
         UsageError,
     )
+    from toolscript.observe.metrics import Metrics
     from toolscript.sandbox.backends.docker import Docker
     from toolscript.sandbox.execution import Execution, ProgramError
     from toolscript.sandbox.limits import Limits
@@ -38,6 +41,8 @@ _HOMES = {
     "agent.agent": ["Agent", "arun_program_task", "run_program_task"],
     "agent.compare": ["Comparison", "compare_modes"],
     "agent.result": ["Result", "Usage"],
+    "batch.errors": ["WorkerLost"],
+    "batch.run": ["arun_batch", "run_batch"],
     "errors": [
         "ImageBuildError",
         "InputFileError",
@@ -51,6 +56,7 @@ _HOMES = {
         "ToolscriptError",
         "UsageError",
     ],
+    "observe.metrics": ["Metrics"],
     "sandbox.backends.docker": ["Docker"],
     "sandbox.execution": ["Execution", "ProgramError"],
     "sandbox.limits": ["Limits"],
@@ -76,6 +82,7 @@ __all__ = [
     "JournalError",
     "Limits",
     "MCPServer",
+    "Metrics",
     "MissingExtra",
     "ModelError",
     "Permissions",
@@ -92,8 +99,11 @@ __all__ = [
     "ToolscriptError",
     "Usage",
     "UsageError",
+    "WorkerLost",
+    "arun_batch",
     "arun_program_task",
     "compare_modes",
+    "run_batch",
     "run_program_task",
     "tool",
 ]
