@@ -2,17 +2,22 @@
 
 import asyncio
 import logging
+import os
 import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from toolscript.agent.result import Result
+from toolscript.agent.budget import Budget
+from toolscript.agent.options import Options
+from toolscript.agent.result import Mode, Result, Usage
 from toolscript.agent.runner import Assignment
 from toolscript.batch.plan import Executor, Plan
 from toolscript.batch.warmup import Warmup
-from toolscript.events import ConversationStarted, Event, Listener
+from toolscript.events import ConversationStarted, Event, Listener, TaskFinished, TaskStarted
+from toolscript.observe.watch import Watch
+from toolscript.toolbox.tally import Calls
 
 logger = logging.getLogger("toolscript")
 
@@ -26,6 +31,7 @@ class Batch:
     ) -> None:
         self._waiting = enumerate(tasks)
         self._outcomes: list[Outcome | None] = [None] * len(tasks)
+        self._options = plan.options
         self._ledger = plan.ledger
         self._executor = executor
         self._on_result = on_result
@@ -56,6 +62,13 @@ class Batch:
                 self._ledger.finish(index)
 
     async def _run(self, task: Assignment) -> Outcome:
+        budget = self._options.max_cost
+        if (
+            isinstance(budget, Budget)
+            and budget.used_up()
+            and not (task.run_dir and os.path.exists(task.run_dir))
+        ):
+            return _never_begun(task, self._options, Watch(self._listener))
         try:
             return self._slimmed(await self._executor.run(task, self._listener))
         except Exception as error:
@@ -79,6 +92,32 @@ class Batch:
                 if (first.system, first.tools) == (event.system, event.tools):
                     result.events[place] = replace(event, system=first.system, tools=first.tools)
         return result
+
+
+def _never_begun(task: Assignment, options: Options, emit: Watch) -> Result:
+    """For a task that came after the money ran out. An agent would start a sandbox only to say the same."""
+    mode: Mode = "classic" if options.mode == "classic" else "program"
+    emit(TaskStarted(task.text, options.model, []))
+    result = Result(
+        answer="",
+        output=None,
+        files=[],
+        unfinished_files=[],
+        stop_reason="max_cost",
+        mode=mode,
+        backend=None,
+        fallback_reason=None,
+        dry_run=bool(options.permissions and options.permissions.dry_run),
+        rounds=0,
+        usage=Usage(cost=0),
+        calls=Calls(),
+        programs=[],
+        metrics=emit.metrics(),
+        messages=[],
+        events=emit.events,
+    )
+    emit(TaskFinished("", result.stop_reason, mode, None, [], result))
+    return result
 
 
 def _both(ours: Listener, theirs: Listener | None) -> Listener:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from toolscript.errors import ModelError
+from toolscript.errors import InputFileError, ModelError, UsageError
 from toolscript.events import Event, ProgramDelta, ResponseFinished, TextDelta
 
 _REFUSALS_OF_EVERY_TASK = (401, 402, 403, 404)
@@ -35,7 +35,7 @@ class Warmup:
         """Let the next task lead, or raise this one's error if every task would meet it."""
         if self._over or self._leader != index:
             return
-        if isinstance(outcome, ModelError):
+        if isinstance(outcome, ModelError | UsageError) and not isinstance(outcome, InputFileError):
             self._faults.append(str(outcome))
             status = getattr(outcome.__cause__, "status_code", None)
             # Any other fault may be the task's own, unless several tasks get the same answer.
