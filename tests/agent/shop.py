@@ -1,6 +1,9 @@
 """Tools, and ways to run them, for the agent's tests."""
 
+import io
 import json
+
+import PIL.Image
 
 from toolscript import Agent, run_program_task
 from toolscript.testing import ScriptedModel
@@ -9,6 +12,12 @@ from toolscript.testing import ScriptedModel
 def add(a: int, b: int) -> int:
     """Add two numbers."""
     return a + b
+
+
+def picture(width, height):
+    data = io.BytesIO()
+    PIL.Image.new("RGB", (width, height)).save(data, "PNG")
+    return data.getvalue()
 
 
 def agent_for(model, tools=(add,), /, **options):

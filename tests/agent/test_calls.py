@@ -1,25 +1,16 @@
-import base64
-import io
 import json
 import re
 import threading
 
 import pytest
 
-from tests.agent.shop import add, agent_for, classic, run
+from tests.agent.shop import add, agent_for, classic, picture, run
 from toolscript import Image, Tool, tool
-from toolscript.testing import Reply, ScriptedModel, call, program
+from toolscript.testing import Reply, ScriptedModel, call
 
 WEB_SEARCH = {"type": "web_search_20260318", "name": "web_search"}
 SEARCHING = {"type": "server_tool_use", "id": "srv_1", "name": "web_search", "input": {"query": "rates"}}
 FOUND = {"type": "web_search_tool_result", "tool_use_id": "srv_1", "content": []}
-
-
-@pytest.fixture(scope="module")
-def png():
-    data = io.BytesIO()
-    pytest.importorskip("PIL.Image").new("RGB", (4, 4)).save(data, "PNG")
-    return data.getvalue()
 
 
 def last_results(request):
@@ -94,18 +85,6 @@ def test_a_strict_tool_is_declared_strict():
     assert request.body["tools"][0]["strict"] is True
 
 
-def test_pictures_from_tools_and_programs_reach_the_model(png):
-    _, requests = classic(
-        [call("photo"), "Seen."], [tool(lambda: ["Here:", Image(png, "image/png")], name="photo")]
-    )
-    [result] = last_results(requests[-1])
-    assert base64.b64decode(result["content"][1]["source"]["data"]) == png
-    draw = "from PIL import Image\nshow(Image.new('RGB', (9, 9)))\n"
-    _, requests = run([program(draw), program(draw + "1 / 0"), "Seen."])
-    for request in requests[1:]:
-        assert [block["type"] for block in last_results(request)[0]["content"]] == ["text", "image"]
-
-
 def test_a_paused_server_tool_is_sent_back_with_its_container():
     script = [Reply(SEARCHING, stop_reason="pause_turn", container="box_1"), [FOUND, "It is ", "1.1."]]
     result, requests = classic(script, [WEB_SEARCH])
@@ -133,12 +112,12 @@ def test_a_client_run_tool_type_is_declared_as_it_is():
     assert definition in requests[0].body["tools"] and requests[1].last_result == "view /memories"
 
 
-def test_toolset_steps_run_in_order_and_stop_at_a_failure(png):
+def test_toolset_steps_run_in_order_and_stop_at_a_failure():
     steps = []
 
     def computer(action, **arguments):
         steps.append(action)
-        return Image(png, "image/png") if action == "screenshot" else 1 / 0
+        return Image(picture(4, 4)) if action == "screenshot" else 1 / 0
 
     reply = [call(step) | {"toolset_name": "computer"} for step in ("screenshot", "left_click", "type")]
     _, requests = classic(

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -94,6 +95,7 @@ def test_a_cloud_client_needs_no_anthropic_key():
 
     def vertex(request):
         paths.append(request.url.path)
+        assert "cache_control" not in json.loads(request.read())
         body = request.read().replace(b'"anthropic_version":"', b'"model":"claude-haiku-4-5","speed":"')
         response = model.respond("/v1/messages", body)
         return httpx2.Response(response.status, headers=response.headers, content=response.chunks)
@@ -104,6 +106,7 @@ def test_a_cloud_client_needs_no_anthropic_key():
     )
     result = run_program_task("Go.", client=client, mode="classic", model="claude-haiku-4-5@20251001")
     assert result.answer == "Hello." and result.usage.cost > 0 and "claude-haiku-4-5@20251001" in paths[0]
+    assert model.requests[0].body["messages"][-1]["content"][-1]["cache_control"] == {"type": "ephemeral"}
 
 
 @pytest.mark.parametrize(

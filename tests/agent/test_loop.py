@@ -178,12 +178,13 @@ def test_odd_programs_and_text_still_make_valid_requests():
     assert result.answer == r"Bad \udc80 text"
 
 
-def test_a_dry_run_is_said_in_the_result():
+def test_a_dry_run_is_said_in_the_result(caplog):
     made = []
     send = tool(lambda to: made.append(to), name="send", effect="write")
     result, requests = classic([call("send", to="x"), "Sent."], [send], permissions=Permissions(dry_run=True))
     assert made == [] and result.dry_run and "Dry run" in requests[-1].last_result
     assert str(result) == "Sent.\n[Dry run. Writes recorded and not made: 1.]"
+    assert "Begin your answer by saying so" in requests[0].text and "Dry run" in caplog.text
 
 
 def test_a_tasks_state_is_json_data(monkeypatch):

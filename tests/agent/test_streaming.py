@@ -75,6 +75,28 @@ def test_leaving_a_stream_cancels_the_task_and_the_agent_goes_on(hang, then):
     assert "did not finish" in model.requests[1].last_result
 
 
+def test_a_task_goes_on_while_its_stream_is_not_read():
+    ended = threading.Event()
+    model = ScriptedModel([program("print(await add(1, 2))"), lambda request: request.last_result])
+
+    with agent_for(model, on_event=lambda e: isinstance(e, events.TaskFinished) and ended.set()) as agent:
+        stream = agent.stream("Go.")
+        next(stream)
+        assert ended.wait(60)
+        assert list(stream)[-1].result.answer.startswith("3")
+
+
+def test_ctrl_c_while_waiting_for_an_event_cancels_the_task():
+    async def interrupt() -> None:
+        os.kill(os.getpid(), signal.SIGINT)
+        await asyncio.Event().wait()
+
+    with agent_for(ScriptedModel([call("interrupt"), "Ok."]), [interrupt], mode="classic") as agent:
+        with pytest.raises(KeyboardInterrupt):
+            list(agent.stream("First."))
+        assert "Cancelled" in str(agent.run("Second.").messages)
+
+
 def test_breaking_out_of_astream_cancels_the_task(hang):
     model = ScriptedModel([call("hang"), "Ok."])
 

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import re
 
 import pytest
@@ -6,9 +7,10 @@ from anthropic import beta_async_tool, beta_tool
 from anthropic.tools.computer import BetaAbstractComputerToolset20260801, BetaScreenshotResult
 from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
 
+from tests.agent.shop import picture
 from toolscript import Tool, ToolDefinitionError, ToolError, tool
 from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.image import content_blocks
+from toolscript.toolbox.content import content_blocks
 
 
 def named(name, **options):
@@ -151,12 +153,14 @@ def test_the_sdks_memory_tool(tmp_path):
 
 
 def test_the_computer_toolset():
+    data = base64.b64encode(picture(4, 4)).decode()
+
     class Screen(BetaAbstractComputerToolset20260801):
         def screenshot(self, context, input):
-            return BetaScreenshotResult(data="cGl4ZWxz", media_type="image/png")
+            return BetaScreenshotResult(data=data, media_type="image/png")
 
     definition = {"type": "computer_toolset_20260801"}
     own = Catalog([Tool(definition=definition, function=lambda action: action)])
     assert (own.api_tool("computer"), own.from_api_name("computer")) == (definition, "computer")
     blocks = content_blocks(Catalog([Screen()]).tools["computer"].function(action="screenshot"))
-    assert blocks[0]["source"]["data"] == "cGl4ZWxz"
+    assert blocks[0]["source"]["data"] == data

@@ -1,18 +1,27 @@
+import io
 import json
+import random
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import PIL.Image
 import pytest
 from pydantic import BaseModel, Field
 
+from tests.agent.shop import picture
 from toolscript import Image
-from toolscript.toolbox.image import content_blocks
+from toolscript.toolbox.content import content_blocks
 from toolscript.toolbox.shapes import shape_of
 
-PICTURE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "cG5n"}}
+PNG = picture(4, 4)
+PICTURE = {
+    "type": "image",
+    "source": {"type": "base64", "media_type": "image/png", "data": b64encode(PNG).decode()},
+}
 
 
 class Bill(BaseModel):
@@ -44,8 +53,11 @@ def test_a_result_becomes_json_text(value, data):
 
 
 def test_pictures_become_image_blocks():
-    assert content_blocks(["Look:", "", Image(b"png")]) == [{"type": "text", "text": "Look:"}, PICTURE]
-    assert content_blocks({"chart": Image(b"png")}) == [
+    assert content_blocks(["Look:", "", Image(PNG, "image/jpeg")]) == [
+        {"type": "text", "text": "Look:"},
+        PICTURE,
+    ]
+    assert content_blocks({"chart": Image(PNG)}) == [
         {"type": "text", "text": '{"chart":"[picture 1]"}'},
         PICTURE,
     ]
@@ -55,14 +67,29 @@ def test_pictures_become_image_blocks():
     ("value", "words"),
     [
         (object(), "type object"),
-        (Image(b"<svg/>", "image/svg+xml"), "only PNG"),
+        (Image(b"<svg/>", "image/svg+xml"), "not a PNG"),
+        (Image(picture(99, 99)[:60]), "damaged"),
+        ([PICTURE | {"source": PICTURE["source"] | {"data": "é="}}], "damaged"),
         ("a\ud800", r"a\ud800"),
-        (Image(bytes(12) + b"IHDR" + (9000).to_bytes(4) * 2), "too large"),
+        ([PICTURE | {"source": PICTURE["source"] | {"data": "a"}}], "damaged"),
     ],
-    ids=["object", "svg", "surrogate", "tall"],
+    ids=["object", "svg", "cut", "empty", "surrogate", "not base64"],
 )
 def test_what_the_api_would_refuse_becomes_text(value, words):
     assert words in content_blocks(value)[0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("size", "kind", "shown"),
+    [((9000, 90), "PNG", (2000, 20)), ((30, 3000), "JPEG", (20, 2000)), ((2000, 2000), "PNG", (2000, 2000))],
+)
+def test_a_large_picture_is_made_smaller_and_says_so(size, kind, shown):
+    data = io.BytesIO()
+    PIL.Image.frombytes("RGB", size, random.Random(0).randbytes(3 * size[0] * size[1])).save(data, kind)
+    note, block = content_blocks(Image(data.getvalue()))
+    assert f"{size[0]}x{size[1]}" in note["text"] and len(block["source"]["data"]) < 5_000_000
+    sent = PIL.Image.open(io.BytesIO(b64decode(block["source"]["data"])))
+    assert (sent.size, sent.get_format_mimetype()) == (shown, block["source"]["media_type"])
 
 
 @pytest.mark.parametrize(
@@ -74,6 +101,9 @@ def test_what_the_api_would_refuse_becomes_text(value, words):
         ({"alice": 100, "bob": 90.5}, "dict[str, int | float]"),
         ({"ada@example.com": 1, "b@example.com": "x"}, "dict[str, int | str]"),
         ({"e1": {"salary": 1, "grade": "a"}}, "dict[str, {'salary': int, 'grade': str}]"),
+        ({"id": 1, "name": "Ada", "hometown": "Leeds"}, "{'id': int, 'name': str, 'hometown': str}"),
+        ([{"city": "a", "rainfall_mm": 1.5}] * 2, "list[{'city': str, 'rainfall_mm': float}]"),
+        ({"ada": 1, "total": 1, "currency": "EUR"}, "{'total': int, 'currency': str, other str keys: int}"),
         ({7: (date.min, 1)}, "dict[int, tuple[date, int]]"),
         (Pair(1, 2), "{'left': int, 'right': int}"),
         (pd.DataFrame({"amount": [1.5]}), "pd.DataFrame['amount': float64]"),
@@ -85,6 +115,29 @@ def test_what_the_api_would_refuse_becomes_text(value, words):
 )
 def test_a_shape_holds_field_names_and_no_data(value, shape):
     assert shape_of(value) == shape
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"alice": 100, "bob": "on leave"},
+        {"alice": 100, "total": 100},
+        {"alice": 100, "max": 90},
+        {"alice": {"salary": 1}, "bob": [2], "count": 2},
+        {"Alice Page": 1, "Bob Day": "x"},
+        {"alice_total": 1, "bob_total": 2},
+        [{"alice": 1, "bob": 2}] * 3,
+        [{"month": "May", "alice": 1, "bob": None}] * 3,
+        [{"id": 1, "alice": 5}, {"id": 2, "bob": "x"}],
+        [{"Date": "x", "Alice": "early", "Bob": "late"}] * 3,
+        {"q1": {"alice": 1, "bob": "x"}, "q2": {"alice": 2, "bob": "y"}},
+        pd.DataFrame({"month": ["May"], "alice": [1], "bob": [2.5]}),
+        pd.DataFrame({"Alice": ["x"], "Bob": ["y"]}),
+    ],
+    ids=str,
+)
+def test_a_shape_hides_keys_that_are_data(value):
+    assert not any(name in shape_of(value).lower() for name in ("alice", "bob", "max"))
 
 
 def test_a_shape_is_bounded():

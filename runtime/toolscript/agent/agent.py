@@ -9,7 +9,7 @@ from typing import Any, Self
 from toolscript.agent.options import Options
 from toolscript.agent.result import Result
 from toolscript.agent.runner import Assignment, Folder, Runner
-from toolscript.agent.streaming import EventStream
+from toolscript.agent.streaming import LoopStream, ThreadStream
 from toolscript.blocking import Blocking, in_thread
 from toolscript.errors import UsageError
 from toolscript.events import Event, Listener
@@ -29,7 +29,8 @@ class Agent:
         self._runner = Runner(tools, self._options)
         self._blocking = Blocking()
         self._busy = threading.Lock()
-        self._stream: EventStream | None = None
+        self._loop_stream: LoopStream | None = None
+        self._thread_stream: ThreadStream | None = None
         self._closed = False
 
     def run(
@@ -48,7 +49,8 @@ class Agent:
         of them, and after Ctrl-C, the agent can take another task.
         """
         assignment = Assignment(task, files, output_dir, output_type, run_dir, is_blocking=True)
-        return self._blocking.run(self._run(assignment))
+        self._end_left_thread_stream()
+        return self._blocking.run(self._run_alone(assignment, self._options.on_event))
 
     async def arun(
         self,
@@ -60,7 +62,9 @@ class Agent:
         run_dir: Folder = None,
     ) -> Result:
         """`run` for async code. Cancelling it stops the task and leaves the agent usable."""
-        return await self._run(Assignment(task, files, output_dir, output_type, run_dir))
+        assignment = Assignment(task, files, output_dir, output_type, run_dir)
+        await self._end_left_streams()
+        return await self._run_alone(assignment, self._options.on_event)
 
     def stream(
         self,
@@ -73,13 +77,14 @@ class Agent:
     ) -> Generator[Event]:
         """`run`, as events. The last is `TaskFinished`, with the `result`. Leaving early cancels the task."""
         assignment = Assignment(task, files, output_dir, output_type, run_dir, is_blocking=True)
-        stream = self._blocking.run(self._start_stream(assignment))
+        self._end_left_thread_stream()
+        run = partial(self._run_alone, assignment)
+        stream = self._thread_stream = ThreadStream(run, self._options.on_event, self._blocking)
         try:
-            while (event := self._blocking.run(stream.next())) is not None:
+            while (event := stream.next()) is not None:
                 yield event
         finally:
-            if not stream.is_over:
-                self._blocking.run(stream.leave())
+            stream.leave()
 
     async def astream(
         self,
@@ -91,7 +96,9 @@ class Agent:
         run_dir: Folder = None,
     ) -> AsyncGenerator[Event]:
         """`stream` for async code."""
-        stream = await self._start_stream(Assignment(task, files, output_dir, output_type, run_dir))
+        run = partial(self._run_alone, Assignment(task, files, output_dir, output_type, run_dir))
+        await self._end_left_streams()
+        stream = self._loop_stream = LoopStream(run, self._options.on_event)
         try:
             while (event := await stream.next()) is not None:
                 yield event
@@ -102,15 +109,15 @@ class Agent:
         """End the sandbox and the tools' servers. A client that was passed in stays open."""
         self._closed = True
         try:
-            if self._stream is not None and not self._stream.is_over:
-                self._blocking.run(self._end_left_stream())
+            if self._thread_stream is not None:
+                self._thread_stream.leave()
         finally:
             self._blocking.close()
             self._runner.close()
 
     async def aclose(self) -> None:
         try:
-            await self._end_left_stream()
+            await self._end_left_streams()
         finally:
             await in_thread(self.close)
 
@@ -126,15 +133,6 @@ class Agent:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    async def _run(self, assignment: Assignment) -> Result:
-        await self._end_left_stream()
-        return await self._run_alone(assignment, self._options.on_event)
-
-    async def _start_stream(self, assignment: Assignment) -> EventStream:
-        await self._end_left_stream()
-        self._stream = EventStream(partial(self._run_alone, assignment), self._options.on_event)
-        return self._stream
-
     async def _run_alone(self, assignment: Assignment, on_event: Listener | None) -> Result:
         if self._closed:
             raise UsageError("This agent is closed. Make a new one.")
@@ -145,11 +143,17 @@ class Agent:
         finally:
             self._busy.release()
 
-    async def _end_left_stream(self) -> None:
-        """Python closes a generator only when it collects it, which may be long after a `break`."""
-        stream = self._stream
+    async def _end_left_streams(self) -> None:
+        if self._thread_stream is not None:
+            await in_thread(self._end_left_thread_stream)
+        stream = self._loop_stream
         if stream and not stream.is_being_read and stream.loop is asyncio.get_running_loop():
             await stream.leave()
+
+    def _end_left_thread_stream(self) -> None:
+        """Python closes a generator only when it collects it, which may be long after a `break`."""
+        if self._thread_stream and not self._thread_stream.is_being_read:
+            self._thread_stream.leave()
 
 
 def run_program_task(

@@ -6,6 +6,7 @@ from toolscript.errors import ModelError
 from toolscript.observe.text import one_line
 
 _TOO_LONG = re.compile(r"prompt is too long(?:: \d+ tokens > (\d+))?|input is too long|exceed context", re.I)
+_ABOUT_A_PICTURE = re.compile(r"(?<![a-z])(image|media|pdf|document)s?(?![a-z])", re.I)
 _LASTING = ("invalid_request_error", "authentication_error", "permission_error", "not_found_error")
 _ADVICE = {
     400: "The API refused the request. Check model_options and the tools' schemas.",
@@ -26,6 +27,16 @@ def stated_window(error: Exception) -> int | None:
     """The model's window, where a refusal of a long prompt names it."""
     found = _TOO_LONG.search(str(error))
     return int(found[1]) if found and found[1] else None
+
+
+def is_about_a_picture(error: Exception) -> bool:
+    """Not every cloud sends an error code, so the whole text is read, which holds the code if there is one."""
+    return getattr(error, "status_code", None) == 400 and _ABOUT_A_PICTURE.search(str(error)) is not None
+
+
+def refused_paths(error: Exception) -> list[str]:
+    """Where in the request the blocks are that the API refused, if it says."""
+    return list(getattr(getattr(error, "details", None), "paths", None) or ())
 
 
 def may_pass(error: Exception) -> bool:

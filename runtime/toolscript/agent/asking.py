@@ -5,8 +5,9 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from toolscript.agent import api_errors
+from toolscript.agent import api_errors, pictures
 from toolscript.agent.conversation import Block, Conversation, is_call
+from toolscript.agent.options import Options
 from toolscript.agent.reply import Reader, Reply
 from toolscript.agent.request import build_request
 from toolscript.agent.task import Task
@@ -20,23 +21,28 @@ _PAUSES = (0, 0.5, 2)
 
 async def ask(task: Task, conversation: Conversation, tool_choice: Block, deltas: Listener) -> Reply:
     """Return a reply that `is_whole` or `ends_task`, or raise `ModelError`."""
-    request = build_request(conversation, task.options, tool_choice)
-    sizes, pauses = list(_MAX_TOKENS), list(_PAUSES)
+    sizes, pauses = _sizes(task.options), list(_PAUSES)
     while True:
         task.save()
         _announce(task, conversation)
-        reply, error = await _request(task, {"max_tokens": sizes[0]} | request, deltas)
+        request = build_request(conversation, task.options, tool_choice)
+        try:
+            reply, error = await _request(task, {"max_tokens": sizes[0]} | request, deltas)
+        except Exception as refusal:
+            if _drop_refused_pictures(task, conversation, refusal):
+                continue
+            return _as_too_long(task, conversation, refusal)
         if reply.stop_reason == "max_tokens" and len(sizes) > 1 and _may_fit_next_time(task, reply, request):
             del sizes[0]
         elif reply.is_whole or reply.ends_task:
             return reply
-        elif pauses:
+        elif pauses and reply.stop_reason != "server_timeout":
             await asyncio.sleep(pauses.pop(0))
         elif error:
             raise api_errors.model_error(error, task.options.model) from error
         else:
             raise ModelError(
-                f"The API gave no complete reply in {len(_PAUSES) + 1} tries "
+                f"The API gave no complete reply, with {len(_PAUSES) - len(pauses)} more tries "
                 f"(stop reason: {reply.stop_reason or 'none, the stream ended early'}). Try again later."
             )
 
@@ -47,15 +53,36 @@ async def _request(task: Task, request: dict[str, Any], deltas: Listener) -> tup
     try:
         await task.client.send(request, reader, deltas)
     except Exception as error:
-        if api_errors.is_too_long(error):
-            task.progress.window = api_errors.stated_window(error) or task.progress.window
-            return Reply("model_context_window_exceeded"), None
         if not (reader.opened and api_errors.may_pass(error)):
-            raise api_errors.model_error(error, task.options.model) from error
+            raise
         broke = error
     reply = reader.reply(task.facts.price)
     _account(task, reply, time.monotonic() - started)
     return reply, broke
+
+
+def _drop_refused_pictures(task: Task, conversation: Conversation, error: Exception) -> bool:
+    if api_errors.is_about_a_picture(error) and pictures.withdraw(
+        conversation, api_errors.refused_paths(error)
+    ):
+        task.announced -= 1
+        return True
+    return False
+
+
+def _as_too_long(task: Task, conversation: Conversation, error: Exception) -> Reply:
+    """The reply that stands for a refusal which a new conversation would mend. Any other is a `ModelError`."""
+    for_an_older_picture = api_errors.is_about_a_picture(error) and pictures.Room(conversation).used
+    if not (api_errors.is_too_long(error) or for_an_older_picture):
+        raise api_errors.model_error(error, task.options.model) from error
+    task.progress.window = api_errors.stated_window(error) or task.progress.window
+    return Reply("model_context_window_exceeded")
+
+
+def _sizes(options: Options) -> list[int]:
+    """The values of `max_tokens` to try. The API wants one above a manual thinking budget."""
+    budget = options.thinking.get("budget_tokens", 0)
+    return [size for size in _MAX_TOKENS if size > budget] or [budget + _MAX_TOKENS[0]]
 
 
 def _may_fit_next_time(task: Task, reply: Reply, request: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ import json
 from itertools import groupby
 from typing import Any
 
-from toolscript.agent import demands
+from toolscript.agent import demands, pictures
 from toolscript.agent.conversation import BYTES_PER_TOKEN, Block, text_block
 from toolscript.agent.modes import FINISH_TOOL, READ_TOOL, SEARCH_TOOL, own_name
 from toolscript.agent.reply import PROGRAM_TOOL
@@ -14,7 +14,8 @@ from toolscript.blocking import in_thread
 from toolscript.errors import SandboxUnavailable, ToolError
 from toolscript.prompts import prompt
 from toolscript.toolbox.call import Outcome
-from toolscript.toolbox.image import Image, content_blocks
+from toolscript.toolbox.content import content_blocks
+from toolscript.toolbox.image import Image, image_block
 
 _FULLEST_WINDOW = 0.9
 
@@ -28,6 +29,7 @@ class Answers:
         self._calls = calls
         self._results: dict[str, Block] = {}
         self._gists: dict[str, Any] = {}
+        self._room = pictures.Room(task.conversation)
         own = {READ_TOOL: self._read, SEARCH_TOOL: self._search, FINISH_TOOL: self._finish}
         self._own = {own_name(self._catalog, name): answer for name, answer in own.items()}
 
@@ -96,7 +98,8 @@ class Answers:
         task.progress.failed_programs = task.progress.failed_programs + 1 if raised else 0
         if run.finished and task.output:
             task.output.give(run.output)
-        images = [block for png in run.images for block in content_blocks(Image(png, "image/png"))]
+        # The sandbox has made these fit, and the host decodes nothing that comes from there.
+        images = [image_block(Image(png)) for png in run.images]
         # The API takes no picture in a result that is marked as an error.
         self._answer(call, [text_block(run.summary), *images], is_error=run.error is not None and not images)
         # A summary also holds what differs between equal runs, such as a shape that is told once.
@@ -165,7 +168,7 @@ class Answers:
         self._results[call["id"]] = {
             "type": "tool_result",
             "tool_use_id": call["id"],
-            "content": content or [text_block("(empty)")],
+            "content": list(map(self._room.admit, content)) or [text_block("(empty)")],
             **({"is_error": True} if is_error else {}),
             **({"toolset_name": call["toolset_name"]} if "toolset_name" in call else {}),
         }

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from toolscript.agent.reply import Reader
+from toolscript.agent.request import with_mark_on_last_block
 from toolscript.blocking import in_thread
 from toolscript.errors import UsageError
 from toolscript.events import Event, Listener
@@ -30,7 +31,7 @@ class Client:
         self._beta = beta
         self._own: Any = None
         self._messages: Any = None
-        self._is_async = False
+        self._is_async = self._marks_blocks = False
         self._lock = threading.Lock()
 
     def check_key(self) -> None:
@@ -46,6 +47,7 @@ class Client:
                 if _lacks_key(client):
                     raise UsageError(_NO_KEY)
                 self._is_async = inspect.iscoroutinefunction(client.close)
+                self._marks_blocks = _lacks_automatic_caching(client)
                 self._messages = (client.beta if self._beta else client).messages
 
     def close(self) -> None:
@@ -54,7 +56,7 @@ class Client:
 
     async def send(self, request: dict[str, Any], reader: Reader, emit: Listener) -> None:
         """Make one request, and give `reader` its events. Raises what the SDK raises."""
-        keywords = self._as_keywords(request)
+        keywords = self._as_keywords(with_mark_on_last_block(request) if self._marks_blocks else request)
         if not self._is_async:
             await _read_in_thread(partial(self._messages.stream, **keywords), reader, emit)
             return
@@ -92,6 +94,11 @@ def _lacks_key(client: Any) -> bool:
     if type(client) not in (anthropic.Anthropic, anthropic.AsyncAnthropic) or client.credentials:
         return False
     return not {"authorization", "x-api-key"} & {name.lower() for name in client.default_headers}
+
+
+def _lacks_automatic_caching(client: Any) -> bool:
+    # By name, as importing these classes takes time that others needn't spend.
+    return any(cloud in kind.__name__ for kind in type(client).__mro__ for cloud in ("Bedrock", "Vertex"))
 
 
 async def _read_in_thread(open_stream: Callable[[], Any], reader: Reader, emit: Listener) -> None:

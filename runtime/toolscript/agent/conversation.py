@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from toolscript.agent.result import Mode
+from toolscript.toolbox.content import Block as Block
+from toolscript.toolbox.content import text_block as text_block
 
-Block = dict[str, Any]
 T = TypeVar("T")
 
 BYTES_PER_TOKEN = 3
@@ -71,7 +72,7 @@ class Conversation:
     def is_mid_turn(self) -> bool:
         """Whether a server tool is still to answer. Until it has, the API takes no text from the user."""
         blocks = [block for message in self.messages for block in message["content"]]
-        started = {block["id"] for block in blocks if block["type"] == "server_tool_use"}
+        started = {block["id"] for block in blocks if block["type"].endswith("_tool_use")}
         return bool(started - {block.get("tool_use_id") for block in blocks})
 
     def tokens(self) -> int:
@@ -80,10 +81,6 @@ class Conversation:
         return self.counted_tokens + sum(
             _estimate(block) for message in later for block in message["content"]
         )
-
-
-def text_block(text: str) -> Block:
-    return {"type": "text", "text": text}
 
 
 def is_call(block: Block) -> bool:

@@ -30,8 +30,7 @@ def tool_choice(task: Task) -> Block:
     """The API's parameter. A model that rejects forcing has only `instructions` and `reminder`."""
     if task.progress.rounds == 0 and task.options.tool_choice == "none":
         return NO_TOOLS
-    thinking = (task.options.model_options or {}).get("thinking") or {}
-    may_force = task.facts.accepts_forcing and thinking.get("type") != "enabled"
+    may_force = task.facts.accepts_forcing and task.options.thinking.get("type") != "enabled"
     if not (task.progress.rounds == 0 and _wants_tool(task) and may_force):
         return {"type": "auto"}
     name = _chosen_api_tool(task)
@@ -44,6 +43,8 @@ def instructions(task: Task) -> Iterator[str]:
         yield _choice_text(task)
     if task.output:
         yield _output_text(task, task.output)
+    elif task.dispatcher.permissions.dry_run:
+        yield prompt("dry_run")
 
 
 def note_reply(task: Task, reply: Reply) -> None:

@@ -28,7 +28,7 @@ async def run_loop(task: Task) -> StopReason:
         reply = await _next_reply(task, demands.tool_choice(task))
         if reply.ends_task:
             return reply.ends_task
-        conversation.add_reply(reply.for_history(), reply.usage.prompt_tokens, reply.container)
+        conversation.add_reply(reply.for_history(), reply.prompt_tokens, reply.container)
         demands.note_reply(task, reply)
         if reply.ends_turn:
             reminder = demands.reminder(task, reply.text)
@@ -68,7 +68,7 @@ async def _ask_for_last_answer(task: Task, limit: StopReason) -> None:
         return
     reply = await _next_reply(task, demands.NO_TOOLS, prompt("last_answer", limit=limit))
     if reply.is_whole and not any(map(is_call, reply.content)):
-        task.conversation.add_reply(reply.for_history(), reply.usage.prompt_tokens, reply.container)
+        task.conversation.add_reply(reply.for_history(), reply.prompt_tokens, reply.container)
         demands.take_output(task, reply.text)
 
 

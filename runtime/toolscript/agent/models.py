@@ -32,6 +32,7 @@ class Price:
         return total * (self.long_prompt if usage.prompt_tokens > 100_000 else 1) / 1_000_000
 
 
+WEB_SEARCH_PRICE = 0.01
 PRICES = {
     "claude-opus-5-6": Price(4, 20, 0.20),
     "claude-sonnet-5-6": Price(2, 10, 0.10),

@@ -7,6 +7,7 @@ from toolscript.agent.task import Task
 from toolscript.errors import UsageError
 from toolscript.prompts import prompt
 from toolscript.toolbox.catalog import Catalog
+from toolscript.toolbox.describe.definitions import check_strict_limits
 
 READ_TOOL, SEARCH_TOOL, FINISH_TOOL = "read_result", "search_tools", "finish"
 _MOST_DEFERRED_TOOLS = 10_000
@@ -21,7 +22,8 @@ def prefix_for(task: Task, mode: Mode) -> Prefix:
             raise UsageError(
                 f"A tool named {PROGRAM_TOOL} can't be called directly in program mode. Rename it."
             )
-        tools.insert(0, task.sandbox.describe())
+        # Or the API would hold a program back until all of it is written.
+        tools.insert(0, task.sandbox.describe() | {"eager_input_streaming": True})
     elif catalog.searched:
         tools = _behind_search(catalog, dict(zip(names, tools, strict=True)), task.options.tool_choice)
     tools += catalog.server_tools
@@ -30,7 +32,18 @@ def prefix_for(task: Task, mode: Mode) -> Prefix:
     if mode == "classic" and task.output:
         tools.append(_own_tool(catalog, FINISH_TOOL, task.output.input_schema()))
     system = "\n\n".join(filter(None, [prompt(f"system_{mode}"), task.options.system]))
-    return Prefix(mode, sendable(system), sendable(tools))
+    # The mark on `system` caches the tools, and a request may hold only four.
+    unmarked = [{key: value for key, value in tool.items() if key != "cache_control"} for tool in tools]
+    return Prefix(mode, sendable(system), sendable(unmarked))
+
+
+def check_strict_tools(catalog: Catalog, mode: Mode) -> None:
+    names = [name for name in direct_tools(catalog, mode) if catalog.tools[name].strict]
+    check_strict_limits([catalog.api_tool(name) for name in names])
+
+
+def fits_classic(catalog: Catalog) -> bool:
+    return len(direct_tools(catalog, "classic")) <= _MOST_DEFERRED_TOOLS
 
 
 def direct_tools(catalog: Catalog, mode: Mode) -> list[str]:
@@ -49,7 +62,7 @@ def own_name(catalog: Catalog, name: str) -> str:
 
 def _behind_search(catalog: Catalog, tools: dict[str, Block], chosen: str) -> list[Block]:
     """All are declared, so that the list never changes, but the API shows one only when a search finds it."""
-    if len(tools) > _MOST_DEFERRED_TOOLS:
+    if not fits_classic(catalog):
         raise UsageError(
             f"Classic mode takes at most {_MOST_DEFERRED_TOOLS:,} tools, not {len(tools):,}. "
             'Give fewer, or use mode="program".'

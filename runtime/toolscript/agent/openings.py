@@ -8,10 +8,10 @@ import json
 import warnings
 from dataclasses import replace
 
-from toolscript.agent import demands
+from toolscript.agent import demands, pictures
 from toolscript.agent.asking import ask
 from toolscript.agent.conversation import Block, Prefix
-from toolscript.agent.modes import FINISH_TOOL, own_name, prefix_for
+from toolscript.agent.modes import FINISH_TOOL, fits_classic, own_name, prefix_for
 from toolscript.agent.task import Task
 from toolscript.errors import SandboxUnavailable
 from toolscript.events import ConversationStarted, FellBack
@@ -51,9 +51,10 @@ def is_full(task: Task) -> bool:
     conversation, window = task.conversation, task.progress.window
     tokens = conversation.tokens()
     has_grown = tokens - conversation.opening_tokens > window * _WORTH_COMPACTING
-    return (
-        tokens > window * _COMPACT_AT and has_grown and can_compact(task) and not conversation.is_mid_turn()
-    )
+    is_crowded = (tokens > window * _COMPACT_AT and has_grown) or pictures.Room(
+        conversation
+    ).used > _COMPACT_AT
+    return is_crowded and can_compact(task) and not conversation.is_mid_turn()
 
 
 def can_compact(task: Task) -> bool:
@@ -73,7 +74,11 @@ async def compact(task: Task) -> None:
 
 
 def may_fall_back(task: Task) -> bool:
-    return task.options.mode == "auto" and not task.conversation.files_text
+    return (
+        task.options.mode == "auto"
+        and not task.conversation.files_text
+        and fits_classic(task.dispatcher.catalog)
+    )
 
 
 def fall_back_if_programs_fail(task: Task) -> None:

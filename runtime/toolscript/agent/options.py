@@ -46,6 +46,10 @@ class Options:
             raise UsageError(f"There is no option {name!r}. {_advice(name, known)}")
         return cls(**keywords)
 
+    @property
+    def thinking(self) -> Mapping[str, Any]:
+        return (self.model_options or {}).get("thinking") or {}
+
     def __post_init__(self) -> None:
         cost = self.max_cost.limit if isinstance(self.max_cost, Budget) else self.max_cost
         for name, is_right, wanted in [

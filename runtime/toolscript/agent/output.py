@@ -10,6 +10,7 @@ from toolscript.agent.conversation import Block
 from toolscript.errors import ToolError, UsageError
 from toolscript.toolbox.describe.definitions import standard
 from toolscript.toolbox.describe.schemas import rewrite
+from toolscript.toolbox.faults import describe
 
 _FENCED = re.compile(r"^```(?:json)?\n(.*)^```", re.S | re.M)
 _ERRORS_SHOWN = 5
@@ -86,3 +87,5 @@ def _validated(validate: Any, value: Any) -> Any:
             f"{'.'.join(map(str, e['loc'])) or 'value'}: {e['msg']}"[:200] for e in found[:_ERRORS_SHOWN]
         ]
         raise ToolError(f"The output is not valid (errors: {len(found)}). {'; '.join(lines)}") from None
+    except Exception as error:  # From a validator of the user's own.
+        raise ToolError(f"The output is not valid. {describe(error)}") from error

@@ -7,7 +7,7 @@ from typing import Any
 import jiter
 
 from toolscript.agent.conversation import Block, is_call, sendable
-from toolscript.agent.models import Price
+from toolscript.agent.models import WEB_SEARCH_PRICE, Price
 from toolscript.agent.result import StopReason, Usage
 from toolscript.events import Listener, ProgramDelta, TextDelta
 
@@ -30,6 +30,8 @@ class Reply:
     content: list[Block] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     container: str | None = None
+    prompt_tokens: int = 0
+    """The size of the context. `usage` sums all the steps that the server took, so it may be larger."""
 
     @property
     def is_whole(self) -> bool:
@@ -89,11 +91,15 @@ class Reader:
         message = self._message
         if message is None:
             return Reply(None, usage=Usage(cost=0 if price else None))
+        steps = getattr(message.usage, "iterations", None) or []
+        compactions = [step for step in steps if step.type == "compaction"]  # not in the totals
+        last = next((step for step in reversed(steps) if step.type == "message"), message.usage)
         reply = Reply(
             message.stop_reason if self._stopped else None,
             [_as_sent_back(block) for block in message.content],
-            _usage(message.usage, price),
+            sum((_usage(counts, price) for counts in [message.usage, *compactions]), Usage()),
             message.container.id if message.container else None,
+            _usage(last, None).prompt_tokens,
         )
         # The SDK reads half an input as a smaller one.
         if reply.is_whole and not all(map(_is_json, filter(None, self._inputs.values()))):
@@ -133,4 +139,5 @@ def _usage(counts: Any, price: Price | None) -> Usage:
         counts.cache_creation_input_tokens or 0,
     )
     for_an_hour = getattr(counts.cache_creation, "ephemeral_1h_input_tokens", 0) or 0
-    return replace(usage, cost=price.of(usage, for_an_hour)) if price else usage
+    searches = getattr(getattr(counts, "server_tool_use", None), "web_search_requests", 0) or 0
+    return replace(usage, cost=price.of(usage, for_an_hour) + searches * WEB_SEARCH_PRICE) if price else usage

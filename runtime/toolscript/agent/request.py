@@ -26,7 +26,10 @@ def build_request(conversation: Conversation, options: Options, tool_choice: Blo
         if tool_choice != {"type": "auto"}:
             request["tool_choice"] = tool_choice
     if conversation.container:
-        request["container"] = conversation.container
+        asked = given.pop("container", None)
+        request["container"] = (
+            asked | {"id": conversation.container} if isinstance(asked, dict) else conversation.container
+        )
     return request | given
 
 
@@ -34,6 +37,20 @@ def _marked(conversation: Conversation, mark: Block) -> list[dict[str, Any]]:
     """The messages. After a round of many calls, the last prompt is out of the cache's sight unless marked."""
     messages, end = list(conversation.messages), conversation.counted
     if end and sum(len(message["content"]) for message in messages[end:]) >= _CACHE_LOOKBACK_BLOCKS:
-        *blocks, last = messages[end - 1]["content"]
-        messages[end - 1] = messages[end - 1] | {"content": [*blocks, last | mark]}
+        messages[end - 1] = _with_mark(messages[end - 1], mark)
     return messages
+
+
+def with_mark_on_last_block(request: dict[str, Any]) -> dict[str, Any]:
+    """The same caching for Bedrock and Vertex, which refuse `cache_control` at the top of a request."""
+    if "cache_control" not in request:
+        return request
+    request = dict(request)
+    *earlier, last = request["messages"]
+    request["messages"] = [*earlier, _with_mark(last, {"cache_control": request.pop("cache_control")})]
+    return request
+
+
+def _with_mark(message: dict[str, Any], mark: Block) -> dict[str, Any]:
+    *blocks, last = message["content"]
+    return message | {"content": [*blocks, last | mark]}

@@ -1,6 +1,7 @@
 """The life of one task: checked, set up, run through the loop, and always given a result."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from toolscript.agent.client import Client
 from toolscript.agent.conversation import Conversation, Prefix
 from toolscript.agent.loop import limit_reached, run_loop
 from toolscript.agent.models import facts_of
-from toolscript.agent.modes import READ_TOOL, own_name, prefix_for
+from toolscript.agent.modes import READ_TOOL, check_strict_tools, own_name, prefix_for
 from toolscript.agent.options import Options
 from toolscript.agent.output import Output
 from toolscript.agent.pages import Pages
@@ -30,6 +31,8 @@ from toolscript.sandbox.sandbox import Sandbox
 from toolscript.toolbox.catalog import Catalog
 from toolscript.toolbox.dispatcher import Dispatcher
 from toolscript.toolbox.quota import Shared
+
+logger = logging.getLogger("toolscript")
 
 Folder = str | PathLike[str] | None
 
@@ -160,6 +163,9 @@ class Runner:
 
     async def _enter(self, task: Task, files: list[Path]) -> None:
         """The SDK is imported, and the first request made, while the sandbox starts."""
+        # A fallback must not be the first to find that the API won't take the tools.
+        may_be_classic = self._options.mode == "classic" or (not files and openings.may_fall_back(task))
+        check_strict_tools(self._dispatcher.catalog, "classic" if may_be_classic else "program")
         prefix = await self._choose_prefix(task, files)
         demands.check_tool_choice(task, prefix)
         await in_thread(self._client.connect)
@@ -184,6 +190,8 @@ class Runner:
         self._conversation.was_stopped = stop_reason != "done"
         self._dispatcher.emit = lambda event: None
         result = task.result(stop_reason)
+        if result.calls.dry_run:
+            logger.warning("Dry run. Writes recorded and not made: %d.", result.calls.dry_run)
         files = list(map(str, result.files))
         task.emit(TaskFinished(result.answer, stop_reason, result.mode, result.backend, files, result))
         return result

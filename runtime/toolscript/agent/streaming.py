@@ -1,35 +1,48 @@
-"""A running task, read as its events."""
+"""A running task, read as its events. The task never waits for its reader."""
 
 import asyncio
+import contextvars
+import queue
+import sys
+import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any
 
+from toolscript.blocking import Blocking
 from toolscript.events import Event, Listener
 
+Run = Callable[[Listener], Coroutine[Any, Any, Any]]
 
-class EventStream:
-    """Starts the task on the running loop. Events may come from any thread, and also reach `on_event`."""
 
-    def __init__(
-        self, run: Callable[[Listener], Coroutine[Any, Any, Any]], on_event: Listener | None
-    ) -> None:
-        self.each_call = getattr(on_event, "each_call", False)
-        self.is_being_read = False
-        self.loop = asyncio.get_running_loop()
-        self._on_event = on_event
-        self._events: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._left = False
-        self._task = self.loop.create_task(run(self))
-        self._task.add_done_callback(lambda _: self._events.put_nowait(None))
+@dataclass(frozen=True, slots=True)
+class _Tee:
+    """Hands each event, from any thread, to a stream and to the user's listener."""
 
-    def __call__(self, event: Event) -> None:
-        self.loop.call_soon_threadsafe(self._events.put_nowait, event)
-        if self._on_event is not None:
-            self._on_event(event)
+    to_stream: Listener
+    on_event: Listener | None
 
     @property
-    def is_over(self) -> bool:
-        return self._left and self._task.done()
+    def each_call(self) -> bool:
+        return getattr(self.on_event, "each_call", False)
+
+    def __call__(self, event: Event) -> None:
+        self.to_stream(event)
+        if self.on_event is not None:
+            self.on_event(event)
+
+
+class LoopStream:
+    """Starts the task on the running loop."""
+
+    def __init__(self, run: Run, on_event: Listener | None) -> None:
+        self.is_being_read = False
+        self.loop = asyncio.get_running_loop()
+        self._events: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._left = False
+        self._task = self.loop.create_task(run(_Tee(self._put, on_event)))
+        self._task.add_done_callback(lambda _: self._events.put_nowait(None))
 
     async def next(self) -> Event | None:
         """The next event, or `None` at the end. After the last event, raises what ended the task."""
@@ -51,3 +64,49 @@ class EventStream:
         await asyncio.wait([self._task])
         if not self._task.cancelled():
             self._task.exception()  # Its reader has gone, so asyncio needn't log it.
+
+    def _put(self, event: Event) -> None:
+        self.loop.call_soon_threadsafe(self._events.put_nowait, event)
+
+
+class ThreadStream:
+    """Starts the task in a thread, which drives the agent's own loop. The methods are those of `LoopStream`."""
+
+    def __init__(self, run: Run, on_event: Listener | None, blocking: Blocking) -> None:
+        self.is_being_read = False
+        self._events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
+        self._left: Future[None] = Future()
+        task = self._run_until_left(run, _Tee(self._events.put, on_event))
+        self._thread = threading.Thread(
+            target=contextvars.copy_context().run, args=[self._drive, blocking, task], daemon=True
+        )
+        self._thread.start()
+
+    def next(self) -> Event | None:
+        self.is_being_read = True
+        try:
+            event = None if self._left.done() else self._events.get()
+        finally:
+            self.is_being_read = False
+        if isinstance(event, BaseException):
+            raise event
+        return event
+
+    def leave(self) -> None:
+        self._left.cancel()
+        # Python may collect a generator on any thread, and at exit, when other threads no longer run.
+        if threading.current_thread() is not self._thread and not sys.is_finalizing():
+            self._thread.join()
+
+    def _drive(self, blocking: Blocking, task: Coroutine[Any, Any, None]) -> None:
+        try:
+            blocking.run(task)
+        except BaseException as error:
+            self._events.put(None if self._left.done() else error)
+        else:
+            self._events.put(None)
+
+    async def _run_until_left(self, run: Run, listener: Listener) -> None:
+        task = asyncio.create_task(run(listener))
+        asyncio.wrap_future(self._left).add_done_callback(lambda _: task.cancel())
+        await task

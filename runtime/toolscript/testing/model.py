@@ -137,6 +137,7 @@ def _in_turn(steps: Iterable[Step]) -> Step:
 
 
 def _error(error: HttpError) -> Response:
-    details = {"type": ERROR_TYPES.get(error.status, "api_error"), "message": error.message}
-    body = {"type": "error", "error": details, "request_id": "req_scripted"}
+    cause = {"type": ERROR_TYPES.get(error.status, "api_error"), "message": error.message}
+    extra = {"details": error.details} if error.details else {}
+    body = {"type": "error", "error": cause | extra, "request_id": "req_scripted"}
     return Response(error.status, "application/json", [json.dumps(body).encode()])

@@ -88,6 +88,8 @@ def _model_rules(body: Body) -> Iterator[str]:
         yield f"thinking.type {thinking} is not supported by this model."
     if body.get("tool_choice", {}).get("type") in ("any", "tool") and (unforceable or thinking == "enabled"):
         yield "tool_choice may not force a tool with this model or with manual thinking."
+    if body["max_tokens"] <= body.get("thinking", {}).get("budget_tokens", 0):
+        yield "max_tokens must be greater than thinking.budget_tokens."
     if body["max_tokens"] > (64_000 if version <= (4, 5) else 128_000):
         yield "max_tokens is over this model's limit."
     last = turns(body)[-1]
@@ -233,6 +235,8 @@ def _image_rules(prompt: list[Position]) -> Iterator[str]:
     blocks += [b for r in blocks if r.get("type") == "tool_result" for b in blocks_of(r.get("content", []))]
     images = [block["source"].get("data", "") for block in blocks if block.get("type") == "image"]
     longest_side = 2000 if len(images) > 20 else 8000
+    if len(images) > 100:
+        yield "A request may hold at most 100 images."
     for data in images:
         header = base64.b64decode(data[:32])
         sides = [int.from_bytes(header[16:20]), int.from_bytes(header[20:24])]

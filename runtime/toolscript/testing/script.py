@@ -30,6 +30,7 @@ class HttpError:
 
     status: int
     message: str = "A scripted error."
+    details: dict[str, Any] | None = None
 
 
 Step: TypeAlias = "Content | Reply | HttpError | Callable[[Request], Step]"

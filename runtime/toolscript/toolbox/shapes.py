@@ -1,34 +1,19 @@
 """The shape of a result, learned from the result itself. It holds types and field names, and no data."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from itertools import chain, islice
 from typing import Any
 
 from .describe.json_values import is_table
-from .search.words import words
+from .field_names import field_names
 
 SAMPLE = 24
 MOST_FIELDS = 40
 DEEPEST = 5
 LONGEST = 600
-FIELD_NAME = re.compile(r"[_@$]{0,2}[a-z][a-zA-Z]*\d?(?:[_-][a-zA-Z]+\d?)*")
-HEADING = re.compile(r"[^\W\d]+\d?(?:[ -][^\W\d]+\d?){0,3}")
-FIELD_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        """
-        id key name title label type kind category state status code error message text body content description
-        note summary subject url link path file email phone address street city country region zip date time at on
-        day month year start end from to created updated timestamp amount price cost total sum count number quantity
-        qty size rate score value min max mean average balance budget limit currency unit page cursor next previous
-        offset more item row column record result data entries entry list meta metadata info detail user owner author
-        team department role level tag version ok success x y lat lon lng latitude longitude width height temperature
-        """,
-    )
-)
+TEXT_COLUMNS = ("str", "string", "object", "String")
 
 
 def shape_of(value: Any) -> str:
@@ -101,52 +86,40 @@ def sample(collections: Sequence[Any]) -> list[Any]:
 
 
 def of_dicts(dicts: list[Any], depth: int) -> str:
-    keys = list(dict.fromkeys(chain.from_iterable(islice(each, MOST_FIELDS + 1) for each in dicts)))
-    if not keys:
+    keys = dict.fromkeys(chain.from_iterable(islice(each, MOST_FIELDS + 1) for each in dicts))
+    values = {key: [each[key] for each in dicts if key in each] for key in islice(keys, MOST_FIELDS + 1)}
+    if not values:
         return "dict"
-    if are_fields(keys, dicts):
-        fields = [
-            f"{key!r}{'' if all(key in each for each in dicts) else '?'}: "
-            + shape([each[key] for each in dicts if key in each], depth)
-            for key in keys[:MOST_FIELDS]
-        ]
-        return f"{{{', '.join([*fields, '...'] if len(keys) > MOST_FIELDS else fields)}}}"
-    return f"dict[{shape(keys[:SAMPLE], 0)}, {shape(sample([each.values() for each in dicts]), depth)}]"
-
-
-def are_fields(keys: list[Any], dicts: list[Any]) -> bool:
-    """Whether keys name the parts of a record, or are themselves data, as in a salary for each person."""
+    in_all = {key for key, found in values.items() if len(found) == len(dicts)}
     if all(isinstance(each, Record) for each in dicts):
-        return True
-    if not all(isinstance(key, str) and len(key) <= 40 for key in keys):
-        return False
-    if not all(FIELD_NAME.fullmatch(key) or HEADING.fullmatch(key) for key in keys):
-        return False
-    # The values of a lookup are all of one kind; a record's seldom are.
-    kinds = {kind_of(as_it_arrives(each[key])) for each in dicts for key in keys if key in each} - {"None"}
-    if len({"int" if kind == "float" else kind for kind in kinds}) > 1:
-        return len(dicts) > 1 or all(FIELD_NAME.fullmatch(key) for key in keys) or has_field_word(keys)
-    alike = len(dicts) > 1 and all(len(each) == len(keys) for each in dicts)
-    rows = alike and all(FIELD_NAME.fullmatch(key) for key in keys)
-    return (rows or has_field_word(keys)) and len(keys) <= MOST_FIELDS
+        shown = list(values)
+    else:
+        kinds = {key: main_kind(found) for key, found in values.items()}
+        shown = field_names(kinds, in_every_row=in_all if len(dicts) > 1 else None)
+    fields = [f"{key!r}{'' if key in in_all else '?'}: {shape(values[key], depth)}" for key in shown]
+    if hidden := [key for key in values if key not in shown]:
+        key_type, value_type = shape(hidden, 0), shape(sample([values[key] for key in hidden]), depth)
+        if not fields:
+            return f"dict[{key_type}, {value_type}]"
+        fields.append(f"other {key_type} keys: {value_type}")
+    return f"{{{', '.join([*fields, '...'] if len(values) > MOST_FIELDS else fields)}}}"
 
 
-def has_field_word(keys: list[str]) -> bool:
-    """Whether a fair share of the keys end in a word that fields are named with."""
-    endings = [word for key in keys for word in words(key)[-1:]]
-    return 3 * sum(word in FIELD_WORDS or word.removesuffix("s") in FIELD_WORDS for word in endings) >= len(
-        keys
-    )
+def main_kind(values: list[Any]) -> str:
+    kinds = (kind_of(as_it_arrives(value)) for value in values if value is not None)
+    return next(kinds, "float").replace("int", "float")
 
 
 def of_table(kind: str, table: Any) -> str:
-    names, types = list(table.columns[: MOST_FIELDS + 1]), list(table.dtypes[: MOST_FIELDS + 1])
+    types = dict(islice(zip(table.columns, map(type_name, table.dtypes), strict=True), MOST_FIELDS))
+    kinds = {name: "str" if text in TEXT_COLUMNS else "float" for name, text in types.items()}
     # A pivot's columns are data, and pandas keeps the name of the field that they came from.
     pivoted = any(getattr(table.columns, "names", ()))
-    if pivoted or not all(isinstance(name, str) and HEADING.fullmatch(name) for name in names):
-        return f"{kind}[{len(table.columns)} columns]"
-    columns = [f"{name!r}: {type_name(dtype)}" for name, dtype in zip(names, types, strict=True)]
-    return f"{kind}[{', '.join([*columns[:-1], '...'] if len(names) > MOST_FIELDS else columns)}]"
+    shown = [] if pivoted else field_names(kinds, in_every_row=set(types))
+    columns = [f"{name!r}: {types[name]}" for name in shown]
+    if hidden := len(table.columns) - len(shown):
+        columns.append(f"{hidden} {'more ' if shown else ''}columns")
+    return f"{kind}[{', '.join(columns)}]"
 
 
 def type_name(dtype: Any) -> str:

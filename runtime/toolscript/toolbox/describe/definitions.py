@@ -109,15 +109,29 @@ def strict_schema(tool: str, schema: Schema) -> Schema:
         ) from None
 
 
+def check_strict_limits(definitions: list[dict[str, Any]]) -> None:
+    """Raise `ToolDefinitionError` if these strict tools are more than one request may hold."""
+    parts = [part for each in definitions for part in all_within(each.get("input_schema"))]
+    optional = sum(len(part.get("properties", {}).keys() - part.get("required", ())) for part in parts)
+    unions = sum("anyOf" in part or isinstance(part.get("type"), list) for part in parts)
+    for what, count, most in [
+        ("strict tools", len(definitions), 20),
+        ("optional parameters in strict tools", optional, 24),
+        ("union parameters in strict tools", unions, 16),
+    ]:
+        if count > most:
+            raise ToolDefinitionError(
+                f"The API takes at most {most} {what}, and there are {count}. Drop strict=True from some: "
+                "every call is checked against its tool's schema anyway."
+            )
+
+
 def check_enforceable(root: Schema) -> None:
-    def check(schema: Schema) -> Schema:
+    for schema in all_within(root):
         is_object = "object" in (as_list(schema.get("type")) or [schema.get("type")])
         # The SDK would close such an object, and the model could then send only an empty one.
         if is_object and (schema.get("additionalProperties") or "properties" not in schema):
             raise ValueError("it takes a dict with keys of any name")
-        return schema
-
-    rewrite(root, check)
     sorter = TopologicalSorter({"#": references({**root, "$defs": {}})})
     for name, schema in root.get("$defs", {}).items():
         sorter.add(f"#/$defs/{name}", *references(schema))
@@ -128,10 +142,15 @@ def check_enforceable(root: Schema) -> None:
 
 
 def references(schema: Schema) -> list[str]:
-    found: list[str] = []
+    return [part["$ref"] for part in all_within(schema) if "$ref" in part]
+
+
+def all_within(schema: Schema | None) -> list[Schema]:
+    """The schema and every schema inside it."""
+    found: list[Schema] = []
 
     def note(part: Schema) -> Schema:
-        found.extend([part["$ref"]] if "$ref" in part else [])
+        found.append(part)
         return part
 
     rewrite(schema, note)
