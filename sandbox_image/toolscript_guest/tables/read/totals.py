@@ -35,6 +35,7 @@ _MENTION = re.compile(
     rf"|(?:{_STATISTIC}|{_CARRIED}|{_CLOSING}|{_RESULT}|(?:opening|beginning) balance|balance \w+ forward)\W*"
 )
 _HINT = f"{_TOTAL}|{_STATISTIC}|{_CARRIED}|{_CLOSING}|result|ergebnis|balance"
+_FIGURES = "0123456789.,-()$ "
 _SMALL = 5000
 """Up to this many rows, every row is looked at. Past it, only if a few likely rows show a total."""
 _EDGE = 6
@@ -76,17 +77,18 @@ def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
 
 def _may_have_labels(body: pd.DataFrame, present: Any) -> bool:
     """Looks where totals are found: at either end, in rows with gaps, and beside the largest amounts."""
-    positions, texts = {0, *range(len(body) - _EDGE, len(body))}, []
-    for flags, (_, column) in zip(present, body.items(), strict=True):
+    positions, texts = {0, *range(len(body) - _EDGE, len(body))}, {}
+    for flags, (at, column) in zip(present, body.items(), strict=True):
         if column.dtype.kind in "if":
             values = column.to_numpy() if flags.all() else column.to_numpy(na_value=0)
             positions |= {int(values.argmax()), int(values.argmin())}
         elif column.dtype.kind == "O":
-            texts.append(column.array)
-    if any(_is_label(cells[at]) for cells in texts for at in positions):
+            texts[at] = column.array
+    if any(_is_label(cells[at]) for cells in texts.values() for at in positions):
         return True
-    if any(_is_amount(cells[0]) and _is_amount(cells[len(body) // 2]) for cells in texts):
-        return True  # These are not numbers yet, so the largest can't be found.
+    words = [at for at, cells in texts.items() if not (_is_amount(cells[0]) and _is_amount(cells[-_EDGE]))]
+    if len(words) < len(texts) and _labels(body[words]):  # Among amounts as text, the largest can't be found.
+        return True
     usually = [0.95 * len(body) < np.count_nonzero(flags) < len(body) for flags in present]
     has_gaps = ~present[usually].all(axis=0)
     return bool(has_gaps.any() and _labels(body[has_gaps]))
@@ -118,8 +120,8 @@ def _candidates(column: pd.Series) -> list[Any]:
     if column.dtype != TEXT or len(column) <= _SMALL:
         return list(column.array.unique().tolist())
     _, texts = distinct_values(column)
-    texts = texts[texts.str.contains(_HINT, case=False)]
-    return list(texts.array.unique().tolist())
+    codes, stems = texts.str.strip(_FIGURES).factorize()  # Ids and amounts shrink to a few stems.
+    return list(texts[stems.str.contains(_HINT, case=False)[codes]].unique().tolist())
 
 
 class _Ledger:
