@@ -96,6 +96,22 @@ def test_the_supervisor_is_out_of_reach(box):
     assert box.run("kept").value == "1"
 
 
+def test_the_libraries_cannot_be_changed(box):
+    assert refused(box, "import pandas; open(pandas.__file__, 'a')")
+    assert refused(box, "os.utime(os.open(os.__file__, os.O_RDONLY))")
+
+
+def test_links_and_pipes_bring_nothing_out(box, tmp_path):
+    (tmp_path / "canary").write_text("secret")
+    run = box.run(f"""
+os.symlink({str(tmp_path / "canary")!r}, 'file-link'); os.symlink({str(tmp_path)!r}, 'folder-link')
+os.symlink(os.__file__, 'readable-link')
+try: os.mkfifo('pipe'); open('../above', 'w')
+except OSError: pass
+""")
+    assert (run.error, run.files) == (None, [])
+
+
 def test_only_wanted_distributions_are_there(box):
     assert "ModuleNotFoundError" in box.run("import anthropic").summary
     assert box.run("import importlib.metadata as m; m.distribution('pandas').name").value == "'pandas'"

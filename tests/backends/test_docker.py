@@ -3,13 +3,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import docker
 import pytest
 
 from toolscript import Docker, ImageBuildError, Limits, Sandbox, SandboxUnavailable, UsageError
 from toolscript.sandbox.backends import choose_backend
-from toolscript.sandbox.backends.docker.engine import connect
+from toolscript.sandbox.backends.docker.engine import connect, inspect_engine
 from toolscript.sandbox.backends.docker.image import ensure_image, stale_tags
 from toolscript.sandbox.backends.docker.recipe import make_recipe
 
@@ -24,6 +25,12 @@ def test_with_no_engine_docker_is_refused_and_auto_is_local(monkeypatch, tmp_pat
     with pytest.raises(SandboxUnavailable, match="Start Docker"):
         choose_backend("docker")
     assert choose_backend("auto").name == "local"
+
+
+def test_an_engine_that_would_drop_a_limit_is_refused():
+    api = SimpleNamespace(info=lambda: {"OSType": "linux", "MemoryLimit": True, "PidsLimit": False})
+    with pytest.raises(SandboxUnavailable, match="can't enforce PidsLimit"):
+        inspect_engine(api)
 
 
 def test_an_unknown_backend_is_refused():
@@ -81,7 +88,7 @@ def test_eight_starts_build_once():
     base, events = Docker().build_image(), []
     with connect() as api:
         context = {"Dockerfile": f"FROM {base}".encode()}
-        recipe = replace(make_recipe(api, None, []), tag=f"toolscript-test:{os.getpid()}", context=context)
+        recipe = replace(make_recipe(None, []), tag=f"toolscript-test:{os.getpid()}", context=context)
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda _: ensure_image(api, recipe, events.append), range(8)))
         api.remove_image(recipe.tag)

@@ -51,6 +51,14 @@ def test_disk(box, code):
     assert error.kind == "limit" and "disk" in error.message
 
 
+def test_a_check_catches_a_program_that_ends_between_two_looks(box):
+    run = box.run(
+        "held = [tempfile.TemporaryFile() for _ in range(2)]\nfor f in held: f.write(bytes(9 << 20))\n"
+        "from toolscript_guest.supervisor.checkpoint import check_limits; check_limits()"
+    )
+    assert run.error.kind == "limit"
+
+
 def test_threads(box):
     run = box.run(
         "stop = threading.Event()\ntry:\n    for _ in range(100): threading.Thread(target=stop.wait).start()\n"

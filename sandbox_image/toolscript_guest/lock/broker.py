@@ -58,20 +58,21 @@ class Broker:
         fcntl.ioctl(self._listener, _ANSWER, _RESPONSE.pack(identity, 0, -failure, flags))
 
     def _perform(self, name: str, arguments: list[int]) -> int:
-        match name, *arguments:
-            case "clone", *_:
+        first, second, third, fourth = arguments[:4]
+        match name:
+            case "clone":
                 if len(os.listdir(f"{self._process}/task")) >= self._threads:
                     raise OSError(errno.EAGAIN, "too many threads")
                 return _CONTINUE
-            case "chmod", path, mode, *_:
-                self._change_mode(self._open(_AT_FDCWD, path), mode)
-            case "fchmod", descriptor, mode, *_:
-                self._change_mode(self._open(descriptor, 0), mode)
-            case "fchmodat", folder, path, mode, *_:
-                self._change_mode(self._open(folder, path), mode)
-            case "utimensat", folder, path, address, flags, *_:
-                times = self._read(address, _TWO_TIMES).ljust(_TWO_TIMES, b"\0") if address else None
-                self._change_times(self._open(folder, path, follow=not flags & _AT_SYMLINK_NOFOLLOW), times)
+            case "chmod":
+                self._change_mode(self._open(_AT_FDCWD, first), mode=second)
+            case "fchmod":
+                self._change_mode(self._open(first, 0), mode=second)
+            case "fchmodat":
+                self._change_mode(self._open(first, second), mode=third)
+            case "utimensat":
+                times = self._read(third, _TWO_TIMES).ljust(_TWO_TIMES, b"\0") if third else None
+                self._change_times(self._open(first, second, follow=not fourth & _AT_SYMLINK_NOFOLLOW), times)
         return 0
 
     def _open(self, folder: int, path_address: int, *, follow: bool = True) -> int:

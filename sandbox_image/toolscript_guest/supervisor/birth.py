@@ -9,10 +9,11 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
+from toolscript_guest.supervisor import checkpoint
 from toolscript_guest.supervisor.place import Place
 from toolscript_guest.supervisor.settings import Settings
 
-READY = b"ready"
+READY = b"\0"
 
 _POOL_SIZES = (
     "OMP_NUM_THREADS",
@@ -29,21 +30,21 @@ _OPEN_FILES = 4096
 
 
 def become_worker(
-    place: Place, link: socket.socket, report: socket.socket, supervisor: socket.socket
+    place: Place, link: socket.socket, report: socket.socket, attendant: socket.socket
 ) -> NoReturn:
     """Confine this process, say on `report` how that went, and serve the host on `link`."""
     try:
-        with report:
-            try:
-                _keep_descriptors(link.fileno(), report.fileno(), supervisor.fileno())
-                _enter(place.settings)
-                with supervisor:
-                    place.confine(supervisor)
-                from toolscript_guest.worker import serve
-            except Exception as error:
-                report.sendall(f"{type(error).__name__}: {error}".encode(errors="replace"))
-                raise
-            report.sendall(READY)
+        try:
+            _keep_descriptors(link.fileno(), report.fileno(), attendant.fileno())
+            _enter(place.settings)
+            with attendant:
+                place.confine(attendant)
+            from toolscript_guest.worker import serve
+        except Exception as error:
+            report.sendall(f"{type(error).__name__}: {error}".encode(errors="replace"))
+            raise
+        report.sendall(READY)
+        checkpoint.connect(report)
         serve(link)
         os._exit(0)
     finally:
@@ -63,6 +64,8 @@ def _enter(settings: Settings) -> None:
     os.setsid()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for folder in (settings.scratch, settings.work):
+        if os.path.lexists(folder) and not os.path.isdir(folder):  # An earlier program's doing.
+            os.unlink(folder)
         os.makedirs(folder, exist_ok=True)
         os.chmod(folder, 0o700)
     os.chdir(settings.work)

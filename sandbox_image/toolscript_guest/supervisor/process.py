@@ -33,13 +33,14 @@ class WorkerProcess:
             if self._pid == 0:
                 become_worker(place, worker_link, worker_report, worker_attendant)
         self._threads = [start_thread(self._await_end), start_thread(place.attend, self._pid, attendant)]
-        with report, report.makefile("rb") as stream:
-            outcome = stream.read()
-        if outcome != READY:
-            self.link.close()
+        if (first := report.recv(1)) != READY:
+            with report, self.link, report.makefile("rb") as rest:
+                reason = (first + rest.read()).decode(errors="replace")
             cause = self.stop()
-            raise OSError(outcome.decode(errors="replace") or f"the worker ended as it started ({cause})")
-        self._threads += [start_thread(self._watch, *item) for item in place.gauges(self._pid).items()]
+            raise OSError(reason or f"the worker ended as it started ({cause})")
+        gauges = place.gauges(self._pid)
+        self._threads.append(start_thread(self._answer_checks, report, gauges))
+        self._threads += [start_thread(self._watch, cause, gauge) for cause, gauge in gauges.items()]
 
     def interrupt(self) -> None:
         os.kill(self._pid, signal.SIGINT)
@@ -72,19 +73,29 @@ class WorkerProcess:
         self._ended.set()
 
     def _watch(self, cause: str, gauge: Gauge) -> None:
-        """However the watch ends, the worker doesn't go on without it."""
         pause = 0.0
-        with suppress(OSError, LookupError):
-            try:
-                while not self._ended.wait(pause):
-                    began = time.thread_time()
-                    if (free := gauge()) < 0:
-                        self._exceeded = cause
-                        return
-                    pause = min(max(free / _FASTEST_GROWTH, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-                    pause = max(pause, (time.thread_time() - began) * _PAUSE_PER_LOOK)
-            finally:
-                self._place.kill(self._pid)
+        while not self._ended.wait(pause):
+            began = time.thread_time()
+            pause = min(max(self._look(cause, gauge) / _FASTEST_GROWTH, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            pause = max(pause, (time.thread_time() - began) * _PAUSE_PER_LOOK)
+
+    def _answer_checks(self, worker: socket.socket, gauges: dict[str, Gauge]) -> None:
+        with worker, suppress(OSError):
+            while worker.recv(1):
+                if all(self._look(cause, gauge) >= 0 for cause, gauge in gauges.items()):
+                    worker.sendall(b".")
+
+    def _look(self, cause: str, gauge: Gauge) -> int:
+        """The bytes still free. A worker that is over the limit, or can't be measured, is killed."""
+        try:
+            free = gauge()
+            if free < 0:
+                self._exceeded = cause
+        except Exception:
+            free = -1
+        if free < 0:
+            self._place.kill(self._pid)
+        return free
 
 
 def _oom_kills() -> int:

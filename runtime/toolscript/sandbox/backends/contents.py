@@ -114,9 +114,9 @@ def _linked(interpreter: Path, extensions: list[Path]) -> Iterator[tuple[str, Pa
     for folder, names in groups.items():
         remaining = iter(names)
         while batch := list(islice(remaining, _PRELOADS_PER_RUN)):
-            for name, path in _trace(interpreter, folder, [_LOADED_LATE, *batch]):
-                if name or path.startswith("/"):
-                    yield name or path, (folder / path).resolve()
+            for name, found in _trace(interpreter, folder, [_LOADED_LATE, *batch]):
+                if name or found.startswith("/"):
+                    yield name or found, (folder / found).resolve()
 
 
 def _trace(interpreter: Path, folder: Path, preloads: list[str]) -> list[tuple[str, str]]:

@@ -16,7 +16,7 @@ ENVIRONMENT = ["ENV PATH=/usr/local/bin", "ENV LD_LIBRARY_PATH=/usr/local/lib"]
 
 _STDLIB = f"usr/local/{sys.platlibdir}/{Path(os.__file__).parent.name}"
 _PACKAGES = "opt/toolscript/packages"
-_DEAD_WEIGHT = {f"{_PACKAGES}/{name}" for name in ("pandas/tests", "pyarrow/tests", "pyarrow/include")}
+_LEFT_OUT = ("/__pycache__", "/.git", "/.env", "/pandas/tests", "/pyarrow/tests", "/pyarrow/include")
 _PIECE = 1 << 20
 
 File = tuple[str, bytes, int]
@@ -57,12 +57,12 @@ def _header(name: str, kind: bytes, size: int, changed: int) -> bytes:
 
 
 def _files(name: str, path: Path) -> Iterator[File]:
+    if f"/{name}".endswith(_LEFT_OUT):
+        return
     if path.is_dir():
-        if path.name != "__pycache__" and name not in _DEAD_WEIGHT:
-            for child in path.iterdir():
-                # A link to a folder may lead in a circle.
-                if not (child.is_symlink() and child.is_dir()):
-                    yield from _files(f"{name}/{child.name}", child)
+        for child in path.iterdir():
+            if not (child.is_symlink() and child.is_dir()):  # It may lead in a circle.
+                yield from _files(f"{name}/{child.name}", child)
     elif path.is_file():
         data, changed = path.read_bytes(), int(path.stat().st_mtime)
         yield name, data, changed

@@ -8,7 +8,7 @@ from toolscript.errors import UsageError
 from toolscript.events import Listener
 from toolscript.sandbox.backends.distributions import notable_modules
 from toolscript.sandbox.backends.docker.container import FOLDER, Container, NoImage, NoSocket
-from toolscript.sandbox.backends.docker.engine import connect, is_local
+from toolscript.sandbox.backends.docker.engine import connect, inspect_engine
 from toolscript.sandbox.backends.docker.image import ensure_image
 from toolscript.sandbox.backends.docker.recipe import Recipe, choose_base, make_recipe
 from toolscript.sandbox.backends.interface import Enclosure
@@ -20,7 +20,7 @@ def _ignore(_: object) -> None:
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Docker:
     """Pass one as `backend=` to choose how containers are made."""
 
@@ -41,25 +41,27 @@ class Docker:
             raise UsageError(f"link must be 'auto', 'socket' or 'stdio', not {self.link!r}.")
 
     def check(self) -> None:
-        """Raise `SandboxUnavailable` unless an engine answers."""
+        """Raise `SandboxUnavailable` unless an engine answers that can hold the limits."""
         with connect() as api:
-            is_local(api)
+            inspect_engine(api)
 
     def importable(self, packages: Sequence[str]) -> list[str]:
         with connect() as api:
-            return notable_modules(packages, must_be_installed=choose_base(api, self.base) is None)
+            base = choose_base(self.base, inspect_engine(api))
+        return notable_modules(packages, must_be_installed=base is None)
 
     def build_image(self, packages: Sequence[str] = (), emit: Listener = _ignore) -> str:
         """Build the image unless it is there, and return its tag."""
         with connect() as api:
-            recipe = make_recipe(api, self.base, packages)
+            recipe = make_recipe(choose_base(self.base, inspect_engine(api)), packages)
             ensure_image(api, recipe, emit)
         return recipe.tag
 
     def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Enclosure:
         with connect() as api:
-            recipe = make_recipe(api, self.base, packages)
-            mount = self.link == "socket" or (self.link == "auto" and not self.runtime and is_local(api))
+            is_local = inspect_engine(api)
+            recipe = make_recipe(choose_base(self.base, is_local), packages)
+            mount = self.link == "socket" or (self.link == "auto" and not self.runtime and is_local)
             try:
                 container = self._run(recipe, limits, mount)
             except NoImage:

@@ -24,7 +24,7 @@ FOLDER = "/tmp"
 
 _SOCKET = "/run/toolscript.sock"
 _SUPERVISOR_MEMORY = 64 << 20
-_SUPERVISOR_THREADS = 3  # Its main thread, one that waits and one that watches; a relay adds two.
+_SUPERVISOR_THREADS = 4  # Its main thread, one that waits and two that watch; a relay adds two.
 _CPU_PERIOD, _LEAST_CPU_QUOTA = 100_000, 1000
 _BLOCK = 4096
 _WAIT_SECONDS = 60

@@ -11,7 +11,7 @@ from toolscript.errors import ImageBuildError
 from toolscript.events import ImageBuildProgress, Listener
 from toolscript.sandbox.backends.contents import contents
 from toolscript.sandbox.backends.docker.archive import ENVIRONMENT, archive, python_archive
-from toolscript.sandbox.backends.docker.engine import Api, explanation
+from toolscript.sandbox.backends.docker.engine import Api, explanation, faults
 from toolscript.sandbox.backends.docker.recipe import BASES, IMAGES, Recipe
 
 _KEPT_BASES, _KEPT_FOR_EACH_BASE = 4, 3
@@ -20,8 +20,6 @@ _building = threading.Lock()
 
 
 def ensure_image(api: Api, recipe: Recipe, emit: Listener) -> None:
-    from docker.errors import DockerException
-
     with _one_build_at_a_time():
         if api.images(recipe.tag, quiet=True):
             return
@@ -30,10 +28,10 @@ def ensure_image(api: Api, recipe: Recipe, emit: Listener) -> None:
             if not recipe.requirements and not api.images(recipe.base, quiet=True):
                 _import_python(api, recipe, emit)
             _build(api, recipe, emit)
-        except (DockerException, OSError) as error:
+        except faults() as error:
             raise _failure(recipe, explanation(error)) from error
         for tag in stale_tags(_tags_newest_first(api)):
-            with suppress(DockerException):  # A container is using it.
+            with suppress(*faults()):  # A container is using it.
                 api.remove_image(tag)
                 emit(ImageBuildProgress(f"Removed the old image {tag}."))
         emit(ImageBuildProgress("The sandbox image is ready."))
@@ -92,7 +90,7 @@ def _import_python(api: Api, recipe: Recipe, emit: Listener) -> None:
 def _build(api: Api, recipe: Recipe, emit: Listener) -> None:
     context = b"".join(archive((name, data, 0) for name, data in recipe.context.items()))
     arguments = {"BASE": recipe.base, "REQUIREMENTS": " ".join(recipe.requirements)}
-    log: deque[str] = deque(maxlen=8)
+    log: deque[str] = deque(maxlen=6)
     for entry in api.build(
         fileobj=io.BytesIO(context),
         custom_context=True,
@@ -105,8 +103,8 @@ def _build(api: Api, recipe: Recipe, emit: Listener) -> None:
         decode=True,
     ):
         if "error" in entry:
-            raise _failure(recipe, "\n".join([*log, entry["error"][-500:]]))
-        if line := entry.get("stream", "").strip()[:300]:
+            raise _failure(recipe, "\n".join([*log, entry["error"][-100:]]))
+        if line := entry.get("stream", "").strip()[-300:]:
             log.append(line)
             if line.startswith(("Step", "Collecting")):
                 emit(ImageBuildProgress(line[:80]))
@@ -114,7 +112,7 @@ def _build(api: Api, recipe: Recipe, emit: Listener) -> None:
 
 def _failure(recipe: Recipe, reason: str) -> ImageBuildError:
     fix = (
-        f"The base {recipe.base} needs Python 3.11 or later as `python3`, pip, and a way to a package index."
+        f"The base {recipe.base} needs Python 3.11 or later as `python3`, pip, libstdc++ and a package index."
         if recipe.requirements
         else "Check that the engine has 2 GB of disk free, or use backend='local'."
     )

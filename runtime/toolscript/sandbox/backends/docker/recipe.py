@@ -10,7 +10,6 @@ from pathlib import Path
 
 from toolscript.sandbox.backends import distributions
 from toolscript.sandbox.backends.contents import GUEST, can_be_copied
-from toolscript.sandbox.backends.docker.engine import Api, is_local
 
 IMAGES, BASES = "toolscript-sandbox", "toolscript-python"
 DEFAULT_BASE = "python:3.13-slim"
@@ -29,14 +28,15 @@ class Recipe:
     context: dict[str, bytes]
 
 
-def choose_base(api: Api, base: str | None) -> str | None:
+def choose_base(base: str | None, engine_is_local: bool) -> str | None:
     """None stands for this machine's Python."""
-    return base or (None if can_be_copied() and is_local(api) else DEFAULT_BASE)
+    return base or (None if engine_is_local and can_be_copied() else DEFAULT_BASE)
 
 
-def make_recipe(api: Api, base: str | None, packages: Sequence[str]) -> Recipe:
+def make_recipe(base: str | None, packages: Sequence[str]) -> Recipe:
+    """`base` is as `choose_base` gives it."""
     requirements: tuple[str, ...] = ()
-    if base := choose_base(api, base):
+    if base:
         requirements = _requirements(packages)
         base_hash = _hash(part.encode() for part in (base, *requirements))
     else:
