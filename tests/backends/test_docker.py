@@ -74,13 +74,15 @@ def test_an_unknown_runtime_is_named_and_leaves_no_container():
 
 
 @pytest.mark.docker
-def test_a_base_without_pip_fails_clearly_and_leaves_no_container():
+def test_a_base_without_pip_fails_clearly_and_leaves_nothing():
     base = Docker().build_image()
     with pytest.raises(ImageBuildError, match=r"(?s)No module named pip.*needs Python 3\.11"):
         Docker(base=base).build_image()
     with docker.from_env().api as api:
         left = api.containers(all=True, filters={"ancestor": base, "status": "exited"})
         assert not [container for container in left if "pip" in container["Command"]]
+        for image in api.images(filters={"dangling": True}):
+            assert base not in [tag for layer in api.history(image["Id"]) for tag in layer["Tags"] or []]
 
 
 @pytest.mark.docker

@@ -1,6 +1,7 @@
 """Builds a sandbox image once, and removes the oldest."""
 
 import io
+import re
 import sys
 import threading
 from collections import defaultdict, deque
@@ -91,6 +92,7 @@ def _build(api: Api, recipe: Recipe, emit: Listener) -> None:
     context = b"".join(archive((name, data, 0) for name, data in recipe.context.items()))
     arguments = {"BASE": recipe.base, "REQUIREMENTS": " ".join(recipe.requirements)}
     log: deque[str] = deque(maxlen=6)
+    layers: list[str] = []
     for entry in api.build(
         fileobj=io.BytesIO(context),
         custom_context=True,
@@ -103,11 +105,22 @@ def _build(api: Api, recipe: Recipe, emit: Listener) -> None:
         decode=True,
     ):
         if "error" in entry:
+            _remove_layers(api, layers[1:])  # The first is the base.
             raise _failure(recipe, "\n".join([*log, entry["error"][-100:]]))
         if line := entry.get("stream", "").strip()[-300:]:
             log.append(line)
+            layers += re.findall(r"^---> ([0-9a-f]{12})$", line)
             if line.startswith(("Step", "Collecting")):
                 emit(ImageBuildProgress(line[:80]))
+
+
+def _remove_layers(api: Api, layers: list[str]) -> None:
+    """What a failed build leaves has no tag, and would keep its base on the disk for good."""
+    with suppress(*faults()):  # Another image is built on this layer, and so on all before it.
+        for layer in reversed(layers):
+            if api.inspect_image(layer)["RepoTags"]:
+                return
+            api.remove_image(layer, noprune=True)
 
 
 def _failure(recipe: Recipe, reason: str) -> ImageBuildError:
