@@ -132,3 +132,10 @@ def test_model_options_pass_as_they_are():
     }
     with pytest.raises(ModelError, match="temperature"):
         classic([], model_options={"temperature": 0})
+
+
+def test_a_client_whose_methods_are_wrapped_works():
+    client = ScriptedModel(["Hello."]).client()
+    stream = client.messages.stream
+    client.messages.stream = lambda *arguments, **keywords: stream(*arguments, **keywords)
+    assert run_program_task("Go.", client=client, mode="classic").answer == "Hello."

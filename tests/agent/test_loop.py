@@ -228,3 +228,8 @@ def test_a_bad_option_is_a_clear_error_before_any_request(options, message):
             **{"task": "Go.", "tools": [add], "client": model.client(), "backend": "local"} | options
         )
     assert model.requests == []
+
+
+def test_an_answer_given_beside_the_last_call_outlasts_an_empty_ending():
+    result, _ = classic([["It is two.", call("add", a=1, b=1)], []])
+    assert (result.answer, result.stop_reason) == ("It is two.", "done")

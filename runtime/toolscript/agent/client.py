@@ -71,6 +71,8 @@ class Client:
     def _as_keywords(self, request: dict[str, Any]) -> dict[str, Any]:
         """A parameter that is newer than the SDK still reaches the API."""
         known = inspect.signature(self._messages.stream).parameters
+        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
+            return dict(request)  # Something has wrapped the method, as tracing libraries do.
         keywords = {key: value for key, value in request.items() if key in known}
         if newer := {key: value for key, value in request.items() if key not in known}:
             keywords["extra_body"] = newer | keywords.get("extra_body", {})

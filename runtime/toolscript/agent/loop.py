@@ -80,6 +80,8 @@ async def _next_reply(task: Task, tool_choice: Block, note: str = "") -> Reply:
         reply = await ask(task, task.conversation, tool_choice, task.emit)
         if reply.ends_task != "context" or not openings.can_compact(task):
             task.progress.rounds += 1
-            task.progress.answer = reply.text
+            # A model that has answered beside its last call may end its turn with nothing more.
+            has_said_all = reply.is_whole and reply.ends_turn and not reply.text.strip()
+            task.progress.answer = task.progress.answer if has_said_all else reply.text
             return reply
         await openings.compact(task)

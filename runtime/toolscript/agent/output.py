@@ -8,6 +8,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from toolscript.agent.conversation import Block
 from toolscript.errors import ToolError, UsageError
+from toolscript.toolbox.describe.annotations import standard_typed_dicts
+from toolscript.toolbox.describe.coercion import BRANCH, guarded_validator
 from toolscript.toolbox.describe.definitions import standard
 from toolscript.toolbox.describe.schemas import rewrite
 from toolscript.toolbox.faults import describe
@@ -21,13 +23,15 @@ class Output:
 
     def __init__(self, output_type: Any) -> None:
         try:
-            self._adapter: TypeAdapter[Any] = TypeAdapter(output_type)
-            self.schema = self._adapter.json_schema()
+            with standard_typed_dicts():
+                adapter: TypeAdapter[Any] = TypeAdapter(output_type)
+            self.schema = adapter.json_schema()
         except (PydanticUserError, TypeError, NameError, SyntaxError) as error:
             raise UsageError(
                 f"output_type can't be {output_type!r}. Use a type that pydantic can describe: a model, "
                 "a dataclass, a TypedDict, a plain type, or a list or dict of those."
             ) from error
+        self._validator = guarded_validator(adapter.core_schema, is_output=True)
         self.value: Any = None
         self.is_given = False
         self.source: list[Any] = []
@@ -44,10 +48,6 @@ class Output:
 
     def validate(self, value: Any) -> Any:
         """A program's value as the output type. Raises `ToolError`, which quotes none of the data."""
-        if hasattr(value, "columns") and self.schema.get("type") == "array":
-            from toolscript_guest.wire.values import table_rows
-
-            value = table_rows(value)
         return self._validate(value, is_json=False)
 
     def read_text(self, text: str) -> None:
@@ -70,7 +70,9 @@ class Output:
         return {"type": "object", "properties": {"value": value}, "required": ["value"], **shared}
 
     def _validate(self, value: Any, *, is_json: bool) -> Any:
-        valid = _validated(self._adapter.validate_json if is_json else self._adapter.validate_python, value)
+        valid = _validated(
+            self._validator.validate_json if is_json else self._validator.validate_python, value
+        )
         self.source = [value, is_json]
         return valid
 
@@ -78,14 +80,16 @@ class Output:
         return "properties" in self.schema
 
 
+def _place(path: tuple[int | str, ...]) -> str:
+    return ".".join(str(step) for step in path if step != BRANCH) or "value"
+
+
 def _validated(validate: Any, value: Any) -> Any:
     try:
-        return validate(value)
+        return validate(value, by_name=True)
     except ValidationError as error:
         found = error.errors(include_url=False, include_input=False)
-        lines = [
-            f"{'.'.join(map(str, e['loc'])) or 'value'}: {e['msg']}"[:200] for e in found[:_ERRORS_SHOWN]
-        ]
-        raise ToolError(f"The output is not valid (errors: {len(found)}). {'; '.join(lines)}") from None
+        lines = [f"{_place(each['loc'])}: {each['msg']}"[:200] for each in found[:_ERRORS_SHOWN]]
+        raise ToolError(f"The output is not valid. {'; '.join(lines)}") from None
     except Exception as error:  # From a validator of the user's own.
         raise ToolError(f"The output is not valid. {describe(error)}") from error

@@ -168,8 +168,8 @@ class Runner:
         check_strict_tools(self._dispatcher.catalog, "classic" if may_be_classic else "program")
         prefix = await self._choose_prefix(task, files)
         demands.check_tool_choice(task, prefix)
-        await in_thread(self._client.connect)
-        openings.enter(task, prefix, await self._sandbox.add_files(files) if files else "")
+        files_text, _ = await asyncio.gather(self._sandbox.add_files(files), in_thread(self._client.connect))
+        openings.enter(task, prefix, files_text)
 
     async def _choose_prefix(self, task: Task, files: list[Path]) -> Prefix:
         """An agent that fell back stays in classic mode, and so in its conversation, until files come."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from .search.words import words
@@ -41,30 +41,38 @@ VOCABULARY = frozenset(
         """,
     )
 )
-IDENTITIES = {"id", "name"}
 
 
-def field_names(kinds: Mapping[Any, str], *, in_every_row: set[Any] | None) -> list[Any]:
-    """The keys that may be shown, of those in `kinds`, which gives the kind of each one's values.
+def field_names(kinds: Mapping[Any, str], in_all: Collection[Any], *, are_rows: bool) -> list[Any]:
+    """The keys that may be shown. `kinds` has the kind of each one's values; `in_all` are in every dict.
 
-    A key made of common field words tells nothing of the data. Any other is shown only as a column of what is
-    plainly a record: `in_every_row` is `None` unless the keys come from a table or from several rows.
+    A key made of common field words tells nothing of the data. Any other is shown only as part of what is
+    plainly a record. `are_rows` is true of a table, and of dicts in a list.
     """
     common = [key for key in kinds if is_common(key)]
-    rare = [key for key in kinds if not is_common(key)]
-    if rare and len(set(kinds.values())) == 1 and 2 * len(common) < len(kinds) + (in_every_row is None):
+    common += compounds([key for key in kinds if key not in common and key in in_all])
+    rare = [key for key in kinds if key not in common]
+    is_mixed = len(set(kinds.values())) > 1
+    if len(rare) >= len(common) + are_rows and not is_mixed:
         return []  # A lookup, in which "max" may be a person.
-    is_record = in_every_row is not None or any(IDENTITIES.intersection(words(key)[-1:]) for key in common)
+    endings = set(map(ending, common))
+    is_record = are_rows or not endings.isdisjoint({"id", "name"})
+    if not (is_record and all(map(is_identifier, rare))):
+        return [key for key in kinds if key in common]
     # A pivot has figures of one kind under each person, product or month.
-    alike = Counter(kinds[key] for key in rare if kinds[key] != "str")
-    if not (common and is_record and all(map(is_identifier, rare))):
-        return common
-    columns = {
-        key
-        for key in rare
-        if alike[kinds[key]] < 2 and key in (kinds if in_every_row is None else in_every_row)
-    }
-    return [key for key in kinds if key in common or key in columns]
+    alike = Counter(kinds[key] for key in rare if kinds[key] != "str" and "id" not in endings)
+    return [key for key in kinds if key in common or (key in in_all and alike[kinds[key]] < 2)]
+
+
+def compounds(keys: list[Any]) -> list[str]:
+    """Keys such as `rainfall_total`. Several with one ending may be a total for each person."""
+    endings = {key: ending(key) for key in keys if is_identifier(key) and is_common(ending(key))}
+    counts = Counter(endings.values())
+    return [key for key, end in endings.items() if counts[end] == 1 or end in ("id", "name", "at")]
+
+
+def ending(key: str) -> str:
+    return next((word for word in reversed(words(key)) if not word.isdigit()), "")
 
 
 def is_identifier(key: Any) -> bool:

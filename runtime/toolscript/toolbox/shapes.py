@@ -29,12 +29,12 @@ def shape_of(value: Any) -> str:
     return text
 
 
-def shape(values: Sequence[Any], depth: int) -> str:
+def shape(values: Sequence[Any], depth: int, *, are_rows: bool = False) -> str:
     """One shape for values that stand in the same place."""
     groups: dict[str, list[Any]] = {}
     for value in map(as_it_arrives, values):
         groups.setdefault(kind_of(value), []).append(value)
-    texts = [one_kind(kind, group, depth) for kind, group in groups.items()]
+    texts = [one_kind(kind, group, depth, are_rows) for kind, group in groups.items()]
     return " | ".join(sorted(texts, key=lambda text: text == "None")) or "Any"
 
 
@@ -64,17 +64,19 @@ def kind_of(value: Any) -> str:
     return "dict" if isinstance(value, Mapping) else "None" if value is None else type(value).__name__
 
 
-def one_kind(kind: str, values: list[Any], depth: int) -> str:
+def one_kind(kind: str, values: list[Any], depth: int, are_rows: bool) -> str:
     if depth == 0:
         return kind
     if kind == "dict":
-        return of_dicts(values, depth - 1)
+        return of_dicts(values, depth - 1, are_rows)
     if kind.endswith(".DataFrame"):
         return of_table(kind, values[0])
     if kind == "tuple" and len(set(map(len, values))) == 1 and 0 < len(values[0]) <= 8:
         return f"tuple[{', '.join(shape(place, depth - 1) for place in zip(*values, strict=True))}]"
     if kind in ("list", "tuple", "set", "frozenset"):
-        return f"{kind}[{shape(sample(values), depth - 1)}{', ...' if kind == 'tuple' else ''}]"
+        return (
+            f"{kind}[{shape(sample(values), depth - 1, are_rows=True)}{', ...' if kind == 'tuple' else ''}]"
+        )
     return kind
 
 
@@ -85,7 +87,7 @@ def sample(collections: Sequence[Any]) -> list[Any]:
     return list(islice(chain.from_iterable(islice(part, each) for part in spread), SAMPLE))
 
 
-def of_dicts(dicts: list[Any], depth: int) -> str:
+def of_dicts(dicts: list[Any], depth: int, are_rows: bool) -> str:
     keys = dict.fromkeys(chain.from_iterable(islice(each, MOST_FIELDS + 1) for each in dicts))
     values = {key: [each[key] for each in dicts if key in each] for key in islice(keys, MOST_FIELDS + 1)}
     if not values:
@@ -95,7 +97,7 @@ def of_dicts(dicts: list[Any], depth: int) -> str:
         shown = list(values)
     else:
         kinds = {key: main_kind(found) for key, found in values.items()}
-        shown = field_names(kinds, in_every_row=in_all if len(dicts) > 1 else None)
+        shown = field_names(kinds, in_all, are_rows=are_rows)
     fields = [f"{key!r}{'' if key in in_all else '?'}: {shape(values[key], depth)}" for key in shown]
     if hidden := [key for key in values if key not in shown]:
         key_type, value_type = shape(hidden, 0), shape(sample([values[key] for key in hidden]), depth)
@@ -115,7 +117,7 @@ def of_table(kind: str, table: Any) -> str:
     kinds = {name: "str" if text in TEXT_COLUMNS else "float" for name, text in types.items()}
     # A pivot's columns are data, and pandas keeps the name of the field that they came from.
     pivoted = any(getattr(table.columns, "names", ()))
-    shown = [] if pivoted else field_names(kinds, in_every_row=set(types))
+    shown = [] if pivoted else field_names(kinds, types, are_rows=True)
     columns = [f"{name!r}: {types[name]}" for name in shown]
     if hidden := len(table.columns) - len(shown):
         columns.append(f"{hidden} {'more ' if shown else ''}columns")

@@ -13,7 +13,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from pydantic_core import core_schema
+from pydantic_core import SchemaValidator, core_schema
 
 from .json_values import LONGEST_INT_BITS, exact_float, is_table, rows_of, table_types
 
@@ -30,10 +30,14 @@ NEVER_STRICT = {
 }
 
 
-def guarded(schema: Any, extra: str | None = None) -> Any:
-    """A copy of a core schema, with the guards in it."""
+def guarded(schema: Any, extra: str | None = None, *, is_output: bool = False) -> Any:
+    """A copy of a core schema, with the guards in it.
+
+    An output's type picks what the user wants of the data, so a key that can't be a misspelling is dropped.
+    """
+    inner = partial(guarded, is_output=is_output)
     if isinstance(schema, list | tuple):
-        return type(schema)(guarded(each, extra) for each in schema)
+        return type(schema)(inner(each, extra) for each in schema)
     if not isinstance(schema, dict):
         return schema
     if "config" in schema:
@@ -41,12 +45,22 @@ def guarded(schema: Any, extra: str | None = None) -> Any:
     node = dict(schema)
     for key in schema.keys() - NOT_SCHEMAS:
         if key in ("fields", "choices") and isinstance(schema[key], dict):
-            node[key] = {name: guarded(each, extra) for name, each in schema[key].items()}
+            node[key] = {name: inner(each, extra) for name, each in schema[key].items()}
         else:
-            node[key] = guarded(schema[key], extra)
+            node[key] = inner(schema[key], extra)
     reference = node.pop("ref", None)
-    node = guard(tightened(node, extra))
+    is_projection = is_output and not has_optional_field(schema)
+    node = guard(tightened(node, "ignore" if is_projection else extra))
     return {**node, "ref": reference} if reference else node
+
+
+def has_optional_field(node: Node) -> bool:
+    fields = node.get("fields", ())
+    return any(
+        field.get("required") is False or field["schema"]["type"] == "default"
+        for field in (fields.values() if isinstance(fields, dict) else fields)
+        if isinstance(field, dict)
+    )
 
 
 def tightened(node: Node, extra: str | None) -> Node:
@@ -187,6 +201,11 @@ class TooMuchWork(Exception):
 
 VISITS: ContextVar[dict[int, list[Any]]] = ContextVar("visits")
 MOST_VISITS = 1000
+
+
+def guarded_validator(schema: Any, *, is_output: bool = False) -> SchemaValidator:
+    # Models would otherwise use their own compiled validators, which lack the guards.
+    return SchemaValidator(budgeted(guarded(schema, is_output=is_output)), _use_prebuilt=False)
 
 
 def budgeted(schema: Node) -> Any:

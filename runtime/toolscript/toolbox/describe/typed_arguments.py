@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pydantic_core import ErrorDetails, SchemaValidator, ValidationError
+from pydantic_core import ErrorDetails, ValidationError
 
-from .coercion import BRANCH, TooMuchWork, budgeted, guarded
+from .coercion import BRANCH, TooMuchWork, guarded_validator
 from .interface import Keywords, Parameter
 from .mistakes import bad_arguments, brief, place, unknown
 
@@ -16,8 +16,7 @@ MOST_LISTED = 10_000
 def make_validate(
     schema: Any, parameters: Sequence[Parameter], fixed: set[str]
 ) -> Callable[[Keywords], Keywords]:
-    # Models would otherwise use their own compiled validators, which lack the guards.
-    check = SchemaValidator(budgeted(guarded(schema)), _use_prebuilt=False).validate_python
+    check = guarded_validator(schema).validate_python
     renamed = {each.alias: each.key for each in parameters if each.alias != each.key}
     known = [each.alias for each in parameters]
 
