@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,26 +24,16 @@ class Blocking:
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-            loop = self._loop
-            task = loop.create_task(coroutine)
-            if asyncio._get_running_loop() is None:
-                return _drive(loop, task)
-            outcome = _start_thread(_drive, loop, task)
-            try:
-                return outcome.result()
-            except KeyboardInterrupt:
-                loop.call_soon_threadsafe(task.cancel)
-                wait([outcome])
-                raise
+            self._loop = self._loop or asyncio.new_event_loop()
+            return _run_on(self._loop, coroutine)
 
     def close(self) -> None:
         """End what is left on the loop and close it. A later `run` makes a new one."""
-        if self._loop is not None:
-            self.run(_end_other_tasks())
-            self._loop.close()
-            self._loop = None
+        with self._lock:
+            loop, self._loop = self._loop, None
+            if loop is not None:
+                _run_on(loop, _end_other_tasks())
+                loop.close()
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -57,6 +48,28 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     """Like `asyncio.to_thread`, but the thread ends with the call and never keeps the host from exiting."""
     return await asyncio.wrap_future(_start_thread(function, *arguments))
+
+
+async def to_its_end(coroutine: Coroutine[Any, Any, T]) -> T:
+    """For clean-up after a cancellation: it goes on through more of them, which anyio sends at every await."""
+    task = asyncio.ensure_future(coroutine)
+    while not task.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([task])
+    return task.result()
+
+
+def _run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:
+    task = loop.create_task(coroutine)
+    if asyncio._get_running_loop() is None:
+        return _drive(loop, task)
+    outcome = _start_thread(_drive, loop, task)
+    try:
+        return outcome.result()
+    except KeyboardInterrupt:
+        loop.call_soon_threadsafe(task.cancel)
+        wait([outcome])
+        raise
 
 
 def _start_thread(function: Callable[..., T], *arguments: Any) -> "Future[T]":

@@ -6,11 +6,13 @@ import socket
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.salvage import salvage
 from toolscript_guest.wire.values import WireValueError, decode, make_encoder
+
+_OUT_OF_MEMORY = frames.frame([make_encoder()([frames.ANSWER, None, MemoryError.__name__])])
 
 
 class _PerThread(threading.local):
@@ -31,8 +33,7 @@ class Link:
         self._frames = frames.FrameReader()
         self._space = memoryview(bytearray(256 * 1024))
         self._reading = threading.RLock()
-        self._sending = threading.RLock()
-        self._flushing = False
+        self._sending = threading.Lock()
         self._readable = select.poll()
         self._readable.register(sock, select.POLLIN)
 
@@ -41,15 +42,15 @@ class Link:
         self.flush()
 
     def flush(self) -> None:
-        with self._sending:
-            if self._flushing:  # `receive` sent something while this thread waited for room
-                return
-            self._flushing = True
+        """Whoever is sending already takes the rest: a reader that waited for it could keep it from ending."""
+        while self.outbox and self._sending.acquire(blocking=False):
             try:
                 while self.outbox:
                     self._write(frames.frame(self._next_messages()))
+            except MemoryError:
+                self._give_up()
             finally:
-                self._flushing = False
+                self._sending.release()
 
     def read(self, timeout: float = 0, until: Callable[[], object] | None = None) -> bool:
         """Hand out what has come, waiting up to `timeout` seconds. False if another thread is reading."""
@@ -75,8 +76,17 @@ class Link:
             while inbox:
                 self._receive(inbox.popleft())
             return True
+        except MemoryError:
+            self._give_up()
         finally:
             self._reading.release()
+
+    def _give_up(self) -> NoReturn:
+        """A message was lost for lack of memory, so whoever waits for it would wait for ever."""
+        try:
+            self.socket.send(_OUT_OF_MEMORY)
+        finally:
+            os._exit(1)
 
     def _next_messages(self) -> list[bytes]:
         outbox = self.outbox

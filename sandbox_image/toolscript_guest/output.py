@@ -33,10 +33,13 @@ class Stream:
 
     def begin(self) -> None:
         """Undo whatever an earlier program did to the stream."""
+        os.ftruncate(self._file, 0)
+        self._reset()
         os.dup2(self._file, self._descriptor)
         if self._text is None or not _is_usable(self._text):
-            raw = _Raw(self.write, self._descriptor)
+            raw = _Raw(self.write, self._descriptor, self._name)
             self._text = io.TextIOWrapper(raw, "utf-8", "backslashreplace", "\n", line_buffering=True)
+            vars(self._text)["mode"] = "w"
         setattr(sys, self._name, self._text)
         setattr(sys, f"__{self._name}__", self._text)
 
@@ -56,20 +59,16 @@ class Stream:
 
     def collect(self, keep_over: int) -> list[Any]:
         """Head, tail, total size and, past `keep_over` bytes, the path of a file with the rest."""
-        if self._text is not None:
-            with suppress(OSError, ValueError):
-                self._text.flush()
+        for text in (self._text, getattr(sys, self._name, None)):  # the program may have wrapped ours
+            with suppress(Exception):
+                text.flush()  # type: ignore[union-attr]
         size = os.fstat(self._file).st_size
         total = size + self._overflow
         if not total:
             return [b"", b"", 0, None]
         head = os.pread(self._file, SENT_BYTES, 0)
         tail = os.pread(self._file, SENT_BYTES, max(len(head), size - SENT_BYTES)) + self._tail
-        path = self._keep() if total > keep_over else None
-        if path is None:
-            os.ftruncate(self._file, 0)
-        self._reset()
-        return [head, bytes(tail[-SENT_BYTES:]), total, path]
+        return [head, bytes(tail[-SENT_BYTES:]), total, self._keep() if total > keep_over else None]
 
     def _keep(self) -> str | None:
         try:
@@ -103,11 +102,13 @@ class Stream:
 
 
 class _Raw(io.RawIOBase):
-    name = "<output>"
-
-    def __init__(self, write: Callable[[bytes], None], descriptor: int) -> None:
+    def __init__(self, write: Callable[[bytes], None], descriptor: int, name: str) -> None:
+        self.name = f"<{name}>"
         self._write = write
         self._descriptor = descriptor
+
+    def close(self) -> None:
+        """A wrapper that a program made closes this when it is collected, and later programs need it."""
 
     def writable(self) -> bool:
         return True

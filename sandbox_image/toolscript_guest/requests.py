@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
+from types import CoroutineType
 from typing import Any, NoReturn
 
 from toolscript_guest.link import Link
@@ -83,6 +84,7 @@ class Exchange:
 class Request(Coroutine[Any, Any, Any]):
     """A coroutine that asks the host once it is awaited. The guest's loop makes it a future, not a task."""
 
+    __class__ = CoroutineType  # type: ignore[assignment]  # so that `inspect.iscoroutine` says yes
     id = -1
     done = False
     value: Any = None
@@ -221,6 +223,7 @@ class Request(Coroutine[Any, Any, Any]):
 class Reply(asyncio.Future[Any]):
     """Stands in for the task that `gather` or `create_task` would make for a call, at a third of the cost."""
 
+    __class__ = asyncio.Task  # type: ignore[assignment]
     request: Request
     _name: str | None = None
 

@@ -4,6 +4,7 @@ import ast
 import asyncio
 import gc
 import inspect
+import io
 import linecache
 import os
 import signal
@@ -17,14 +18,18 @@ from typing import Any
 
 from toolscript_guest import failures, loop
 from toolscript_guest.namespace import NOTHING, Namespace
+from toolscript_guest.open_files import Open
 from toolscript_guest.policy import check
 from toolscript_guest.requests import Exchange
 
 _VALUE = "__last_expression__"
 _VALUE_LENGTH = 100_000
+_LEAST_RECURSION = 1000
 _HERE = os.path.dirname(__file__)
-# An interrupt raised in these could leave half a frame on the link, or a loop that never runs again.
+# An interrupt raised in these could leave half a frame on the link, a loop that never runs again, or a
+# package that can never be imported.
 _DELICATE = (
+    "<frozen importlib",
     os.path.dirname(asyncio.__file__),
     f"{_HERE}/link.py",
     f"{_HERE}/requests.py",
@@ -39,6 +44,7 @@ class Runner:
         self.namespace = Namespace(exchange)
         self._exchange = exchange
         self._loop = loop.Loop()
+        self._open = Open()
         self._number = 0
         self._interruptible = False
         self._interrupted_at = 0.0
@@ -62,9 +68,14 @@ class Runner:
                 value = self._execute(code)
             finally:
                 self._interruptible = False
+                sys.setrecursionlimit(max(sys.getrecursionlimit(), _LEAST_RECURSION))
         except BaseException as error:
             failure = failures.describe(error)
         self._end()
+        try:
+            self._open.flush_all()
+        except OSError as error:
+            failure = failure or failures.describe(error)
         if failure and failure[0] == "memory":
             gc.collect()
         return value, failure
@@ -81,7 +92,7 @@ class Runner:
     def _compile(self, source: str, policy: bool) -> CodeType | list[str]:
         self._number += 1
         name = f"{failures.PROGRAM_FILE} {self._number}>"
-        linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+        linecache.cache[name] = (len(source), None, io.StringIO(source, newline=None).readlines(), name)
         tree = ast.parse(source, name)
         if policy and (refusals := check(tree, source, self.namespace, self.namespace.variables)):
             return refusals
@@ -100,6 +111,7 @@ class Runner:
 
     def _execute(self, code: CodeType) -> str | None:
         variables = self.namespace.variables
+        variables.pop(_VALUE, None)
         try:
             result = eval(code, variables)
             if code.co_flags & inspect.CO_COROUTINE:

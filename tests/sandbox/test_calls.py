@@ -44,10 +44,10 @@ def test_duckdb_sees_local_frames(box):
 import duckdb, pandas as pd
 def total(**options):
     rows = pd.DataFrame({'n': [1, 2]})
-    return duckdb.sql('select sum(n) from rows', **options).fetchone()
+    return duckdb.sql('select sum(n) from rows', **options).fetchall()
 print(total(alias='t'))
 """
-    assert printed(box, code) == "(3,)"
+    assert printed(box, code) == "[(3,)]"
 
 
 def test_every_caller_gets_its_own_answer(box):
@@ -149,3 +149,8 @@ def test_a_value_that_the_host_will_not_read_fails_only_its_call(box, call):
         f"other = asyncio.create_task(add(1))\ntry: {call}\nexcept ToolError as e: print(e, await other)"
     )
     assert "digits" in run.stdout and run.stdout.endswith(" 2\n")
+
+
+def test_a_stopped_map_accounts_for_every_row(box):
+    run = box.run("await half.map([1] * 50_000)")
+    assert f"{50_000 - run.calls.total:,} more never started" in run.summary

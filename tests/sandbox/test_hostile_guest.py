@@ -9,6 +9,7 @@ import pytest
 from tests.sandbox.hostile import Hostile, framed
 from toolscript import Sandbox, tool
 from toolscript_guest.wire import frames
+from toolscript_guest.wire.values import make_encoder
 
 DONE = [frames.ANSWER, {}, None]
 
@@ -57,9 +58,11 @@ def attack():
         framed([frames.MAP, 1, "look", 1, False, False], [frames.MORE, 1, [1, 2], {}]),
         framed([frames.ORDER, "run", []]),
         framed([frames.ANSWER, {"stdout": 5}, None]),
+        frames.frame([make_encoder()([frames.ANSWER, {"unawaited": 10**5000}, None])]),
+        frames.frame([make_encoder()([frames.ANSWER, {"stdout": [b"", b"", 10**5000, None]}, None])]),
         framed([frames.ANSWER, {"error": ["timeout", "", ""]}, None]),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_malformed_message_ends_the_worker(attack, payload):
     run = attack(payload)
@@ -114,3 +117,8 @@ def test_mutated_conversations(attack):
         kinds.add(run.error and run.error.kind)
         assert run.summary.encode()
     assert {None, "crashed"} <= kinds
+
+
+def test_a_file_cannot_be_fed_a_few_bytes_at_a_time(attack):
+    run = attack([[frames.ANSWER, {"files": {"slow": [2**30, 1]}}, None]])
+    assert "changed while it was read" in run.error.message

@@ -156,3 +156,13 @@ def test_closing_ends_a_running_program(backend):
         return await asyncio.wait_for(running, 20)
 
     assert asyncio.run(close_midway()).error.kind == "crashed"
+
+
+def test_a_cut_takes_the_routine_notes(box):
+    code = """
+from toolscript_guest.notes import note
+for n in range(150):
+    note(f'{n}.csv: ' + ('The total is wrong.' if n == 75 else f'Left out row {n}, a title above the table.'))
+"""
+    summary = box.run(code).summary
+    assert "cut" in summary and "75.csv: The total is wrong." in summary

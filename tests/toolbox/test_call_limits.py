@@ -1,6 +1,7 @@
 import asyncio
 import threading
 import time
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -147,3 +148,50 @@ def test_a_plain_function_may_return_a_coroutine():
     schema = {"type": "object", "properties": {}}
     wrapped = Tool(name="t", description="", input_schema=schema, function=lambda: asyncio.sleep(0, 5))
     assert asyncio.run(Dispatcher(Catalog([wrapped])).call_directly([("t", {})]))[0].value == 5
+
+
+class Odd(Exception):
+    headers = [("retry-after", "soon")]  # noqa: RUF012
+
+    def __len__(self):
+        return 0
+
+    @property
+    def status(self):
+        raise RuntimeError
+
+
+class Halt(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("error", [Odd(), Halt()])
+def test_any_exception_is_the_calls_failure(error, is_async):
+    function, _ = failing(9, error)
+    assert caller(function, is_async, effect="read", timeout=5)([1])[0].error == type(error).__name__
+
+
+def test_retry_after_may_be_a_timedelta():
+    function, calls = failing(1, ToolError("busy", retry_after=timedelta(seconds=0.05)))
+    assert caller(function, effect="read")([1])[0].value == 1
+    assert calls[1][1] - calls[0][1] >= 0.05
+
+
+def test_a_write_whose_gateway_timed_out_is_not_retried():
+    error = Exception()
+    error.status_code = 504
+    function, calls = failing(1, error)
+    assert "Outcome unknown" in caller(function, effect="write", retries=2)([1])[0].error
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("pg://me:a/b#c?d@db/x", "pg://***@db/x"),
+        ("http://host:80/users/a@b.org", "http://host:80/users/a@b.org"),
+    ],
+)
+def test_a_password_may_hold_any_character(url, shown):
+    assert caller(failing(1, ValueError(url))[0])([1])[0].error == f"ValueError: {shown}"

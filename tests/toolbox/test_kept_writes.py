@@ -1,8 +1,10 @@
 import asyncio
 import random
 import time
+import uuid
 
 import pytest
+from pydantic import BaseModel, Field
 
 from toolscript import Permissions, Sandbox, tool
 from toolscript.toolbox.catalog import Catalog
@@ -32,7 +34,25 @@ async def mail(n: int, text: str, seconds: float = 0) -> None:
     sent.append(n)
 
 
-dispatcher = Dispatcher(Catalog([send, slow, mail]), Permissions(allow="*"))
+@tool(effect="write", concurrency=2, key=lambda arguments: arguments["n"])
+async def twin(n: int, seconds: float) -> None:
+    await asyncio.sleep(abs(seconds))
+    if seconds < 0:
+        raise ConnectionResetError
+
+
+class Order(BaseModel):
+    n: int
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+    tags: list[str] = Field(default_factory=list)
+
+
+@tool(effect="write")
+def place(order: Order) -> None:
+    sent.append(order.id)
+
+
+dispatcher = Dispatcher(Catalog([send, slow, mail, twin, place]), Permissions(allow="*"))
 
 
 @pytest.fixture(scope="module")
@@ -115,3 +135,26 @@ def test_a_write_that_the_program_gave_up_on_finishes_and_is_kept(box):
     box.run("try: await asyncio.wait_for(mail(1, '', 0.3), 0.1)\nexcept TimeoutError: pass")
     box.run("await mail(1, '')")
     assert sent == [1]
+
+
+@pytest.mark.parametrize(("pause", "second"), [(0, "Outcome unknown"), (0.6, "NOT repeated")])
+def test_a_write_that_the_program_gave_up_on_is_not_made_again_by_its_own_retry(box, pause, second):
+    code = f"try: await asyncio.wait_for(mail(1, '', 0.4), 0.1)\nexcept TimeoutError: await asyncio.sleep({pause})"
+    assert second in box.run(f"{code}\nawait mail(1, '')").summary
+    assert box.run("await mail(1, '')").error is None
+    assert sent == [1]
+
+
+def test_one_of_two_equal_writes_does_not_settle_the_other(box):
+    box.run("await asyncio.gather(twin(1, -0.05), twin(1, 0.1), return_exceptions=True)")
+    assert "twin.again" in box.run("await twin(1, 0); await twin(1, 0)").error.message
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("place({'n': 1})", "place({'n': 1, 'tags': []})"), ("send(1, {'a': 10**5000})",) * 2],
+)
+def test_calls_with_made_up_ids_or_huge_numbers_are_equal(box, first, second):
+    box.run(f"await {first}; 1/0")
+    assert box.run(f"await {second}").error is None
+    assert len(sent) == 1

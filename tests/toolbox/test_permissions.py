@@ -137,3 +137,24 @@ def test_a_deny_rule_follows_a_tool_that_was_renamed_for_a_clash(bank):
     bank.tools.append(Source())
     (outcome,) = bank.directly(Permissions(allow="*", deny="pay"), [("other_pay", 1)])
     assert "permission rules" in outcome.error
+
+
+@pytest.mark.filterwarnings("ignore:coroutine")
+def test_a_rule_that_must_be_awaited_allows_nothing(bank):
+    async def never(arguments):
+        return False
+
+    with pytest.raises(UsageError, match="plain function"):
+        Rule("pay", when=never)
+    rule = Rule("pay", when=lambda arguments: never(arguments))
+    assert "Denied" in bank.directly(Permissions(allow=[rule]), [("pay", 1)])[0].error
+    assert bank.done == []
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError, SystemExit])
+def test_an_approver_that_is_cancelled_or_exits_denies(bank, error):
+    async def approve(requests):
+        raise error
+
+    assert "the approver failed" in bank.directly(Permissions(approve=approve), [("pay", 1)])[0].error
+    assert bank.done == []

@@ -33,3 +33,5 @@ class Limits:
             is_number = isinstance(value, int | float) and math.isfinite(value)
             if not is_number or value < 0 or (value == 0 and field.name != "max_calls"):
                 raise UsageError(f"Limits.{field.name} must be a positive number, not {value!r}.")
+            if field.type is int:
+                object.__setattr__(self, field.name, math.ceil(value))

@@ -77,6 +77,12 @@ class Link:
         self._read()
         return True
 
+    def has_ended(self) -> bool:
+        try:
+            return not self._socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+
     def close(self) -> None:
         """From any thread. A loop that is listening sees the link end, and closes the socket itself."""
         self._closing = True

@@ -66,6 +66,7 @@ class Mapping:
         self._ended = True
         board, failure = self._board, self._failure
         board.end_map(self._number, unused=self._rows - self._received)
+        self._route.tally.never_began += self._rows - self._received + len(self._held)
         board.held_bytes -= sum(call.size for call in self._held)
         if failure is None:
             self._send_chunk()

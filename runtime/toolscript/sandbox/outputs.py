@@ -14,7 +14,7 @@ from toolscript.sandbox.files import numbered
 from toolscript.sandbox.limits import MB, Limits
 from toolscript.sandbox.link import LinkBroken
 from toolscript.sandbox.session import OrderFailed, Session
-from toolscript_guest.workspace import MOST_FILES
+from toolscript_guest.workspace import CHUNK, MOST_FILES
 
 _WINDOWS = r'|[<>:"|?*]|[. ](/|$)|(^|/)(con|prn|aux|nul|com\d|lpt\d)(\.|/|$)' if os.name == "nt" else ""
 # A leading dot covers `..`, and also `.ssh/` and `.git/` when the output folder is a home or a checkout.
@@ -51,7 +51,7 @@ class Outputs:
             if not _is_safe(name):
                 fetched.refused.append(name)
                 continue
-            room -= max(size, 0)
+            room -= size
             if room < 0 or (name not in self.paths and len(self.paths) >= MOST_FILES):
                 limit = f"{MOST_FILES:,} files and {self._size_limit // MB:,} MB (disk_mb)"
                 fetched.problem = f"{name} and any later files were not saved: the limit is {limit}."
@@ -76,7 +76,7 @@ class Outputs:
                     data = await session.order("read_file", name, offset)
                     if type(data) is not bytes:
                         raise LinkBroken("a piece of a file that is not bytes")
-                    if not data:
+                    if len(data) < min(CHUNK, size - offset):
                         raise OSError("it changed while it was read")
                     file.write(data[: size - offset])
             path = self.paths.get(name) or self._claim(name)

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from time import perf_counter
 
+from toolscript.blocking import to_its_end
 from toolscript.sandbox.execution import ErrorKind, ProgramError
 from toolscript.sandbox.limits import Limits
 from toolscript.sandbox.link import LinkBroken
@@ -45,15 +46,18 @@ class Program:
             await self._wait_for_end()
             await self._round.settle(_WRITE_GRACE if self._stopped_at else self._limits.wall_timeout)
         except asyncio.CancelledError:
-            self._stop("exception", "The program was cancelled.")
-            await self._wait_for_end()
-            await self._round.settle(_WRITE_GRACE)
+            await to_its_end(self._cancel())
             raise
         finally:
             self._timer.cancel()
             self._order.cancel()
             self.board.close()
             self._round.close()
+
+    async def _cancel(self) -> None:
+        self._stop("exception", "The program was cancelled.")
+        await self._wait_for_end()
+        await self._round.settle(_WRITE_GRACE)
 
     async def _wait_for_end(self) -> None:
         if not self._order.done():
@@ -87,6 +91,10 @@ class Program:
             return
         if exit.kind in ("memory", "limit"):
             self.error = ProgramError(exit.kind, exit.message)
+        elif fault.startswith(MemoryError.__name__):
+            self.error = ProgramError(
+                "memory", "Python ran out of memory (memory_mb). Work in smaller parts."
+            )
         elif fault:
             self.error = ProgramError("crashed", f"The sandbox broke its link to the host: {fault}.")
         else:

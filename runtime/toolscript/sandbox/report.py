@@ -13,7 +13,8 @@ Text = Annotated[str, BeforeValidator(lambda text: printable(text[:200_000]) if 
 End = Annotated[bytes, Field(max_length=SENT_BYTES, strict=True)]
 # File names may hold lone surrogates, which pydantic's `str` refuses.
 Name = Annotated[Any, AfterValidator(lambda name: name if type(name) is str else "")]
-Listing = Annotated[dict[Name, tuple[int, int]], Field(max_length=MOST_FILES + 1)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Listing = Annotated[dict[Name, tuple[Count, int]], Field(max_length=MOST_FILES + 1)]
 
 
 class Printout(NamedTuple):
@@ -21,7 +22,7 @@ class Printout(NamedTuple):
 
     head: End = b""
     tail: End = b""
-    size: int = 0
+    size: Count = 0
     path: Text | None = None
 
     def text(self) -> str:
@@ -37,7 +38,7 @@ class Report(BaseModel, frozen=True):
     notes: Annotated[list[Text], Field(max_length=1000)] = []
     value: Text | None = None
     error: tuple[Literal["rejected", "exception", "memory", "limit"], Text, Text] | None = None
-    unawaited: int = 0
+    unawaited: Annotated[int, Field(lt=2**63)] = 0
     must_restart: bool = False
 
     @classmethod

@@ -4,12 +4,13 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from toolscript.blocking import in_thread
 from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import Listener, SandboxStarted
-from toolscript.sandbox.backends import Backend, Enclosure, Exit
+from toolscript.sandbox.backends import Backend, Enclosure, Exit, choose_backend
 from toolscript.sandbox.limits import MB, Limits
 from toolscript.sandbox.link import Link, LinkBroken
 from toolscript_guest.wire import frames
@@ -27,13 +28,15 @@ class OrderFailed(Exception):
 class Session:
     """`workers` and `enclosures` count those started, so that others can tell when theirs was replaced."""
 
-    def __init__(self, backend: Backend, limits: Limits, packages: Sequence[str], emit: Listener) -> None:
+    def __init__(
+        self, backend: str | Backend, limits: Limits, packages: Sequence[str], emit: Listener
+    ) -> None:
         self.workers = 0
         self.enclosures = 0
         self.link: Link | None = None
         self.owed = 0
         self.encode = make_encoder()
-        self._backend = backend
+        self._backend_asked = backend
         self._limits = limits
         self._packages = packages
         self._emit = emit
@@ -42,6 +45,10 @@ class Session:
         self._closed = False
         self._lock = threading.Lock()
 
+    @cached_property
+    def backend(self) -> Backend:
+        return choose_backend(self._backend_asked)
+
     def start(self) -> None:
         """Make sure that a worker runs, in a new enclosure if the old one is gone. Blocks."""
         with self._lock:
@@ -49,6 +56,7 @@ class Session:
 
     def start_in_background(self) -> None:
         """Begin to start, and have pandas imported while the worker has nothing to do."""
+        self.backend  # noqa: B018  # if there is none, the caller learns it now
 
         def start() -> None:
             with self._lock:
@@ -147,7 +155,7 @@ class Session:
                 self._enclosure.close()
                 self._enclosure = None
         began = time.perf_counter()
-        enclosure = self._backend.start(self._limits, self._packages, self._emit)
+        enclosure = self.backend.start(self._limits, self._packages, self._emit)
         self._enclosure = enclosure
         self.enclosures += 1
         try:
@@ -156,7 +164,7 @@ class Session:
             self._enclosure = None
             enclosure.close()
             raise
-        self._emit(SandboxStarted(self._backend.name, time.perf_counter() - began))
+        self._emit(SandboxStarted(self.backend.name, time.perf_counter() - began))
 
     def _connect(self, enclosure: Enclosure, preload: bool) -> None:
         limit = max(int(self._limits.message_mb * MB) + frames.SHARED_FRAME, _SMALLEST_FRAME_LIMIT)

@@ -1,5 +1,6 @@
 """The summary: all that the model learns of a program, within a budget."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -43,7 +44,7 @@ def summarize(facts: Facts, tokens: int) -> str:
         ("Last expression: ", report.value or "", None),
         ("stderr:\n", report.stderr.text(), report.stderr),
         ("", _error(facts.error), None),
-        ("Notes:\n", "\n".join(f"- {note}" for note in report.notes), None),
+        ("Notes:\n", "\n".join(f"- {note}" for note in _unusual_first(report.notes)), None),
         ("Tool calls:\n", "\n".join(_calls(facts)), None),
         ("", "\n".join(_files(facts)), None),
         ("", "\n".join(_state(facts)), None),
@@ -86,8 +87,16 @@ def _error(error: ProgramError | None) -> str:
     return f"{error.traceback}\nError ({error.kind}): {error.message}".strip()
 
 
+def _unusual_first(notes: list[str]) -> list[str]:
+    """Notes that repeat another but for the file and the numbers go last, so that a cut takes those."""
+    firsts: dict[str, str] = {}
+    for note in notes:
+        firsts.setdefault(re.sub(r"\d+", "", note.split(": ", 1)[-1]), note)
+    return list(dict.fromkeys([*firsts.values(), *notes]))
+
+
 def _calls(facts: Facts) -> Iterator[str]:
-    for route in facts.routes:
+    for route in sorted(facts.routes, key=lambda route: not route.tally.failed):  # a cut takes the middle
         tally = route.tally
         counts = [
             f"{tally.others[status]:,} {words}" for status, words in _OUTCOMES.items() if tally.others[status]
@@ -96,7 +105,7 @@ def _calls(facts: Facts) -> Iterator[str]:
             how = (
                 "already made, so NOT repeated: saved results were returned"
                 if route.writes
-                else "answered with an earlier result"
+                else "answered with an earlier result (.again gets a new one)"
             )
             counts.append(f"{reused:,} {how}")
         if tally.never_began:

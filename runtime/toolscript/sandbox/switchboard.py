@@ -83,6 +83,7 @@ class Switchboard:
         else:
             self._pinged = True
             self.reply(self.encode([frames.PING]))
+            self._flush()  # else a tool that blocks this loop would hold it up, at the program's cost
 
     def close(self) -> None:
         """Take no more calls, and answer none."""

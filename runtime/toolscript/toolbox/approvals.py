@@ -84,7 +84,9 @@ class Approvals:
         self._emit(ApprovalRequested(dict(Counter(tool.name for tool in tools))))
         try:
             answers = await self._answers(calls)
-        except Exception as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if self._asking is not None and self._asking.cancelling():
+                raise
             logger.exception("The approve function failed, so the waiting calls are denied.")
             answers, refusal = [False] * len(calls), f"Denied: the approver failed ({describe(error)})."
         else:

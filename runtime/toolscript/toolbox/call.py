@@ -38,7 +38,7 @@ class Call:
 
     __slots__ = (
         *("arguments", "given", "group", "key", "route", "size", "tag"),
-        *("counted", "not_before", "permit", "started", "tries", "withdrawn"),
+        *("counted", "not_before", "permit", "started", "tries", "withdrawn", "worker"),
         *("duration", "error", "status", "value"),
     )
 
@@ -51,6 +51,7 @@ class Call:
         self.given = b""
         self.key: bytes | None = None
         self.permit: object = None
+        self.worker: object = None
         self.tries = 0
         self.not_before = self.started = self.duration = 0.0
         self.counted = self.withdrawn = False

@@ -4,6 +4,7 @@ import random
 import re
 import time
 from contextlib import suppress
+from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -13,7 +14,8 @@ from toolscript.toolbox.tool import Tool
 _MESSAGE_LENGTH = 600
 _READ_RETRIES = 2
 _LONGEST_WAIT = 120.0
-_URL_LOGIN = re.compile(r"(?<=://)[^\s/]*@")
+_GATEWAY_TIMEOUT = 504
+_URL_LOGIN = re.compile(r"(?<=://)([^\s/:]*:(?!\d+/)\S*|[^\s/]*)@")
 _URL_QUERY = re.compile(r"(://[^\s?#]*|(?<!\w)/[^\s?#]*)[?#][^\s'\"]*=[^\s'\"]*")
 # HTTP and database clients share no base class, so their faults are known by name.
 _CUT_OFF = re.compile(r"Timeout|ConnectionReset|ConnectionAborted|Disconnected|ProtocolError|ReadError")
@@ -50,7 +52,9 @@ def reported_failure(result: dict[Any, Any]) -> ToolError | None:
 def was_cut_off(error: BaseException) -> bool:
     """Whether the other side may have acted although no answer came."""
     names = _class_names(error)
-    return bool(_CUT_OFF.search(names) and not _NEVER_SENT.search(names))
+    return _status(error) == _GATEWAY_TIMEOUT or bool(
+        _CUT_OFF.search(names) and not _NEVER_SENT.search(names)
+    )
 
 
 def retry_delay(tool: Tool, error: BaseException, tries: int) -> float | None:
@@ -67,31 +71,40 @@ def retry_delay(tool: Tool, error: BaseException, tries: int) -> float | None:
 
 def retry_after(error: BaseException) -> float | None:
     """The wait that the exception, or the HTTP response on it, asks for."""
-    asked = getattr(error, "retry_after", None)
-    if asked is None:
-        headers = getattr(getattr(error, "response", error), "headers", None) or {}
-        asked = headers.get("Retry-After") or headers.get("retry-after")
-    if asked is not None:
-        with suppress(TypeError, ValueError):
-            return max(0.0, float(asked))
-        with suppress(TypeError, ValueError):
-            return max(0.0, float(parsedate_to_datetime(asked).timestamp()) - time.time())
+    asked = _attribute(error, "retry_after")
+    with suppress(Exception):  # the headers and the value may be of any type
+        if asked is None and (headers := _attribute(error, "headers")) is not None:
+            asked = headers.get("Retry-After") or headers.get("retry-after")
+        if isinstance(asked, timedelta):
+            asked = asked.total_seconds()
+        elif isinstance(asked, str) and ":" in asked:
+            asked = parsedate_to_datetime(asked).timestamp() - time.time()
+        return None if asked is None else max(0.0, float(asked))
     return None
 
 
 def _is_passing(error: BaseException) -> bool:
-    holders = (error, getattr(error, "response", None))
-    statuses = [getattr(holder, name, None) for holder in holders for name in ("status_code", "status")]
-    if any(status in (408, 429, 500, 502, 503, 504, 529) for status in statuses):
+    if _status(error) in (408, 429, 500, 502, 503, 504, 529):
         return True
-    if isinstance(reason := getattr(error, "reason", None), OSError):
-        return _is_passing(reason)
     names = _class_names(error)
     return bool(_CUT_OFF.search(names) or _NO_CONNECTION.search(names))
 
 
+def _status(error: BaseException) -> int | None:
+    statuses = (_attribute(error, name) for name in ("status_code", "status"))
+    return next((status for status in statuses if isinstance(status, int)), None)
+
+
+def _attribute(error: BaseException, name: str) -> Any:
+    """Of the exception, or else of the HTTP response on it. A property of either may raise anything."""
+    with suppress(Exception):
+        value = getattr(error, name, None)
+        return getattr(getattr(error, "response", None), name, None) if value is None else value
+    return None
+
+
 def _class_names(error: BaseException) -> str:
     """The names of the error's classes, and of those of the errors that it wraps."""
-    wrapped = [error, error.__cause__, getattr(error, "reason", None), *error.args[:1]]
+    wrapped = [error, error.__cause__, _attribute(error, "reason"), *error.args[:1]]
     errors = [item for item in wrapped if isinstance(item, BaseException)]
     return " ".join(kind.__name__ for item in errors for kind in type(item).__mro__)

@@ -45,7 +45,13 @@ class KeptWrites:
         """Note how a write that really ran has ended."""
         assert call.key is not None
         self._note(call.route.tool.name, call.key, call.arguments, made=call.status == "ok")
-        if call.status == "ok":
+        if call.status != "ok":
+            return
+        if call.group.again:
+            self.unknown.pop(call.key, None)
+        if call.withdrawn:  # Its caller never heard, so may try again even in this round.
+            self._saved.setdefault(call.key, []).append(call.value)
+        else:
             self._new.append((call.key, call.value))
 
     def restore(
@@ -53,6 +59,8 @@ class KeptWrites:
     ) -> None:
         """Take up a write from before a crash. `result` has its one value, or is None if nobody knows."""
         self._note(name, key, arguments, made=result is not None)
+        if result:
+            self.unknown.pop(key, None)
         if result and reusable:
             self._saved.setdefault(key, []).extend(result)
 
@@ -83,7 +91,6 @@ class KeptWrites:
 
     def _note(self, name: str, key: bytes, arguments: dict[str, Any], *, made: bool) -> None:
         if made:
-            self.unknown.pop(key, None)
             self._made[name] += 1
             self._latest.append((name, arguments))
         else:
@@ -98,8 +105,10 @@ def key_of(tool: Tool, arguments: dict[str, Any]) -> bytes:
 
 def _canonical(value: Any) -> Any:
     """The value without what doesn't make a call different: the order of keys, and 1.0 for 1."""
-    if value is None or type(value) in (str, int, bool, bytes):
+    if value is None or type(value) in (str, bool, bytes):
         return value
+    if type(value) is int:
+        return value if value.bit_length() < 2000 else ("int", hex(value))  # too long to print in decimal
     if isinstance(value, float):
         return int(value) if value.is_integer() else float(value)
     if isinstance(value, Decimal):
@@ -111,7 +120,7 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return ("set", sorted(ascii(_canonical(item)) for item in value))
     if isinstance(value, BaseModel):
-        return _canonical(dict(value))
+        return _canonical({name: item for name, item in value if not _is_made_up(value, name)})
     if dataclasses.is_dataclass(value):
         return _canonical({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
     try:
@@ -119,6 +128,13 @@ def _canonical(value: Any) -> Any:
     except ENCODE_ERRORS:
         # What pydantic builds from text, such as a URL or a secret.
         return ("text", str(getattr(value, "get_secret_value", lambda: value)()))
+
+
+def _is_made_up(model: BaseModel, name: str) -> bool:
+    """Whether a field was left to a factory, such as `uuid4` or `now`, which gives each call another value."""
+    if name in model.model_fields_set:
+        return False
+    return type(model).model_fields[name].default_factory not in (None, list, dict, set)
 
 
 def _first(pair: tuple[str, Any]) -> str:

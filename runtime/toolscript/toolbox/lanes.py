@@ -70,15 +70,16 @@ class Lane(ABC):
     def _begin(self, worker: Hashable, call: Call) -> Job:
         # `started` is set before `withdrawn` is read, and `Round.cancel` does the reverse, so a call that is
         # reported as never begun can't run on another thread.
-        call.started = perf_counter()
+        call.started, call.worker = perf_counter(), worker
         job = self.running[worker] = (call, call.tries, call.permit, call.started)
         return job
 
     def _judge(self, job: Job, value: Any, error: BaseException | None) -> BaseException | None:
         """Find a failure in what the tool gave. It stops its `.map` here, before the next row can begin."""
         call = job[0]
-        error = error or reported_failure(value)
-        if error and call.group.stops_on_failure and retry_delay(self._tool, error, job[1]) is None:
+        if error is None and (error := reported_failure(value)) is None:
+            return None
+        if call.group.stops_on_failure and retry_delay(self._tool, error, job[1]) is None:
             call.group.stopped = True
         return error
 
@@ -98,9 +99,9 @@ class TaskLane(Lane):
             self._loop.create_task(self._work())
 
     def abandon(self, call: Call) -> None:
-        for worker, job in self.running.items():
-            if job[0] is call and isinstance(worker, asyncio.Task):
-                worker.cancel()
+        worker = call.worker
+        if isinstance(worker, asyncio.Task) and worker in self.running and self.running[worker][0] is call:
+            worker.cancel()
 
     async def _work(self) -> None:
         self._waking = False
@@ -118,7 +119,9 @@ class TaskLane(Lane):
                 if call.withdrawn or call.group.stopped:
                     raise Skipped
                 value = await function(**call.arguments)
-            except (Exception, SystemExit, asyncio.CancelledError) as caught:
+            except (KeyboardInterrupt, GeneratorExit):
+                raise
+            except BaseException as caught:
                 error = caught
             if error is not None or (isinstance(value, dict) and ("error" in value or "is_error" in value)):
                 error = self._judge(job, value, error)

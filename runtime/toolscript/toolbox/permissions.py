@@ -1,5 +1,6 @@
 """Which calls run, which are refused, and which wait for a person."""
 
+import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -30,12 +31,21 @@ class Rule:
     glob: str
     when: Callable[[dict[str, Any]], object] | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.glob, str):
+            raise UsageError(f"A rule begins with a tool's name or a glob, not {self.glob!r}.")
+        if not (self.when is None or callable(self.when)) or inspect.iscoroutinefunction(self.when):
+            raise UsageError(f"when must be a plain function of the arguments, not {self.when!r}.")
+
     def matches(self, *names: str) -> bool:
         return any(name == self.glob or fnmatchcase(name, self.glob) for name in names)
 
     def holds(self, arguments: dict[str, Any], *, on_error: bool) -> bool:
         try:
-            return self.when is None or bool(self.when(arguments))
+            verdict = self.when is None or self.when(arguments)
+            if inspect.isawaitable(verdict):  # it would count as true
+                raise TypeError("a rule's answer is not awaited: use approve for that")
+            return bool(verdict)
         except Exception:
             logger.exception("The rule for %r raised, so it does not let this call through.", self.glob)
             return on_error

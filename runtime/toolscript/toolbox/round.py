@@ -42,6 +42,7 @@ class Round:
         self._each_call = getattr(dispatcher.emit, "each_call", False)
         self._approvals = Approvals(dispatcher.permissions, dispatcher.always, self._emit, self._decided)
         self._followers: dict[bytes, list[Call]] = {}
+        self._withdrawn_writes: dict[bytes | None, Call] = {}
         self._began = self._reported_at = perf_counter()
         self._reported: Counter[str] = Counter()
         self._sweeper: asyncio.TimerHandle | None = None
@@ -88,7 +89,9 @@ class Round:
         """Withdraw a call. A write that has begun runs on, so that its outcome is known."""
         call.withdrawn = True
         self.clean = False
-        if not (call.started and call.route.writes):
+        if call.started and call.route.writes:
+            self._withdrawn_writes[call.key] = call
+        else:
             call.route.lane.abandon(call)
             self.finish(call, "cancelled", None)
 
@@ -177,7 +180,10 @@ class Round:
         return True
 
     def _refuse_if_unknown(self, call: Call) -> bool:
-        if call.key in self._dispatcher.kept.unknown and not call.group.again:
+        unknown = (
+            call.key in self._dispatcher.kept.unknown or self._withdrawn_writes.get(call.key) in self.open
+        )
+        if unknown and not call.group.again:
             self.finish(call, "failed", f"Not run: an equal call was cut off. {self._check_first(call)}")
         return call.status is not None
 
@@ -199,12 +205,14 @@ class Round:
         assert call.key is not None
         if call.route.writes and call.status in ("ok", "unknown"):
             self._dispatcher.kept.record(call)
-        if call.route.tool.cache and call.status == "ok":
+        if call.route.tool.cache and call.status in ("ok", "reused"):
             self._dispatcher.cache[call.key] = call.value
         if call.key in self._followers and self._followers[call.key][0] is call:
             for follower in self._followers.pop(call.key)[1:]:
                 if call.error is not None:
                     self.finish(follower, "failed", call.error)
+                elif follower.group.stopped:
+                    self.finish(follower, "cancelled", None)
                 elif follower.status is None and not self._recall(follower):
                     self._approvals.submit(follower)
 

@@ -1,0 +1,162 @@
+"""A sandbox's Python: kept ready with its limits, tools and files, and given one program at a time."""
+
+import base64
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from toolscript.blocking import in_thread
+from toolscript.errors import SandboxUnavailable, UsageError
+from toolscript.events import ProgramFinished, ProgramStarted
+from toolscript.sandbox.execution import Execution, ProgramError
+from toolscript.sandbox.folder import Folder
+from toolscript.sandbox.limits import MB, Limits
+from toolscript.sandbox.link import LinkBroken
+from toolscript.sandbox.outputs import Fetched
+from toolscript.sandbox.program import Program
+from toolscript.sandbox.report import Report
+from toolscript.sandbox.services import Services, printable
+from toolscript.sandbox.session import OrderFailed, Session
+from toolscript.sandbox.summary import Facts, summarize
+from toolscript.toolbox.dispatcher import Dispatcher
+from toolscript.toolbox.round import Round
+from toolscript.toolbox.tally import Calls
+
+_PROFILE_LENGTH = 40_000
+
+
+class Interpreter:
+    """Callers take turns. `finish` validates the task's output, and `echo` sends printed lines as events."""
+
+    def __init__(
+        self,
+        session: Session,
+        dispatcher: Dispatcher,
+        folder: Folder,
+        limits: Limits,
+        *,
+        policy: bool,
+        echo: bool,
+    ) -> None:
+        self.finish: Callable[[Any], Any] | None = None
+        self._session = session
+        self._dispatcher = dispatcher
+        self._folder = folder
+        self._limits = limits
+        self._policy = policy
+        self._echo = echo
+        self._worker = 0
+        self._specs: list[Any] | None = None
+        self._shapes_told: set[str] = set()
+        self._variables_in = 0
+        """The worker that has the variables which the model knows of, if any."""
+
+    async def ready(self) -> None:
+        """See that a worker runs, and that it has the limits, the tools and the files."""
+        session = self._session
+        if session.link is not None and session.link.has_ended():  # it died between two programs
+            await session.stop_worker()
+        for last_try in (False, True):
+            if session.link is None:
+                await in_thread(session.start)
+            try:
+                await self._brief_worker()
+                await self._folder.fill(session)
+                return
+            except (LinkBroken, OrderFailed) as error:
+                exit = await session.stop_worker()
+                if last_try:
+                    raise SandboxUnavailable(
+                        f"The sandbox's Python did not get ready. {error} {exit.message} Check the limits "
+                        "(Python needs about 100 MB), or run: toolscript doctor"
+                    ) from None
+
+    async def run(self, code: str) -> Execution:
+        await self.ready()
+        emit, began = self._dispatcher.emit, perf_counter()
+        emit(ProgramStarted(code))
+        facts, calls = await self._run(code)
+        execution = self._execution(code, facts, calls, perf_counter() - began)
+        images = [base64.b64encode(image).decode() for image in execution.images]
+        kind, files = facts.error.kind if facts.error else None, list(map(str, execution.files))
+        emit(ProgramFinished(execution.summary, kind, execution.duration, files, images))
+        return execution
+
+    async def profile(self, inputs: dict[str, Path]) -> str | None:
+        """The shapes of these input files, unless they can't be told."""
+        await self.ready()
+        try:
+            profile = await self._session.order("profile", list(inputs))
+        except LinkBroken:
+            await self._session.stop_worker()
+            return None
+        except OrderFailed:
+            return None
+        return printable(profile[:_PROFILE_LENGTH]) if isinstance(profile, str) else None
+
+    async def _brief_worker(self) -> None:
+        session, limits, catalog = self._session, self._limits, self._dispatcher.catalog
+        if self._worker != session.workers or session.owed:
+            output_limit = int(min(64, limits.disk_mb / 16, limits.memory_mb / 16) * MB)
+            message_limit, keep_over = int(limits.message_mb * MB), limits.summary_tokens // 4
+            await session.order("configure", message_limit, output_limit, keep_over, self._policy)
+            self._worker, self._specs = session.workers, None
+        catalog.refresh()
+        if (specs := catalog.specs()) is not self._specs:
+            await session.order("set_tools", specs)
+            self._specs = specs
+
+    async def _run(self, code: str) -> tuple[Facts, Calls]:
+        dispatcher = self._dispatcher
+        calling = Round(dispatcher, "program")
+        services = Services(dispatcher.catalog, self.finish, dispatcher.emit)
+        program = Program(self._session, calling, services, self._limits)
+        self._variables_in = self._variables_in or self._worker
+        clean = False
+        try:
+            await program.run(code, echo=self._echo)
+            report, fetched = await self._collect(program)
+            error = program.error or (ProgramError("limit", fetched.problem) if fetched.problem else None)
+            clean = calling.clean and error is None
+        finally:
+            dispatcher.end_round(clean=clean)
+        shapes = {name: text for name, text in program.board.shapes.items() if name not in self._shapes_told}
+        self._shapes_told.update(shapes)
+        lost = self._session.link is None or self._variables_in != self._session.workers
+        self._variables_in = self._worker if program.report is not None and self._session.link else 0
+        routes = list(calling.routes.values())
+        facts = Facts(report, error, routes, shapes, fetched, services, len(dispatcher.kept), lost)
+        return facts, calling.calls
+
+    async def _collect(self, program: Program) -> tuple[Report, Fetched]:
+        """The program's output and files. If its worker is gone, a new one finds them."""
+        report = program.report
+        try:
+            if report is None:
+                await self.ready()
+                report = Report.of(await self._session.order("collect"))
+            failed = program.error is not None
+            return report, await self._folder.fetch(self._session, report.files or {}, failed=failed)
+        except (LinkBroken, OrderFailed, SandboxUnavailable, UsageError) as error:
+            await self._session.stop_worker()
+            return report or Report(), Fetched(problem=f"The program's files could not be fetched. {error}")
+
+    def _execution(self, code: str, facts: Facts, calls: Calls, duration: float) -> Execution:
+        report, services = facts.report, facts.services
+        finished = services.finished and facts.error is None
+        return Execution(
+            code=code,
+            stdout=report.stdout.text(),
+            stderr=report.stderr.text(),
+            value=report.value,
+            error=facts.error,
+            calls=calls,
+            files=list(facts.fetched.saved.values()),
+            images=services.images,
+            duration=duration,
+            summary=summarize(facts, self._limits.summary_tokens),
+            notes=report.notes,
+            finished=finished,
+            output=services.output if finished else None,
+        )
