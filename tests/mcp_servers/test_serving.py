@@ -1,5 +1,6 @@
 """`toolscript mcp`, as a real child process under the SDK's client."""
 
+import asyncio
 import base64
 import json
 import subprocess
@@ -11,9 +12,11 @@ from pathlib import Path
 import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
-from mcp_types import ElicitResult, ErrorData
+from mcp_types import ElicitResult, ErrorData, Implementation
 
 from tests.mcp_servers.starting import LIBRARY
+from toolscript.cli.mcp_question import Question
+from toolscript.toolbox.permissions import ApprovalRequest
 
 COMMAND = ["-m", "toolscript.cli", "mcp", "--backend", "local"]
 TOOLS = ["--tools", str(Path(__file__).with_name("office_tools.py"))]
@@ -27,10 +30,14 @@ class User:
         self.reply, self.questions, self.progress, self.garbage = YES, [], [], []
 
     @contextmanager
-    def connected(self, folder, *flags, mode="auto", asks=True):
+    def connected(self, folder, *flags, mode="auto", asks=True, name="a client"):
         server = StdioServerParameters(command=sys.executable, args=[*COMMAND, *TOOLS, *flags], cwd=folder)
         client = Client(
-            server, mode=mode, elicitation_callback=self._answer if asks else None, message_handler=self._note
+            server,
+            client_info=Implementation(name=name, version="1"),
+            mode=mode,
+            elicitation_callback=self._answer if asks else None,
+            message_handler=self._note,
         )
         with (
             start_blocking_portal() as self.portal,
@@ -78,6 +85,22 @@ def test_the_one_tool_shows_the_stubs(user):
     [tool] = user.portal.call(user.client.list_tools).tools
     assert (tool.name, tool.input_schema["required"]) == ("run_python", ["code"])
     assert "def send(to: str)" in tool.description
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_claude_code_gets_the_stubs_where_it_does_not_cut_them(tmp_path, mode):
+    with User().connected(tmp_path, mode=mode, name="claude-code") as user:
+        [tool] = user.portal.call(user.client.list_tools).tools
+    assert tool.description.startswith("Run a Python program") and len(tool.description) <= 2048
+    assert "def send(to: str)" in tool.input_schema["properties"]["code"]["description"]
+
+
+def test_many_calls_of_one_tool_do_not_hide_another_from_the_user():
+    async def message():
+        notes = [ApprovalRequest("note", {"text": "x" * 100}, "write")] * 1000
+        return Question([*notes, ApprovalRequest("erase", {"path": "all"}, "destructive")]).form.message
+
+    assert "erase {'path': 'all'}" in asyncio.run(message())
 
 
 def test_variables_persist_and_a_failure_is_an_error(user):

@@ -47,8 +47,13 @@ class Question:
     def _message(self) -> str:
         counts = Counter((request.tool, request.effect) for request in self._requests)
         totals = ", ".join(f"{count:,} × {tool!r} ({effect})" for (tool, effect), count in counts.items())
-        # repr escapes line breaks and control characters, so an argument can't pose as another line.
-        calls = "\n".join(f"{repr(request.tool)[1:-1]} {request.arguments!r}" for request in self._requests)
-        if (hidden := len(calls) - SHOWN_CHARACTERS) > 0:
-            calls = f"{calls[:SHOWN_CHARACTERS]}\n[{hidden:,} more characters are not shown]"
+        # Each tool has its share of the form, so that many harmless calls can't push another out of sight.
+        share = SHOWN_CHARACTERS // len(counts)
+        calls = "\n".join(self._calls_of(tool, share) for tool, _ in counts)
         return f"A program wants to make these calls: {totals}.\n\n{calls}"
+
+    def _calls_of(self, tool: str, length: int) -> str:
+        # repr escapes line breaks and control characters, so an argument can't pose as another line.
+        calls = "\n".join(f"{repr(tool)[1:-1]} {r.arguments!r}" for r in self._requests if r.tool == tool)
+        hidden = len(calls) - length
+        return f"{calls[:length]}\n[{hidden:,} more characters are not shown]" if hidden > 0 else calls

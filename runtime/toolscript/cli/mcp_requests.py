@@ -25,6 +25,8 @@ Answer = types.CallToolResult | types.InputRequiredResult
 # The SDKs' clients give up after ten questions in one call, and the program's summary would be lost.
 MAX_QUESTIONS = 10
 HEARTBEAT = 5.0
+# Claude Code cuts a tool's description at 2,048 characters, before the stubs, and leaves its schema whole.
+CLAUDE_CODE_DESCRIPTION = 2000
 
 
 async def answer_requests(sandbox: Sandbox, programs: Programs, stdin: TextIO, stdout: TextIO) -> None:
@@ -46,6 +48,9 @@ class _Requests:
             definition = await in_thread(lambda: self._sandbox.tool_definition)
         except ToolscriptError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from error
+        client = context.session.client_params
+        if client is not None and client.client_info.name == "claude-code":
+            definition = _continued_in_schema(definition)
         return types.ListToolsResult(tools=[types.Tool.model_validate(definition)])
 
     async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Answer:
@@ -94,6 +99,13 @@ class _Requests:
                 request_state=self._programs.park(program, question),
             )
         return None
+
+
+def _continued_in_schema(definition: dict[str, Any]) -> dict[str, Any]:
+    text, schema = definition["description"], definition["input_schema"]
+    cut = text.rfind("\n\n", 0, CLAUDE_CODE_DESCRIPTION)
+    code = schema["properties"]["code"] | {"description": text[cut:].strip()}
+    return definition | {"description": text[:cut], "input_schema": schema | {"properties": {"code": code}}}
 
 
 async def _next_update(program: Program) -> str | Question | None:

@@ -13,7 +13,7 @@ from toolscript.toolbox.permissions import Permissions, Rule
 
 
 def serve(
-    load_tools: Callable[[], Iterable[Any]] | Iterable[Any],
+    load_tools: Callable[[], Iterable[Any]],
     *,
     allow: Iterable[str | Rule] = (),
     deny: Iterable[str | Rule] = (),
@@ -26,7 +26,7 @@ def serve(
     from toolscript.cli.mcp_requests import answer_requests
 
     stdin, stdout = _take_standard_streams()
-    tools = load_tools() if callable(load_tools) else load_tools
+    tools = load_tools()
     programs = Programs()
     permissions = Permissions(allow, deny, programs.approve, dry_run)
     sandbox = Sandbox(tools, permissions=permissions, on_event=programs.report, **sandbox_options)
