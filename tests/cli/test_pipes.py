@@ -132,12 +132,6 @@ def test_with_no_engine_doctor_and_build_image_say_so(tmp_path):
     assert build.stderr.startswith("Error: ")
 
 
-def test_output_that_was_cut_is_no_success():
-    done = toolscript("exec", "-", "--backend=local", stdin="print('x' * 2_000_000)")
-    assert done.returncode == 1
-    assert "Write it to a file" in done.stderr
-
-
 def test_eval_exits_by_its_thresholds(monkeypatch):
     arguments = ["eval", "--mode=classic", "--case=no-tool-needed", "--case=one-lookup"]
     with serving(monkeypatch, lambda request: "Answer: 391"):

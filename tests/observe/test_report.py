@@ -37,6 +37,17 @@ def test_markup_and_control_codes_stay_text(render):
     assert html.replace("\n", "").isprintable()
 
 
+def test_a_killed_program_shows_its_calls_and_the_write_to_check():
+    start = ev.TaskStarted("Pay.", "claude-test", [])
+    calls = [ev.ToolCalled("pay", f"to={n}", "ok" if n else "unknown", None, 1) for n in range(3)]
+    killed = [start, reply(1, "tool_use"), ev.ProgramStarted(""), *calls]
+    text = Page(render_report(killed)).text
+    assert "It made at least 3 calls of pay." in text
+    assert "Check pay(to=0)" in text
+    assert "resumed" not in text
+    assert "resumed" in Page(render_report([*killed, start, finished()])).text
+
+
 def test_text_cannot_leave_an_attribute():
     def page(text):
         call = ev.ToolCalled(text, "", "ok", None, 1, time=1)

@@ -18,6 +18,14 @@ from toolscript.observe.text import seconds
 from toolscript.sandbox.backends.local import Local
 
 _ENFORCED = {backend.name: backend.enforces for backend in (Docker, Local)}
+_EXTRAS = {
+    "data": "edit_workbook, charts, polars, DuckDB and Parquet",
+    "mcp": "MCP servers and toolscript mcp",
+    "search": "hybrid search",
+    "sql": "SQL databases other than SQLite",
+    "otel": "OpenTelemetry traces",
+    "ray": "batches on Ray",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,10 +61,9 @@ def check_installation() -> Iterator[Finding]:
     )
     package = metadata.distribution("toolscript")
     requirements = [Requirement(line) for line in package.requires or ()]
-    for extra in package.metadata.get_all("Provides-Extra", []):
+    for extra in _EXTRAS:
         needed = [r.name for r in requirements if r.marker and r.marker.evaluate({"extra": extra})]
-        if needed and extra not in ("all", "bench", "dev"):
-            yield _check_extra(extra, needed)
+        yield _check_extra(extra, needed)
 
 
 def findings_table(findings: list[Finding]) -> Table:
@@ -80,5 +87,7 @@ def _check_extra(extra: str, needed: list[str]) -> Finding:
         return Finding(
             f"{extra} extra", True, ", ".join(f"{name} {metadata.version(name)}" for name in needed)
         )
-    except metadata.PackageNotFoundError as missing:
-        return Finding(f"{extra} extra", False, f"No {missing.name}. Run: pip install 'toolscript[{extra}]'")
+    except metadata.PackageNotFoundError:
+        return Finding(
+            f"{extra} extra", False, f"For {_EXTRAS[extra]}, run: pip install 'toolscript[{extra}]'"
+        )

@@ -5,6 +5,7 @@ from pathlib import Path
 from toolscript import Agent, Result
 from toolscript.cli.approval import approver
 from toolscript.cli.options import Setup
+from toolscript.cli.pictures import save_pictures
 from toolscript.cli.progress import Progress
 from toolscript.cli.results import result_data, show_calls_made, show_effects, show_result
 from toolscript.cli.terminal import Terminal, plain
@@ -41,7 +42,11 @@ class Conversation:
                 result = self._agent.run(
                     task, files=self._unsent, output_dir=self._output_dir, run_dir=run_dir
                 )
-            show_result(self._terminal, result)
+            if not self._transcript.has_begun:
+                self._terminal.say(plain(f"Nothing ran: this is the result saved in {run_dir}.", "yellow"))
+            images = [image for run in result.programs for image in run.images]
+            folder = self._output_dir or (run_dir and run_dir / "outputs")
+            show_result(self._terminal, result, save_pictures(images, folder, result.files))
             return result
         except BaseException:
             if result is None and (result := self._transcript.result):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -19,6 +20,7 @@ from toolscript.observe.text import counted, one_line, seconds, visible
 _TAIL_LINES = 8
 _TAIL_CHARACTERS = 4000
 _SECONDS_BETWEEN_LOG_LINES = 10
+_SECONDS_TO_FIRST_NEWS = 0.2
 
 
 class Progress:
@@ -37,6 +39,9 @@ class Progress:
         self._tail = ""
         self._tail_is_code = False
         self._tools: dict[str, ev.ToolProgress] = {}
+        self._clocks: dict[str, float] = {}
+        """When each tool began, moved on by its waits for approval, so that its rate is its own."""
+        self._question = ev.ApprovalRequested({})
 
     def __enter__(self) -> "Progress":
         self._begin("Starting")
@@ -67,14 +72,22 @@ class Progress:
                 kept = self._tail if is_code == self._tail_is_code else ""
                 self._tail, self._tail_is_code = (kept + text)[-_TAIL_CHARACTERS:], is_code
             case ev.ToolProgress():
-                self._tools = {**self._tools, event.tool: event}
+                began = self._clocks.setdefault(event.tool, event.time - _SECONDS_TO_FIRST_NEWS)
+                self._tools = {**self._tools, event.tool: replace(event, elapsed=event.time - began)}
                 self._log_now_and_then()
+            case ev.ApprovalRequested():
+                self._question = event
+                self._clocks = dict.fromkeys(event.calls, event.time) | self._clocks
+            case ev.ApprovalDecided():
+                for tool in self._question.calls.keys() & self._clocks.keys():
+                    self._clocks[tool] += event.time - self._question.time
             case ev.ImageBuildProgress():
                 self._terminal.say(plain(event.message.rstrip(), "dim"))
 
     def _begin(self, step: str) -> None:
         self._step, self._began = step, time.monotonic()
-        self._tail, self._tools = "", {}
+        self._tail, self._tools, self._clocks = "", {}, {}
+        self._logged = self._began
 
     def _show(self) -> None:
         if self._terminal.console.is_interactive:
@@ -123,7 +136,7 @@ def pace(tool: ev.ToolProgress) -> str:
     parts = [f"{tool.done:,} of {counted(tool.total, 'call')}"]
     if tool.failed:
         parts.append(f"{tool.failed:,} failed")
-    if tool.done and tool.elapsed:
+    if tool.done and tool.elapsed > 0:
         rate = tool.done / tool.elapsed
         parts.append(f"{rate:,.{0 if rate >= 10 else 1}f}/s")
         if tool.done < tool.total:

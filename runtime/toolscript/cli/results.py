@@ -10,14 +10,14 @@ from pydantic_core import to_json
 from toolscript import Calls, Execution, Result
 from toolscript.cli.terminal import Terminal, plain
 from toolscript.observe.metrics import Metrics
-from toolscript.observe.text import counted, dollars, one_line, seconds
+from toolscript.observe.text import counted, dollars, one_line, outcome_unknown, seconds
 from toolscript.toolbox.describe.json_values import is_table, rows_of
 
 
-def show_result(terminal: Terminal, result: Result) -> None:
+def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> None:
     """The answer goes to stdout, and the files and figures to stderr."""
-    terminal.result(result.answer, result_data(result))
-    show_effects(terminal, result.files, result.calls)
+    terminal.result(result.answer, result_data(result) | {"pictures": pictures})
+    show_effects(terminal, result.files + pictures, result.calls)
     for path in result.unfinished_files:
         terminal.say(plain(f"A program that failed wrote {path} last, so it may be incomplete.", "yellow"))
     if result.stop_reason != "done":
@@ -41,23 +41,17 @@ def show_calls_made(terminal: Terminal, metrics: Metrics) -> None:
             terminal.say(plain(f"Before it stopped: {counted(made, 'call')} of {one_line(name)}.", "yellow"))
 
 
-def show_execution(terminal: Terminal, run: Execution, backend: str) -> None:
+def show_execution(terminal: Terminal, run: Execution, backend: str, pictures: list[Path]) -> None:
     """What the program printed and returned goes to stdout, and all else to stderr."""
     returned = json.dumps(run.output, ensure_ascii=False) if run.finished else run.value
     printed = [text.removesuffix("\n") + "\n" for text in (run.stdout, returned) if text]
-    terminal.result("".join(printed), execution_data(run) | {"output": run.output, "backend": backend})
+    data = execution_data(run) | {"output": run.output, "backend": backend, "pictures": pictures}
+    terminal.result("".join(printed), data)
     if run.stderr:
         terminal.say(plain(run.stderr.rstrip()))
     for note in run.notes:
         terminal.say(plain(f"Note: {note}", "yellow"))
-    for tool, count in run.calls.failures.items():
-        first = next((call.error for call in run.calls.log if call.tool == tool and call.error), "")
-        terminal.say(plain(one_line(f"{tool}: {count:,} failed. The first: {first}"), "yellow"))
-    if run.images:
-        terminal.say(
-            plain(f"Not saved: {counted(len(run.images), 'picture')} from show(). Use savefig().", "yellow")
-        )
-    show_effects(terminal, run.files, run.calls)
+    show_effects(terminal, run.files + pictures, run.calls)
     if run.error:
         trace = run.error.traceback.rstrip().removesuffix(run.error.message)
         terminal.say(
@@ -118,8 +112,10 @@ def _calls_data(calls: Calls) -> dict[str, Any]:
 
 
 def show_effects(terminal: Terminal, files: list[Path], calls: Calls) -> None:
+    """What was done and what wasn't, from the record, since an answer may leave it out."""
     for path in files:
         terminal.say(plain(f"Wrote {one_line(str(path))}", "green"))
+    _show_failures(terminal, calls)
     if calls.dry_run:
         terminal.say(plain(f"Dry run: {counted(calls.dry_run, 'write')} recorded, and none run.", "yellow"))
         recorded = [call for call in calls.log if call.outcome == "dry_run"]
@@ -127,6 +123,16 @@ def show_effects(terminal: Terminal, files: list[Path], calls: Calls) -> None:
             terminal.say(plain(one_line(f"  {call.tool}({call.arguments})"), "dim"))
         if len(recorded) < calls.dry_run:
             terminal.say(plain(f"  and {calls.dry_run - len(recorded):,} more", "dim"))
+
+
+def _show_failures(terminal: Terminal, calls: Calls) -> None:
+    for tool, count in calls.failures.items():
+        logged = (call for call in calls.log if call.tool == tool and call.error)
+        first = next((f" The first, ({call.arguments}): {call.error}" for call in logged), "")
+        terminal.say(plain(one_line(f"{tool}: {count:,} failed.{first}"), "yellow"))
+    for call in calls.log:
+        if call.outcome == "unknown":
+            terminal.say(plain(one_line(outcome_unknown(call)), "bold yellow"))
 
 
 def _call_count(calls: Calls) -> str:

@@ -21,15 +21,24 @@ class Transcript:
     def __init__(self, terminal: Terminal, progress: Progress) -> None:
         self.result: Result | None = None
         """That of the latest task, even if an error or Ctrl-C ended it."""
+        self.has_begun = False
+        """Stays false if a finished `run_dir` only gave its saved result."""
         self._say = terminal.say
         self._console = terminal.console
         self._progress = progress
         self._in_program = False
         self._direct_calls = 0
+        self._has_asked = False
 
     def __call__(self, event: ev.Event) -> None:
         self._progress(event)
         match event:
+            case ev.TaskStarted():
+                self.has_begun, self._has_asked = True, False
+            case ev.RequestStarted() if not self._has_asked:
+                self._has_asked = True
+                if event.round > 1:
+                    self._say(Text(f"● Resumed at round {event.round}", "bold cyan"))
             case ev.ResponseFinished():
                 self._in_program, self._direct_calls = False, 0
                 if event.stop_reason == "tool_use":

@@ -2,6 +2,8 @@
 
 import re
 
+from toolscript.events import ToolCalled
+
 # Control codes, the marks that reorder a line, and the lone surrogates that no encoding can write.
 _ACTIVE = re.compile("\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -18,6 +20,10 @@ def one_line(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def outcome_unknown(call: ToolCalled) -> str:
+    return f"Check {call.tool}({call.arguments}): it was cut off, and may or may not have happened."
 
 
 def seconds(value: float) -> str:

@@ -32,13 +32,14 @@ def exec_(program: Path, file_as: tuple[tuple[str, Path], ...], as_json: bool, *
     What it prints goes to stdout. If PROGRAM is -, it is read from stdin.
     """
     from toolscript.cli.approval import approver
+    from toolscript.cli.pictures import save_pictures
+    from toolscript.cli.printed import printed_in_full
     from toolscript.cli.progress import Progress
     from toolscript.cli.results import json_data, show_calls_made, show_execution
     from toolscript.cli.terminal import open_terminal, plain
     from toolscript.events import Listener
     from toolscript.observe.metrics import Meter
     from toolscript.sandbox.sandbox import Sandbox
-    from toolscript_guest.output import SENT_BYTES
 
     setup = shared.Setup(**options)
     with open_terminal(as_json) as terminal, _renamed(file_as) as renamed:
@@ -54,14 +55,14 @@ def exec_(program: Path, file_as: tuple[tuple[str, Path], ...], as_json: bool, *
         sandbox.begin_task(output_dir=setup.output_dir, finish=json_data)
         try:
             with progress, sandbox:
-                run = sandbox.run(code)
+                run, is_whole = printed_in_full(sandbox, sandbox.run(code))
         except KeyboardInterrupt:
             show_calls_made(terminal, meter.metrics())
             raise
-        show_execution(terminal, run, sandbox.backend)
-        if was_cut := len(run.stdout.encode()) > 2 * SENT_BYTES:
-            terminal.say(plain("The output is over 1 MB, so its middle was cut. Write it to a file.", "red"))
-    sys.exit(Exit.FAILED if run.error or was_cut else Exit.DONE)
+        show_execution(terminal, run, sandbox.backend, save_pictures(run.images, setup.output_dir, run.files))
+        if not is_whole:
+            terminal.say(plain("The output was too long, so its middle was cut. Write it to a file.", "red"))
+    sys.exit(Exit.DONE if is_whole and not run.error else Exit.FAILED)
 
 
 @contextmanager

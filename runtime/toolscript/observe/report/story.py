@@ -1,10 +1,12 @@
 """A task's events, sorted into the rounds and conversations that a reader looks for."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from toolscript import events as ev
+from toolscript.observe.text import counted, outcome_unknown
 
 _DRY_RUN = "Dry run: writes were recorded and not made, whatever the answer says."
 
@@ -49,6 +51,8 @@ class Story:
     def add(self, event: ev.Event) -> None:
         match event:
             case ev.TaskStarted():
+                if self.start is not None:
+                    self.warnings.append("The task was interrupted, and then resumed.")
                 self.start, self.end = event, None
             case ev.ConversationStarted():
                 self.conversations.append(Conversation(event))
@@ -62,6 +66,8 @@ class Story:
                 self._work().calls.append(event)
                 if event.outcome == "dry_run" and _DRY_RUN not in self.warnings:
                     self.warnings.append(_DRY_RUN)
+                if event.outcome == "unknown":
+                    self.warnings.append(outcome_unknown(event))
             case ev.ToolTotals():
                 self._work().totals.append(event)
             case ev.ApprovalDecided():
@@ -91,4 +97,12 @@ def tell(events: Iterable[ev.Event]) -> Story:
     story = Story()
     for event in events:
         story.add(event)
+    story.warnings += [_uncounted(work) for work in story.programs if work.calls and not work.totals]
     return story
+
+
+def _uncounted(work: Work) -> str:
+    """Totals come at a program's end, so those of a killed one would read as "no write was made"."""
+    counts = Counter(call.tool for call in work.calls)
+    calls = ", ".join(f"{counted(count, 'call')} of {tool}" for tool, count in counts.items())
+    return f"The totals leave out a program that did not finish. It made at least {calls}."
