@@ -60,13 +60,30 @@ REFUSED = {
     "team = get_team('a'); print(f'{team}')": "not awaited",
     "team = get_team('a'); names = [p['name'] for p in team]": "not awaited",
     "for quarter in (1, 2):\n    await get_teem(quarter)": "did you mean",
+    "await ping()\nimport json, socket": "Remove the import",
+    "from urllib import request": "network",
+    "from subprocess import run": "process",
+    "from ctypes import *": "native code",
+    "import os\nfor name in names:\n    os.system(name)": "process",
+    "await ping()\nfor row in rows:\n    if not row: continue\n    await get_teem(row)": "did you mean",
+    "while waiting:\n    await get_team(team=1)": "no parameter",
+    "df.eval('a')\n[await get_teem(r) for rs in rows for r in rs if r]": "did you mean",
+    "import asyncio\nawait asyncio.gather(*(get_team(team=r) for r in rows))": "no parameter",
+    "calls = [get_team(team=r) for r in rows]; await asyncio.gather(*calls)": "no parameter",
+    "with edit_workbook(path) as book:\n    await get_teem()": "did you mean",
+    "for row in rows:\n    total += get_team(row)": "not awaited",
+    "[get_team(row) for row in rows]": "not awaited",
+    "sum(get_team(row)['size'] for row in rows)": "not awaited",
+    "await ping()\nteams = [get_team(row) for row in rows]; print(teams)": "not awaited",
+    "teams = {r: get_team(r) for r in rows}; sizes = [len(t) for t in teams.values()]": "not awaited",
+    "teams = []\nfor row in rows: teams.append(get_team(row)); print(teams)": "not awaited",
     "if __name__ == '__main__':\n    with open('a') as file:\n        ping()": "not awaited",
 }
 
 
 @pytest.mark.parametrize(("source", "says"), REFUSED.items())
 def test_a_refusal_has_the_line_and_the_fix(source, says):
-    [refusal] = refusals(source)
+    *_, refusal = refusals(source)
     assert refusal.startswith(f"line {len(source.splitlines())}: ")
     assert "Fix: " in refusal
     assert says in refusal
@@ -82,14 +99,28 @@ def test_a_function_that_is_sure_to_run_is_checked(call):
     assert refusal.startswith("line 3: ")
 
 
+def test_a_module_that_cannot_work_is_refused_although_its_use_is_caught():
+    [refusal] = refusals("import subprocess\ntry: subprocess.run('ls')\nexcept OSError: pass")
+    assert refusal.startswith("line 1: ")
+
+
+def test_a_worker_behind_a_semaphore_is_checked():
+    [refusal] = refusals(
+        "import asyncio\ngate = asyncio.Semaphore(2)\nasync def one(row):\n    async with gate:\n"
+        "        return await get_teem(row)\nawait asyncio.gather(*(one(row) for row in rows))"
+    )
+    assert refusal.startswith("line 5: ")
+
+
 UNSURE = [
     "try:\n    {}\nexcept Exception: pass",
     "try:\n    {}\nexcept* Exception: pass",
     "with suppress(Exception):\n    {}",
     "if False:\n    {}",
     "if wanted:\n    {}",
-    "for row in rows:\n    {}",
-    "while waiting:\n    {}",
+    "for row in []:\n    {}",
+    "while False:\n    {}",
+    "while True:\n    break\n    {}",
     "match kind:\n  case 1:\n    {}",
     "async def never_called():\n    {}",
     "async def main():\n    {}\ntry: await main()\nexcept Exception: pass",
@@ -113,7 +144,9 @@ ORDINARY = [
     "from urllib.parse import urlparse\nurlparse('a')",
     "import urllib.request\nurllib.request.urlopen('data:,a')",
     "import socket\nsocket.inet_aton('10.0.0.1')",
-    "import json, subprocess\nprint(json.dumps(1))",
+    "import urllib.request\nurllib.parse.quote('a b')",
+    "from socket import inet_aton, timeout",
+    "try:\n    import requests\nexcept ImportError:\n    requests = None",
     "import multiprocessing.dummy\nmultiprocessing.dummy.Pool(multiprocessing.cpu_count())",
     "import subprocess\nsubprocess.run = print\nsubprocess.run('a')",
     "requests = {}\nrequests.get('a')",
@@ -134,7 +167,15 @@ ORDINARY = [
     "get_team = get_team.sync\nlen(get_team('a'))",
     "from math import floor as ping\nping(1) + 1",
     "calls = [get_team(d) for d in 'ab']\nprint(len(calls))\nawait asyncio.gather(*calls)",
-    "calls = []\ncalls.append(ping())",
+    "calls = []\ncalls.append(ping())\nprint(len(calls))",
+    "calls = {d: get_team(d) for d in rows}\nfor d, call in calls.items():\n    print(await call)",
+    "calls = [get_team(d) for d in rows]\nprint([await call for call in calls])",
+    "async def timed(call): return await call\nfor d in rows:\n    print(await timed(get_team(d)))",
+    "calls = [ping() for _ in rows]\nprint(earlier(calls))",
+    "call = ping()\nprint(asyncio.run(call))",
+    "async with asyncio.TaskGroup() as group:\n    tasks = [group.create_task(ping()) for _ in rows]\ntasks",
+    "call = ping(host=1)\ntry: await call\nexcept ToolError: pass",
+    "later = (get_teem(row) for row in rows)",
     "call = ping()\nprint(call, type(call), call.__name__)\nawait call",
     "call = ping()\ncall.close()",
     "team = get_team('a')\nteam = await team\nlen(team)",
@@ -176,7 +217,8 @@ def test_the_standard_library_passes():
     assert len(modules) > 20
     for path in modules:
         source = path.read_text(encoding="utf-8")
-        assert check(ast.parse(source), source, TOOLS, ()) == [], path
+        found = check(ast.parse(source), source, TOOLS, ())
+        assert [refusal for refusal in found if "Remove the import" not in refusal] == [], path
 
 
 def test_the_public_programs_pass(public_data):

@@ -1,7 +1,7 @@
 """The check before a run: a courtesy to the model, and a second layer. The boundary is the kernel.
 
-It refuses what can't work in the sandbox and what is sure to fail uncaught. When it isn't sure, the
-program runs.
+It refuses what can't work in the sandbox and what is sure to fail uncaught, taking it that a loop's body
+runs. When it isn't sure, the program runs.
 """
 
 import ast

@@ -14,6 +14,10 @@ COROUTINE_ATTRIBUTES = frozenset(dir(CoroutineType))
 def needed_as_data(node: ast.AST, function: str) -> Sequence[ast.expr]:
     """The children with which `node` raises if they are coroutines. `function` is what it calls, if any."""
     match node:
+        case ast.Call(args=[ast.ListComp(elt=item) | ast.GeneratorExp(elt=item)]) if function == "sum":
+            return [item]
+        case ast.Call(ast.Attribute(attr="extend"), [value]) | ast.AugAssign(value=value):
+            return [value]
         case ast.Call(args=[first, *_]) if function in NEED_DATA:
             return () if any(keyword.arg == "default" for keyword in node.keywords) else [first]
         case ast.Attribute(value=value, attr=name):
@@ -37,7 +41,19 @@ def thrown_away(node: ast.AST, function: str) -> Sequence[ast.expr]:
     """The children that `node` at most looks at, so that a coroutine there never runs."""
     match node:
         case ast.Call(args=arguments) if function == "print":
-            return arguments
+            return [each.elt if type(each) is ast.ListComp else each for each in arguments]
+        case ast.Expr(value=ast.ListComp(elt=value)):
+            return [value]
         case ast.Expr(value=ast.Call() as value) | ast.FormattedValue(value=value) | ast.If(test=value):
             return [value]
     return ()
+
+
+def stored_in(statement: ast.AST) -> ast.expr | None:
+    """Where a statement keeps the value that it works out."""
+    match statement:
+        case ast.Assign(targets=[place, *_]) | ast.AnnAssign(target=place) | ast.AugAssign(target=place):
+            return place.value if type(place) is ast.Subscript else place
+        case ast.Expr(ast.Call(ast.Attribute(value=place, attr="append" | "add" | "extend"))):
+            return place
+    return None

@@ -3,13 +3,18 @@
 import ast
 import builtins
 from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from . import unavailable
-from .coroutine_uses import needed_as_data, thrown_away
+from .coroutine_uses import needed_as_data, stored_in, thrown_away
 from .sure_path import SurePath
+from .survey import bound_by
 
 STUB_FORMS = frozenset({"", "map", "again", "again.map", "sync", "again.sync"})
+PROVIDED = frozenset(
+    {"search_tools", "read_table", "write_table", "edit_workbook", "Formula", "show", "finish"}
+)
 MAX_LISTED = 12
 
 
@@ -38,10 +43,24 @@ class Policy(SurePath):
             self.check_awaits(node, function)
 
     def check_import(self, node: ast.Import | ast.ImportFrom) -> None:
-        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module]
-        for module in modules:
-            if module in unavailable.MODULES and unavailable.only_imports(self.tree):
-                self.error(node, f"`{module}` {unavailable.MODULES[module]}")
+        for alias in node.names:
+            name = alias.name if isinstance(node, ast.Import) else f"{node.module}.{alias.name}"
+            module = next((each for each in unavailable.MODULES if f"{name}.".startswith(f"{each}.")), None)
+            if module and not self.is_used_harmlessly(bound_by(alias), name):
+                self.error(node, f"`{module}` {unavailable.MODULES[module]} Remove the import.")
+
+    def is_used_harmlessly(self, variable: str, imported: str) -> bool:
+        """Whether all that the program wants of an import works here, as `socket.inet_aton` does."""
+        survey = self.survey
+        if survey.bound[variable] > survey.imported[variable] or variable == "*":
+            return variable != "*"
+        nodes = (node for node in ast.walk(self.tree) if isinstance(node, ast.Name | ast.Attribute))
+        uses = [self.dotted(node) for node in nodes if getattr(root(node), "id", None) == variable]
+        uses = [use for use in uses if survey.assigned_attributes.isdisjoint(use.split("."))]
+        is_wanted = bool(uses) or imported not in unavailable.MODULES
+        return is_wanted and not any(
+            unavailable.why_unavailable(use, self.source) for use in (imported, *uses)
+        )
 
     def check_call(self, call: ast.Call, function: str) -> None:
         name, _, form = function.partition(".")
@@ -80,7 +99,7 @@ class Policy(SurePath):
         blocking, awaited = form.endswith("sync"), call in self.awaited
         if not blocking and not awaited:
             self.unawaited.add(call)
-        elif blocking and awaited:
+        if blocking and awaited:
             self.refuse_tool_call(call, f"`{name}.sync` returns the result itself. Fix: remove `.sync`.")
         elif name in self.tools and not form.endswith("map"):
             self.check_keywords(call, name)
@@ -90,6 +109,8 @@ class Policy(SurePath):
         for keyword in call.keywords:
             if accepted is None or keyword.arg is None or keyword.arg in accepted:
                 continue
+            if call in self.unawaited and self.survey.has_handlers:
+                return  # It raises where it is awaited.
             fix = f"use {listed(accepted)}." if accepted else "call it with no arguments."
             if meant := closest(keyword.arg, accepted):
                 fix = f"did you mean `{meant}`? It takes {listed(accepted)}."
@@ -106,6 +127,24 @@ class Policy(SurePath):
             # A coroutine may be printed first and awaited later.
             if not isinstance(child, ast.Name) or self.survey.read[child.id] == 1:
                 self.check_awaited(child, function)
+        if isinstance(node, ast.Expr | ast.Assign | ast.AnnAssign) and self.awaits_only_in_place:
+            place = stored_in(node)
+            # What is only stored may be awaited by the next program.
+            if place is None or (isinstance(place, ast.Name) and self.survey.is_used(place.id)):
+                for child in ast.walk(node):
+                    if isinstance(child, ast.Call):
+                        self.check_awaited(child, "")
+
+    @cached_property
+    def awaits_only_in_place(self) -> bool:
+        """Whether the program has no way to run a coroutine that it didn't await where it made it."""
+        survey = self.survey
+        direct = {*self.tools, *survey.async_functions, "search_tools", "asyncio"}
+        earlier = (name for name in survey.called - direct - PROVIDED if name in self.known)
+        return not (survey.takes_coroutines or any(earlier)) and all(
+            isinstance(value, ast.Call) and getattr(root(value.func), "id", None) in direct
+            for value in survey.awaited
+        )
 
     def check_awaited(self, value: ast.expr, consumer: str) -> None:
         if consumer in self.known:

@@ -1,4 +1,7 @@
-"""A walk over only the code that is sure to run, with nothing around it that could catch its failure."""
+"""A walk over only the code that is sure to run, with nothing around it that could catch its failure.
+
+The body of a loop counts: a program is written for data that is there.
+"""
 
 import ast
 from collections.abc import Iterable
@@ -7,14 +10,17 @@ from typing import Any
 
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
+from .coroutine_uses import NEED_DATA
 from .survey import Survey, bound_by
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+JUMPS = ast.Return | ast.Raise | ast.Break | ast.Continue
 
 # Any other context manager might swallow an exception.
 TRANSPARENT = frozenset(
     {"open", "asyncio.TaskGroup", "asyncio.timeout", "pandas.ExcelWriter", "tempfile.TemporaryDirectory"}
+    | {"edit_workbook", "zipfile.ZipFile"}
 )
 AWAITING = frozenset({"asyncio.gather", "asyncio.wait_for"})
 
@@ -32,6 +38,7 @@ class SurePath(RestrictingNodeTransformer):
         self.imports: dict[str, tuple[str, int]] = {}
         self.functions: dict[str, Function] = {}
         self.awaited: set[ast.AST] = set()
+        self.consumed: set[ast.AST] = set()
         self.entry_line = 0
 
     @cached_property
@@ -70,7 +77,7 @@ class SurePath(RestrictingNodeTransformer):
     def follow_block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             self.visit(statement)
-            if may_jump(statement):
+            if isinstance(statement, JUMPS) or holds(statement, ast.Return):
                 return
 
     def follow_Module(self, node: ast.Module) -> None:
@@ -102,6 +109,8 @@ class SurePath(RestrictingNodeTransformer):
         name = self.dotted(node.func)
         if name == "asyncio.run" or (name in AWAITING and node in self.awaited and not keeps_errors(node)):
             self.awaited.update(unstarred(node.args))
+        if name in NEED_DATA or name in AWAITING:
+            self.consumed.update(each.value if type(each) is ast.Starred else each for each in node.args)
         self.follow_children(node)
         if type(node.func) is ast.Name and name in self.functions:
             self.enter(self.functions[name], node)
@@ -114,36 +123,46 @@ class SurePath(RestrictingNodeTransformer):
         if not is_generator and self.survey.binds(function.name, 1):
             self.follow_block(function.body)
 
-    def follow_If(self, node: ast.If | ast.While) -> None:
+    def follow_If(self, node: ast.If) -> None:
         self.visit(node.test)
         if is_true(node.test):
             self.follow_block(node.body)
 
-    follow_While = follow_If
+    def follow_While(self, node: ast.While) -> None:
+        self.visit(node.test)
+        if not is_empty(node.test):
+            self.follow_block(node.body)
 
     def follow_For(self, node: ast.For) -> None:
         self.visit(node.iter)
-        if has_items(node.iter):
+        if not is_empty(node.iter):
             self.follow_block(node.body)
 
     def follow_With(self, node: ast.With | ast.AsyncWith) -> None:
         for item in node.items:
             opening = self.visit(item.context_expr)
-            if type(opening) is not ast.Call or self.dotted(opening.func) not in TRANSPARENT:
+            is_lock = type(node) is ast.AsyncWith and type(opening) is ast.Name and self.survey.has_locks
+            if not is_lock and (
+                type(opening) is not ast.Call or self.dotted(opening.func) not in TRANSPARENT
+            ):
                 return
         self.follow_block(node.body)
 
     follow_AsyncWith = follow_With
 
     def follow_Try(self, node: ast.Try) -> None:
-        if not node.handlers and not any(map(may_jump, node.finalbody)):
+        if not node.handlers and not any(holds(statement, JUMPS) for statement in node.finalbody):
             self.follow_block(node.body)
 
     def follow_ListComp(self, node: Comprehension) -> None:
-        first = node.generators[0]
-        self.visit(first.iter)
-        if type(node) is not ast.GeneratorExp and is_unfiltered(node) and has_items(first.iter):
-            self.follow_children(node)
+        for loop in node.generators:
+            self.visit(loop.iter)
+            if is_empty(loop.iter) or (type(node) is ast.GeneratorExp and node not in self.consumed):
+                return
+            for condition in loop.ifs:
+                if is_empty(self.visit(condition)):
+                    return
+        self.follow_children(node)
 
     follow_SetComp = follow_DictComp = follow_GeneratorExp = follow_ListComp
 
@@ -169,12 +188,11 @@ class SurePath(RestrictingNodeTransformer):
     follow_TypeAlias = follow_Lambda
 
 
-def may_jump(node: ast.AST) -> bool:
-    """Whether a statement may skip those after it."""
+def holds(node: ast.AST, kind: Any) -> bool:
+    """Whether a statement is of this kind or has one inside, apart from in functions that it defines."""
     if isinstance(node, ast.expr | Function):
         return False
-    jumps = isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
-    return jumps or any(map(may_jump, ast.iter_child_nodes(node)))
+    return isinstance(node, kind) or any(holds(child, kind) for child in ast.iter_child_nodes(node))
 
 
 def is_true(test: ast.expr) -> bool:
@@ -184,19 +202,14 @@ def is_true(test: ast.expr) -> bool:
     return isinstance(test, ast.Constant) and bool(test.value)
 
 
-def has_items(iterable: ast.expr) -> bool:
-    match iterable:
-        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
-            return any(type(item) is not ast.Starred for item in items)
-        case ast.Call(ast.Name(id="range"), [ast.Constant(value=int(stop))]):
-            return stop > 0
-        case ast.Call(ast.Name(id="range"), [ast.Constant(value=int(start)), ast.Constant(value=int(stop))]):
-            return stop > start
+def is_empty(value: ast.expr) -> bool:
+    """Whether a value is false as it is written."""
+    match value:
+        case ast.List(elts=[]) | ast.Tuple(elts=[]) | ast.Dict(keys=[]):
+            return True
+        case ast.Constant(value=constant) | ast.Call(ast.Name(id="range"), [ast.Constant(value=constant)]):
+            return not constant
     return False
-
-
-def is_unfiltered(node: Comprehension) -> bool:
-    return len(node.generators) == 1 and not node.generators[0].ifs
 
 
 def keeps_errors(call: ast.Call) -> bool:
@@ -206,7 +219,7 @@ def keeps_errors(call: ast.Call) -> bool:
 def unstarred(arguments: list[ast.expr]) -> Iterable[ast.expr]:
     for argument in arguments:
         match argument:
-            case ast.Starred(value=ast.ListComp(elt=item)):
+            case ast.Starred(value=ast.ListComp(elt=item) | ast.GeneratorExp(elt=item)):
                 yield item
             case _:
                 yield argument

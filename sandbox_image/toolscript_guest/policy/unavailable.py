@@ -31,12 +31,13 @@ CALLS = {
 MODULES = {
     **dict.fromkeys(("socket", "urllib.request", "http.client", "requests", "httpx", "aiohttp"), NETWORK),
     **dict.fromkeys(("smtplib", "ftplib"), NETWORK),
-    **dict.fromkeys(("subprocess", "multiprocessing"), PROCESSES),
+    "subprocess": PROCESSES,
     **dict.fromkeys(("ctypes", "cffi"), NATIVE_CODE),
 }
 PACKAGES = frozenset(
     {module.partition(".")[0] for module in MODULES}
     | {"urllib3", "httpx2", "imaplib", "poplib", "socketserver", "asyncio", "os", "pty", "concurrent"}
+    | {"multiprocessing"}
 )
 
 NAMESPACES = frozenset({"__globals__", "__builtins__", "f_globals", "f_builtins"})
@@ -77,16 +78,3 @@ def is_builtin_class(node: ast.expr) -> bool:
         case ast.Tuple(elts=[]) | ast.List(elts=[]) | ast.Dict(keys=[]) | ast.Constant():
             return True
     return False
-
-
-def only_imports(tree: ast.Module) -> bool:
-    """Whether a program just asks if modules are there, so that running it would give a misleading yes."""
-    for statement in tree.body:
-        match statement:
-            case ast.Import() | ast.ImportFrom():
-                pass
-            case ast.Expr(ast.Call(ast.Name(id="print"), [ast.Constant()])):
-                pass
-            case _:
-                return False
-    return True
