@@ -30,6 +30,7 @@ from toolscript import (
     tool,
 )
 from toolscript.events import TaskFinished, TextDelta
+from toolscript.testing import Reply, ScriptedModel
 from toolscript.toolbox.tools_file import load_tools
 
 ALLOW_ALL = Permissions(allow=["*"])
@@ -267,6 +268,14 @@ def test_a_tools_file_reaches_workers_that_lack_it(on_ray, monkeypatch):
     amounts, nodes = zip(*(result.answer.strip('"').split() for result in results), strict=True)
     assert set(amounts) == {"2.20"}
     assert len(set(nodes)) == 2
+
+
+def test_broken_streams_and_an_async_beta_client_work_through_the_driver(on_ray):
+    model = ScriptedModel([Reply("cut", fault="drop"), Reply("cut", fault="error"), "whole"])
+    options = on_ray | {"client": model.async_client(), "model_options": {"betas": ["b"], "top_k": 3}}
+    (result,) = run_batch(["Answer."], mode="classic", **options)
+    assert result.answer == "whole"
+    assert [request.body["top_k"] for request in model.requests] == [3] * 3
 
 
 def test_a_tool_that_cannot_travel_is_refused_by_name(on_ray, model):

@@ -7,11 +7,12 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from toolscript.toolbox.quota import Permits
+from toolscript.toolbox.quota import SharedPermits
 
-# A slot in constant use goes back to the batch after a turn, and an unused one at the next sweep.
+# A slot in constant use goes back to the batch after a turn, and an unused one after a sweep.
 _TURN = 0.25
-_SWEEP = 0.005
+_SWEEP = 0.01
+_AT_ONCE = 32
 
 # The batch's permit, and when its turn ends.
 Slot = tuple[Any, float]
@@ -20,10 +21,12 @@ Slot = tuple[Any, float]
 class Lease:
     """`Permits` for the one gate that a task has open at a time. Not for a tool with a rate."""
 
-    def __init__(self, shared: Permits) -> None:
+    def __init__(self, shared: SharedPermits) -> None:
         self.count = shared.count
         self._shared = shared
         self._idle: deque[Slot] = deque()
+        self._unused = 0
+        """How many slots have been idle since the last sweep. They are the first."""
         self._waiter: asyncio.Future[None] | None = None
         self._asking: asyncio.Task[None] | None = None
         self._sweeper: asyncio.TimerHandle | None = None
@@ -39,6 +42,8 @@ class Lease:
                 await self._waiter
             finally:
                 self._waiter = None
+        if self._unused == len(self._idle):
+            self._unused -= 1
         return self._idle.pop()
 
     def release(self, permit: Slot) -> None:
@@ -53,14 +58,15 @@ class Lease:
     def close(self) -> None:
         """Give all back, and stop asking for more. Any thread may call it."""
         self._closed = True
-        self._give_back()
+        self._give_back(len(self._idle))
         if (asking := self._asking) is not None:
             with suppress(RuntimeError):  # its loop has closed
                 self._loop.call_soon_threadsafe(asking.cancel)
 
     async def _ask(self) -> None:
         try:
-            self.release((await self._shared.acquire(), monotonic() + _TURN))
+            for permit in await self._shared.acquire_several(_AT_ONCE):
+                self.release((permit, monotonic() + _TURN))
         except Exception as error:
             if self._waiter is not None and not self._waiter.done():
                 self._waiter.set_exception(error)
@@ -68,13 +74,11 @@ class Lease:
             self._asking = None
 
     def _sweep(self) -> None:
-        if self._waiter is None:
-            self._sweeper = None
-            self._give_back()
-        else:
-            self._sweeper = self._loop.call_later(_SWEEP, self._sweep)
+        self._give_back(self._unused)
+        self._unused = len(self._idle)
+        self._sweeper = self._loop.call_later(_SWEEP, self._sweep) if self._idle else None
 
-    def _give_back(self) -> None:
+    def _give_back(self, count: int) -> None:
         with suppress(IndexError):
-            while True:
-                self._shared.release(self._idle.pop()[0])
+            for _ in range(count):
+                self._shared.release(self._idle.popleft()[0])

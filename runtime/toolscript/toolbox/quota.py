@@ -29,10 +29,15 @@ class Permits(Protocol):
         """The call has returned. Any thread may say so."""
 
 
+class SharedPermits(Permits, Protocol):
+    async def acquire_several(self, most: int) -> list[Any]:
+        """Wait for one permit, and take with it up to `most` in all, of those that nobody waits for."""
+
+
 class Shared(Protocol):
     """What a task's dispatcher needs of the batch that it is a part of."""
 
-    def permits(self, tool: Tool) -> Permits:
+    def permits(self, tool: Tool) -> SharedPermits:
         """The tool's one quota, which also holds the counts of earlier runs."""
 
     def secure_journal(self) -> None:
@@ -87,6 +92,12 @@ class Quota:
             with self._lock:
                 self._line.remove(place)
                 self._wake_first()
+
+    async def acquire_several(self, most: int) -> list[int]:
+        permits = [await self.acquire()]
+        with self._lock:
+            free = 0 if self._line or self._rate else self._concurrency - len(self._held)
+            return permits + [self._take() for _ in range(min(free, most - 1))]
 
     def release(self, permit: int) -> None:
         with self._lock:

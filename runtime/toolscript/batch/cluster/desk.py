@@ -73,9 +73,11 @@ class Desk:
     async def count(self, tool: str) -> None:
         await self._quota(tool).count()
 
-    async def acquire(self, tool: str, permit: int) -> None:
+    async def acquire(self, tool: str, names: list[int]) -> int:
         quota = self._quota(tool)
-        self._permits[permit] = quota, await quota.acquire()
+        granted = await quota.acquire_several(len(names))
+        self._permits |= {name: (quota, permit) for name, permit in zip(names, granted, strict=False)}
+        return len(granted)
 
     def release(self, permit: int) -> None:
         if permit in self._permits:

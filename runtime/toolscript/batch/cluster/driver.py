@@ -71,7 +71,12 @@ class _Cluster:
         self._work = ray.remote(work).options(scheduling_strategy="SPREAD", **_ONCE)
         # Beside the driver, so that no other node's death takes it.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        settings = {"num_cpus": 0, "max_restarts": -1, "max_concurrency": _WAITING_AT_THE_MAILBOX}
+        settings = {
+            "num_cpus": 0,
+            "max_restarts": -1,
+            "max_task_retries": -1,
+            "max_concurrency": _WAITING_AT_THE_MAILBOX,
+        }
         self._mailbox = ray.remote(Mailbox).options(scheduling_strategy=here, **settings).remote()
 
     def probe(self) -> None:
@@ -105,7 +110,7 @@ class _Cluster:
                     raise error.cause from None
                 except RayError as error:
                     raise _lost(error, assignment) from error
-                return self._conclude(desk, home, on_event)
+                return self._conclude(assignment, desk, home, on_event)
 
     def close(self) -> None:
         ray.kill(self._mailbox)
@@ -148,7 +153,7 @@ class _Cluster:
         if desk.fault is not None:
             self._mailbox.put.remote(line, STOP, b"")
 
-    def _conclude(self, desk: Desk, home: Home, emit: Listener) -> Result:
+    def _conclude(self, task: Assignment, desk: Desk, home: Home, emit: Listener) -> Result:
         outcome = desk.fault or desk.outcome
         result = outcome.result if isinstance(outcome, ModelError) else outcome
         if isinstance(result, Result):
@@ -160,6 +165,8 @@ class _Cluster:
             outcome = model_error(cause, self._plan.options.model) if cause else outcome
             outcome.result = result
             raise outcome from cause
+        if isinstance(outcome, RayError):
+            raise _lost(outcome, task) from outcome
         if isinstance(outcome, Exception):
             raise outcome
         assert isinstance(result, Result)

@@ -92,13 +92,17 @@ class Permits:
         await self._line.aask("count", self._name)
 
     async def acquire(self) -> int:
-        permit = next(_PERMIT_NUMBERS)
+        return (await self.acquire_several(1))[0]
+
+    async def acquire_several(self, most: int) -> list[int]:
+        """The worker names the permits, so that it can return those that were granted as it left."""
+        names = [next(_PERMIT_NUMBERS) for _ in range(most)]
         try:
-            await self._line.aask("acquire", self._name, permit)
+            return names[: await self._line.aask("acquire", self._name, names)]
         except BaseException:
-            self.release(permit)  # It may have been granted as we left.
+            for name in names:
+                self.release(name)
             raise
-        return permit
 
     def release(self, permit: int) -> None:
         self._line.tell("release", permit)

@@ -8,13 +8,16 @@ import asyncio
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
 
 import ray
+from ray.exceptions import RayError
 
 from toolscript.batch.cluster.packing import Classes, dump_for_driver
+from toolscript.batch.errors import WorkerLost
 
 STOP = -1
 
@@ -93,7 +96,8 @@ class Line:
             raise
 
     async def wait_for_stop(self) -> None:
-        await self._mailbox.take.remote(self._name, STOP)
+        with suppress(RayError):
+            await self._mailbox.take.remote(self._name, STOP)
 
     def hang_up(self) -> None:
         self._outbox.put(None)
@@ -112,7 +116,13 @@ class Line:
         return self._mailbox.take.remote(self._name, number)
 
 
+def lost_touch() -> WorkerLost:
+    return WorkerLost(
+        "The task's worker lost touch with the driver. With a run_dir, the same call resumes it."
+    )
+
+
 def _opened(answer: bytes | None) -> Any:
     if answer is None:
-        raise ConnectionError("The batch's driver has ended this task.")
+        raise lost_touch()
     return ray.cloudpickle.loads(answer).unwrap()

@@ -12,9 +12,8 @@ from toolscript.agent.result import Result
 from toolscript.agent.runner import Assignment
 from toolscript.batch.cluster.home import OUTPUTS
 from toolscript.batch.cluster.kit import Kit, Permits, unpack_kit
-from toolscript.batch.cluster.line import Line
+from toolscript.batch.cluster.line import Line, lost_touch
 from toolscript.batch.cluster.scratch import Scratch, open_scratch
-from toolscript.batch.errors import WorkerLost
 from toolscript.batch.local import Local, with_pool
 from toolscript.blocking import run_blocking
 from toolscript.errors import ToolError, ToolscriptError
@@ -107,7 +106,7 @@ class _Visit:
         try:
             return await running
         except asyncio.CancelledError:
-            raise WorkerLost("The task was stopped: its worker lost touch with the driver.") from None
+            raise lost_touch() from None
         finally:
             scratch.send_files()
             scratch.send_journal()

@@ -40,7 +40,8 @@ def batch(
     setup = shared.Setup(**options)
     with open_terminal(as_json) as terminal:
         listed = read_tasks(tasks)
-        with BatchProgress(terminal, len(listed)) as progress:
+        progress = BatchProgress(terminal, len(listed))
+        with progress:
             run_batch(
                 listed,
                 setup.tools(),
