@@ -1,6 +1,6 @@
 """Every feature through its public interface, at a usual size and at ten times that.
 
-Growth near 10× is linear, and less means a fixed cost. The model is scripted. A word as the argument picks rows.
+Growth near 10× is linear, and less means a fixed cost. The model is scripted. Words as arguments pick rows.
 """
 
 import asyncio
@@ -114,11 +114,15 @@ def run_once(code: str) -> Callable:
     return lambda request: "Done." if request.results else program(code)
 
 
+def echo(**arguments: object) -> object:
+    return arguments
+
+
 def raw_tools(count: int) -> list[Tool]:
     schema = {"type": "object", "properties": {"id": {"type": "string"}}}
     words = ["invoice", "ticket", "order", "meeting", "contact", "payment", "shipment"]
     return [
-        Tool(name=f"tool_{n}", description=f"Find {words[n % 7]} {n}.", input_schema=schema, function=dict)
+        Tool(name=f"tool_{n}", description=f"Find {words[n % 7]} {n}.", input_schema=schema, function=echo)
         for n in range(count)
     ]
 
@@ -269,11 +273,11 @@ def measure(function: Callable[[int], float], size: int) -> float:
         return function(size)
 
 
-def main(only: str = "") -> None:
+def main(*words: str) -> None:
     measure(lambda size: task([program("1"), "Ok."]), 1)  # imports, and the image
     print("| work | size | time | at 10× | growth |\n|---|---|---|---|---|")
     for name, size, function in CASES:
-        if only in name:
+        if not words or any(word in name for word in words):
             usual, large = measure(function, size), measure(function, 10 * size)
             print(
                 f"| {name} | {size:,} | {spell(usual)} | {spell(large)} | {large / usual:.1f}× |", flush=True

@@ -40,5 +40,11 @@ def log_event(event: ev.Event) -> None:
             _info(f"Task finished: {event.stop_reason}")
 
 
+def log_image_build(event: ev.Event) -> None:
+    """For a caller with no listener, to whom a first start would otherwise look like a hang."""
+    if isinstance(event, ev.ImageBuildProgress):
+        logger.warning("%s", one_line(event.message))
+
+
 def _info(message: str) -> None:
     logger.info("%s", one_line(message))

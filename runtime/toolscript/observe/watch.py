@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from toolscript import events as ev
-from toolscript.observe.logs import log_event
+from toolscript.observe.logs import log_event, log_image_build
 from toolscript.observe.metrics import Meter, Metrics
 
 logger = logging.getLogger("toolscript")
@@ -38,9 +38,7 @@ class Watch:
         for event in earlier:
             if not isinstance(event, ev.Alert):  # the meter raises it again
                 self(event)
-        self._listeners += [log_event, *_tracers()]
-        if on_event is not None:
-            self._listeners.append(on_event)
+        self._listeners += [log_event, *_tracers(), log_image_build if on_event is None else on_event]
 
     def __call__(self, event: ev.Event) -> None:
         with self._lock:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import toolscript_guest
 from toolscript.errors import SandboxUnavailable
+from toolscript.events import ImageBuildProgress, Listener
 from toolscript.sandbox.backends.distributions import wanted
 
 GUEST = Path(toolscript_guest.__file__).resolve().parent
@@ -66,12 +67,12 @@ def contents(packages: tuple[str, ...]) -> Contents:
     return Contents(interpreter, stdlib, installed, libraries, [Path(p) for p in _DATA if os.path.exists(p)])
 
 
-@cache
-def write_bytecode() -> None:
+def write_bytecode(emit: Listener) -> None:
     """A sandbox can't write bytecode, and some installers leave none: each import would take five times longer."""
     specs = filter(None, map(find_spec, _COMPILED_AHEAD))
     missing = [s.name for s in specs if s.origin and s.cached and _can_cache(s.origin, s.cached)]
     if missing:
+        emit(ImageBuildProgress("Compiling the sandbox's packages. This happens once."))
         script = (
             f"import compileall; compileall.compile_dir({str(GUEST)!r}, quiet=2); import {', '.join(missing)}"
         )

@@ -17,17 +17,20 @@ from toolscript.errors import UsageError
 # What the guest itself imports, and what programs get when it is installed: the `data` extra.
 REQUIRED = (
     "chardet",
+    "formualizer",
+    "jinja2",  # for pandas' `df.style`
+    "lxml",
     "msgpack",
     "openpyxl",
     "pandas",
+    "pillow",
     "python-calamine",
     "RestrictedPython",
     "tzdata",
     "xlrd",
-    "xlrd",
     "xlsxwriter",
 )
-OPTIONAL = ("duckdb", "formualizer", "lxml", "matplotlib", "pillow", "polars", "pyarrow")
+OPTIONAL = ("duckdb", "matplotlib", "polars", "pyarrow")
 
 _ALWAYS_NOTABLE = ("pandas", "numpy", "openpyxl", "xlsxwriter")
 _NOTABLE_IF_INSTALLED = ("polars", "duckdb", "pyarrow", "matplotlib")

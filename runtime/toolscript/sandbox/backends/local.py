@@ -48,7 +48,7 @@ class Local:
         return notable_modules(packages)
 
     def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Enclosure:
-        write_bytecode()
+        write_bytecode(emit)
         files = contents(tuple(packages))
         links = {f"stdlib/{name}": str(path) for name, path in files.stdlib.items()}
         links |= {f"packages/{name}": str(path) for name, path in files.packages.items()}
