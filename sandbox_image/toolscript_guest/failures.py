@@ -1,6 +1,8 @@
 """A program's exception as data: its kind, its message, and a traceback of the program's own lines."""
 
 import errno
+import sys
+import threading
 import traceback
 
 PROGRAM_FILE = "<program"
@@ -28,6 +30,11 @@ def describe(error: BaseException) -> list[str]:
     elif isinstance(error, RuntimeError) and "can't start new thread" in message:
         kind, message = "limit", f"The program reached the limit on threads. Use fewer. {message}"
     return [kind, _cut(message), _cut("".join(report.format()).strip())]
+
+
+def print_thread_failure(failure: threading.ExceptHookArgs) -> None:
+    if failure.exc_value is not None and failure.exc_type is not SystemExit:
+        print(f"Exception in a thread:\n{describe(failure.exc_value)[2]}", file=sys.stderr)
 
 
 def _keep_program_frames(report: traceback.TracebackException) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from toolscript_guest.requests import Request
@@ -16,6 +16,21 @@ class Loop(asyncio.SelectorEventLoop):
         if options and options.get("name") is not None:
             reply.set_name(options["name"])
         return reply
+
+    def end_program(self) -> None:
+        """Cancel the tasks and timers that a program left, so that none of it happens in the next."""
+        state: Any = self  # asyncio has no public way to these
+        tasks = asyncio.all_tasks(self)
+        for task in tasks:
+            task.cancel()
+        with suppress(BaseException):
+            if state._ready or state._stopping:  # one turn uses up a `stop` that is on its way
+                self.stop()
+                self.run_forever()
+            if tasks:
+                self.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+        for timer in state._scheduled:
+            timer.cancel()
 
 
 def run(main: Coroutine[Any, Any, Any], *, debug: bool | None = None, loop_factory: Any = None) -> Any:

@@ -49,6 +49,7 @@ class Runner:
         self._interruptible = False
         self._interrupted_at = 0.0
         asyncio.run = loop.run
+        threading.excepthook = failures.print_thread_failure
 
     def run(self, source: str, policy: bool) -> tuple[str | None, list[str] | None]:
         """The text of the last expression, and the failure."""
@@ -103,7 +104,7 @@ class Runner:
         return code
 
     def _begin(self) -> None:
-        if self._loop.is_closed():
+        if self._loop.is_closed() or self._loop.is_running():
             self._loop = loop.Loop()
         asyncio.set_event_loop(self._loop)
         signal.signal(signal.SIGINT, self._interrupt)
@@ -121,16 +122,12 @@ class Runner:
                 raise
         value = variables.pop(_VALUE, None)
         _wait_for_threads(float("inf"), daemons=False)
-        return None if value is None or value is NOTHING else repr(value)[:_VALUE_LENGTH]
+        return None if value is None or value is NOTHING else _text_of(value)
 
     def _end(self) -> None:
-        """Cancel the tasks that the program left, as `asyncio.run` would."""
         self._exchange.interrupted = False
-        if tasks := asyncio.all_tasks(self._loop):
-            for task in tasks:
-                task.cancel()
-            with suppress(BaseException):
-                self._loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+        if not self._loop.is_running():  # on a thread that the program left going
+            self._loop.end_program()
         self._exchange.end_program()
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
@@ -148,6 +145,13 @@ class Runner:
         self._exchange.interrupted = False
         self._interrupted_at = time.monotonic()
         raise KeyboardInterrupt
+
+
+def _text_of(value: object) -> str:
+    try:
+        return repr(value)[:_VALUE_LENGTH]
+    except Exception as error:  # as a script, the program would have succeeded
+        return f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
 
 
 def _is_delicate(frame: FrameType | None) -> bool:

@@ -221,3 +221,15 @@ def test_a_full_disk_stops_the_task_and_nothing_is_lost(monkeypatch):
     assert ran == [0, 1, 2]
     assert run(script, **options).stop_reason == "done"
     assert ran == [0, 1, 2, 3, 4]
+
+
+def test_equal_cached_calls_share_one_result_from_the_journal():
+    @tool(effect="read", cache=True)
+    def rate(n: int) -> int:
+        ran.append(n)
+        return n
+
+    options = {"tools": [rate], "permissions": None}
+    broken_off([program("await rate(1)")], **options)
+    run([program("await rate(1); await rate(1)"), "Done."], **options)
+    assert ran == [1]

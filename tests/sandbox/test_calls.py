@@ -1,6 +1,9 @@
+from collections.abc import Mapping
+
 import pytest
 
-from tests.sandbox.sample_tools import printed
+from tests.sandbox.sample_tools import leak, printed
+from toolscript import Sandbox, Tool
 
 
 @pytest.mark.parametrize(
@@ -154,3 +157,15 @@ def test_a_value_that_the_host_will_not_read_fails_only_its_call(box, call):
 def test_a_stopped_map_accounts_for_every_row(box):
     run = box.run("await half.map([1] * 50_000)")
     assert f"{50_000 - run.calls.total:,} more never started" in run.summary
+
+
+def test_credentials_stay_on_the_host_when_a_result_fails_as_it_is_read():
+    class Rows(Mapping):
+        __getitem__ = __len__ = None
+
+        def __iter__(self):
+            leak()
+
+    with Sandbox([Tool(name="rows", function=lambda: Rows())], backend="local") as box:
+        summary = box.run("await rows()").summary
+    assert "db.example" in summary and "hunter2" not in summary

@@ -57,12 +57,13 @@ def attack():
         framed([frames.MAP, 1, "look", -5, False, False]),
         framed([frames.MAP, 1, "look", 1, False, False], [frames.MORE, 1, [1, 2], {}]),
         framed([frames.ORDER, "run", []]),
+        framed([frames.ANSWER]),
         framed([frames.ANSWER, {"stdout": 5}, None]),
         frames.frame([make_encoder()([frames.ANSWER, {"unawaited": 10**5000}, None])]),
         frames.frame([make_encoder()([frames.ANSWER, {"stdout": [b"", b"", 10**5000, None]}, None])]),
         framed([frames.ANSWER, {"error": ["timeout", "", ""]}, None]),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_malformed_message_ends_the_worker(attack, payload):
     run = attack(payload)

@@ -103,3 +103,12 @@ def test_a_tool_that_blocks_the_loop_is_not_the_programs_own_time():
 
     with Sandbox([blocks], backend="local", limits=Limits(timeout=0.45)) as box:
         assert box.run("await blocks.map(range(20))").error is None
+
+
+def test_a_result_that_does_not_fit_in_memory_is_not_waited_for(box):
+    shrink = """
+import resource
+resource.setrlimit(resource.RLIMIT_DATA, (50_000_000, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+"""
+    assert box.run(f"await late(1, 0.01){shrink}await blob(50_000_000)").error.kind == "memory"
+    assert printed(box, "print(await add(1))") == "2"

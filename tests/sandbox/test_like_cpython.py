@@ -13,13 +13,16 @@ from tests.sandbox.sample_tools import printed
         ("import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print('wrapped')", "wrapped"),
         ("import sys; print(sys.stdout.name, sys.stdout.mode)", "<stdout> w"),
         ("import sys; sys.setrecursionlimit(30)", ""),
+        ("10**5000", ""),
+        ("asyncio.get_event_loop().stop()", ""),
+        ("asyncio.get_event_loop().call_later(0.001, print, 'stale')", ""),
         ("'\u2028'\ndef f(): pass\nimport inspect; print(inspect.getsource(f))", "def f(): pass"),
         ("class Reader: opener = open\nprint(Reader().opener('/dev/null').read() == '')", "True"),
     ],
 )
 def test_a_program_and_the_next_one(box, code, expected):
     assert printed(box, code) == expected
-    assert printed(box, "import gc; gc.collect(); print(await add(1))") == "2"
+    assert printed(box, "import gc; gc.collect(); print(await late(2, 0.01))") == "2"
 
 
 @pytest.mark.parametrize("opening", ["open('left.csv', 'w')", "pathlib.Path('left.csv').open('w')"])
@@ -28,3 +31,8 @@ def test_a_file_left_open_comes_out_whole(box, opening):
         f"import csv, pathlib; writer = None; writer = csv.writer({opening}); writer.writerow('ab')"
     )
     assert run.files[0].read_bytes() == b"a,b\r\n"
+
+
+def test_a_threads_traceback_has_only_the_programs_lines(box):
+    run = box.run("import threading\nthreading.Thread(target=lambda: half.sync(1)).start()")
+    assert "1 is odd" in run.stderr and run.stderr.count("File ") == 1

@@ -1,6 +1,7 @@
 """A durable task: its state saved in a `run_dir` as it goes, and taken up again by the same call."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
@@ -69,8 +70,8 @@ class RunDir:
         """Record the task from now on, and answer its calls from what is recorded. Blocks."""
         task.dispatcher.keep_journal(self._journal)
         task.save = self.save
-        task.emit.add(self._listen)
         self._task, self._events_saved = task, len(task.emit.events)
+        task.emit.add(self._listen)
 
     def tell_of_the_crash(self, task: Task) -> None:
         conversation = task.conversation
@@ -86,14 +87,14 @@ class RunDir:
 
     def _listen(self, event: Event) -> None:
         """Store the events that the task keeps for its report."""
-        if self._task is None or self._store.failure is not None:
-            return
-        for kept in self._task.emit.events[self._events_saved :]:
-            self._events_saved += 1
-            self._store.add("event", event_to_dict(kept))
-        if isinstance(event, ProgramStarted):
-            self._programs_begun += 1
-            self._store.write_program(self._programs_begun, event.code)
+        assert self._task is not None
+        with suppress(JournalError):  # The store remembers it, and the next `save` ends the task with it.
+            for kept in self._task.emit.events[self._events_saved :]:
+                self._events_saved += 1
+                self._store.add("event", event_to_dict(kept))
+            if isinstance(event, ProgramStarted):
+                self._programs_begun += 1
+                self._store.write_program(self._programs_begun, event.code)
 
     def save(self, stop_reason: StopReason | None = None) -> None:
         """Commit the task's state. Raises `JournalError` if this, or anything since the last time, failed."""

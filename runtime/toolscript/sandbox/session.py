@@ -89,10 +89,10 @@ class Session:
             if messages and receive is not None:
                 receive(messages, size)
             if last is not None:
+                _, value, problem = last
                 self.owed -= 1
                 if self.owed == 0:  # else it answers an order that was given up
                     link.stop_listening()
-                    _, value, problem = last
                     if problem is not None:
                         fail(OrderFailed(problem[:500] if isinstance(problem, str) else "no reason given"))
                     elif not answer.done():

@@ -98,7 +98,7 @@ class Switchboard:
         try:
             data = self.encode(call.value)
         except ENCODE_ERRORS as error:
-            problem = explain(error)
+            problem = describe(ToolError(explain(error)))  # it may quote an exception of the tool's
         else:
             if len(data) <= self._message_limit:
                 if not route.tally.ok and call.status == "ok" and not route.tool.declares_shape:

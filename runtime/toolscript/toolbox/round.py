@@ -94,6 +94,8 @@ class Round:
         else:
             call.route.lane.abandon(call)
             self.finish(call, "cancelled", None)
+            if not call.started:  # it stays in its queue, where nothing counts its weight any more
+                call.arguments, call.given = {}, b""
 
     def finish(self, call: Call, status: Status, error: str | None) -> None:
         if call.status is not None:
