@@ -206,3 +206,17 @@ def test_under_random_faults_no_request_is_invalid_and_no_unfinished_call_runs(s
     asyncio.run(main())
     assert [reason for reason in model.rejections if "too long" not in reason] == []
     assert chaos.ran and set(chaos.ran) <= chaos.whole and len(set(chaos.ran)) == len(chaos.ran)
+
+
+def test_a_tool_that_runs_its_own_agent_is_told_that_it_is_busy():
+    model = ScriptedModel([call("delegate"), lambda request: request.last_result])
+    with agent_for(model, [tool(lambda: agent.run("Inner."), name="delegate")], mode="classic") as agent:
+        assert "is running a task" in agent.run("Outer.").answer
+
+
+def test_an_async_listener_is_refused():
+    async def listen(event):
+        pass
+
+    with pytest.raises(UsageError, match="astream"):
+        classic([], on_event=listen)

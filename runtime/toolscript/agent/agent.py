@@ -15,6 +15,8 @@ from toolscript.errors import UsageError
 from toolscript.events import Event, Listener
 from toolscript.sandbox.files import Files
 
+_BUSY = "This agent is running a task. Wait for it, or give each task its own agent."
+
 
 class Agent:
     """Runs tasks one after another, and keeps the conversation and the sandbox's variables between them.
@@ -49,7 +51,7 @@ class Agent:
         of them, and after Ctrl-C, the agent can take another task.
         """
         assignment = Assignment(task, files, output_dir, output_type, run_dir, is_blocking=True)
-        self._end_left_thread_stream()
+        self._clear_the_way()
         return self._blocking.run(self._run_alone(assignment, self._options.on_event))
 
     async def arun(
@@ -77,7 +79,7 @@ class Agent:
     ) -> Generator[Event]:
         """`run`, as events. The last is `TaskFinished`, with the `result`. Leaving early cancels the task."""
         assignment = Assignment(task, files, output_dir, output_type, run_dir, is_blocking=True)
-        self._end_left_thread_stream()
+        self._clear_the_way()
         run = partial(self._run_alone, assignment)
         stream = self._thread_stream = ThreadStream(run, self._options.on_event, self._blocking)
         try:
@@ -137,11 +139,17 @@ class Agent:
         if self._closed:
             raise UsageError("This agent is closed. Make a new one.")
         if not self._busy.acquire(blocking=False):
-            raise UsageError("This agent is running a task. Wait for it, or give each task its own agent.")
+            raise UsageError(_BUSY)
         try:
             return await self._runner.run(assignment, on_event)
         finally:
             self._busy.release()
+
+    def _clear_the_way(self) -> None:
+        """A blocking call would queue for the agent's loop, and one from the task's own tool would wait in vain."""
+        self._end_left_thread_stream()
+        if self._busy.locked():
+            raise UsageError(_BUSY)
 
     async def _end_left_streams(self) -> None:
         if self._thread_stream is not None:

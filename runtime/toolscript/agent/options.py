@@ -1,6 +1,7 @@
 """An agent's options, checked once."""
 
 import difflib
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
@@ -61,7 +62,11 @@ class Options:
             ("tool_choice", isinstance(self.tool_choice, str), '"auto", "any", "none" or a tool\'s name'),
             ("max_rounds", isinstance(self.max_rounds, int) and self.max_rounds > 0, "a whole number over 0"),
             ("max_cost", cost is None or (isinstance(cost, int | float) and cost > 0), "dollars, over 0"),
-            ("on_event", self.on_event is None or callable(self.on_event), "a function of one event"),
+            (
+                "on_event",
+                _is_listener(self.on_event),
+                "a plain function of one event (async code reads astream)",
+            ),
             ("model_options", isinstance(self.model_options, Mapping | None), "a dict"),
         ]:
             if not is_right:
@@ -73,6 +78,10 @@ class Options:
                 f"max_cost can't be kept: no price is known for {self.model}. "
                 f"Bound the task with max_rounds, or use one of {', '.join(PRICES)}."
             )
+
+
+def _is_listener(on_event: object) -> bool:
+    return on_event is None or (callable(on_event) and not inspect.iscoroutinefunction(on_event))
 
 
 def _advice(name: str, known: list[str]) -> str:
