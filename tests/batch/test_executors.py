@@ -272,10 +272,10 @@ def test_a_tools_file_reaches_workers_that_lack_it(on_ray, monkeypatch):
 
 def test_broken_streams_and_an_async_beta_client_work_through_the_driver(on_ray):
     model = ScriptedModel([Reply("cut", fault="drop"), Reply("cut", fault="error"), "whole"])
-    options = on_ray | {"client": model.async_client(), "model_options": {"betas": ["b"], "top_k": 3}}
+    options = on_ray | {"client": model.async_client(), "model_options": {"betas": ["b"], "max_tokens": 99}}
     (result,) = run_batch(["Answer."], mode="classic", **options)
     assert result.answer == "whole"
-    assert [request.body["top_k"] for request in model.requests] == [3] * 3
+    assert [request.body["max_tokens"] for request in model.requests] == [99] * 3
 
 
 def test_a_tool_that_cannot_travel_is_refused_by_name(on_ray, model):

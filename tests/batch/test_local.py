@@ -135,6 +135,14 @@ def test_the_command_writes_results_in_order(monkeypatch):
     assert plain.stdout == "[1] one\n[2] two\n"
 
 
+def test_the_command_saves_pictures_in_their_tasks_folder(monkeypatch):
+    pytest.importorskip("PIL")
+    task = "run from PIL import Image; show(Image.new('RGB', (2, 2)))"
+    with serving(monkeypatch, obey):
+        done = toolscript("batch", "-", "--backend", "local", "--out", "out", stdin=task)
+    assert Path("out/00001/picture.png").read_bytes().startswith(b"\x89PNG"), done.stderr
+
+
 def test_the_command_names_a_bad_line():
     done = toolscript("batch", "-", stdin='say one\n{"task": ')
     assert done.returncode == 2

@@ -27,7 +27,7 @@ def assignments(
     assigned = []
     for number, task in enumerate(tasks, 1):
         try:
-            given, name = _keywords(task), f"{number:05}"
+            given, name = _keywords(task), folder_name(number)
             journal = given.get("run_dir") or (run_dir and Path(run_dir, name))
             numbered = outputs / name if output_dir or not journal else None
             assigned.append(
@@ -43,6 +43,11 @@ def assignments(
         except UsageError as error:
             raise UsageError(f"Task {number} of the batch is wrong. {error}") from None
     return assigned
+
+
+def folder_name(number: int) -> str:
+    """Of a task's folder in the batch's `output_dir` and `run_dir`. Tasks are numbered from 1."""
+    return f"{number:05}"
 
 
 def _keywords(task: object) -> Mapping[str, Any]:

@@ -11,7 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from toolscript import Result, Usage
+from toolscript.batch.tasks import folder_name
 from toolscript.cli.options import read_lines
+from toolscript.cli.pictures import save_pictures
 from toolscript.cli.progress import Progress
 from toolscript.cli.results import result_data, show_effects
 from toolscript.cli.terminal import Terminal, plain
@@ -39,10 +41,12 @@ def read_tasks(path: Path) -> list[str | dict[str, Any]]:
 class BatchProgress(Progress):
     """Writes each result once those before it are written, and shows how far the batch is."""
 
-    def __init__(self, terminal: Terminal, total: int) -> None:
+    def __init__(self, terminal: Terminal, total: int, output_dir: Path | None, run_dir: Path | None) -> None:
         super().__init__(terminal)
         self.done = 0
         self._total = total
+        self._output_dir = output_dir
+        self._run_dir = run_dir
         self._ended = 0
         self._usage = Usage()
         self._unwritten: dict[int, Result | Exception] = {}
@@ -72,7 +76,8 @@ class BatchProgress(Progress):
     def _write(self, index: int) -> None:
         outcome, number = self._unwritten.pop(index), index + 1
         result = _result_of(outcome)
-        data = {"number": number} | (result_data(result) if result else {})
+        pictures = self._save_pictures(number, result) if result else []
+        data = {"number": number} | (result_data(result) | {"pictures": pictures} if result else {})
         if isinstance(outcome, Exception):
             error = {"kind": type(outcome).__name__, "message": str(outcome)}
             self._terminal.result("", data | {"error": error})
@@ -82,12 +87,21 @@ class BatchProgress(Progress):
         else:
             self._terminal.result(f"[{number}] " + str(outcome).replace("\n", "\n    "), data)
         if result:
-            show_effects(self._terminal, result.files, result.calls)
+            show_effects(self._terminal, [*result.files, *pictures], result.calls)
+
+    def _save_pictures(self, number: int, result: Result) -> list[Path]:
+        name, images = folder_name(number), [image for run in result.programs for image in run.images]
+        in_run_dir = self._run_dir / name / "outputs" if self._run_dir else None
+        return save_pictures(
+            images, self._output_dir / name if self._output_dir else in_run_dir, result.files
+        )
 
     def _figures(self) -> str:
         short = self._ended - self.done
-        parts = [f"{self.done:,} of {counted(self._total, 'task')} done", short and f"{short:,} not finished"]
-        return " · ".join([*filter(None, parts), f"cost {dollars(self._usage.cost)}"])
+        done = f"{self.done:,} of {counted(self._total, 'task')} done"
+        return " · ".join(
+            [done, *([f"{short:,} not finished"] if short else []), f"cost {dollars(self._usage.cost)}"]
+        )
 
     def _draw(self) -> RenderableType:
         grid = Table.grid(padding=(0, 1))

@@ -18,7 +18,7 @@ from toolscript.agent.runner import Assignment
 from toolscript.batch.cluster.desk import Desk
 from toolscript.batch.cluster.home import Home
 from toolscript.batch.cluster.kit import pack_kit
-from toolscript.batch.cluster.line import STOP, Answer, Mailbox, Message
+from toolscript.batch.cluster.line import PATIENTLY, STOP, Answer, Mailbox, Message
 from toolscript.batch.cluster.packing import Classes, load_from_worker
 from toolscript.batch.cluster.worker import Order, probe, work
 from toolscript.batch.errors import WorkerLost
@@ -74,7 +74,6 @@ class _Cluster:
         settings = {
             "num_cpus": 0,
             "max_restarts": -1,
-            "max_task_retries": -1,
             "max_concurrency": _WAITING_AT_THE_MAILBOX,
         }
         self._mailbox = ray.remote(Mailbox).options(scheduling_strategy=here, **settings).remote()
@@ -116,7 +115,7 @@ class _Cluster:
         ray.kill(self._mailbox)
 
     async def _see_through(self, order: Order, desk: Desk) -> None:
-        await self._mailbox.open.remote(order.line)
+        await self._mailbox.open.options(**PATIENTLY).remote(order.line)
         stream = self._work.remote(order, self._packed, self._mailbox)
         serving = asyncio.create_task(self._serve(stream, order.line, desk))
         try:

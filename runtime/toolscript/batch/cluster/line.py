@@ -20,6 +20,8 @@ from toolscript.batch.cluster.packing import Classes, dump_for_driver
 from toolscript.batch.errors import WorkerLost
 
 STOP = -1
+# Wait for a mailbox that Ray is restarting, or every task that begins meanwhile would fail.
+PATIENTLY = {"max_task_retries": -1}
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +115,7 @@ class Line:
     def _send(self, method: str, arguments: tuple[Any, ...], number: int | None = None) -> Any:
         number = next(self._numbers) if number is None else number
         self._outbox.put(dump_for_driver(Message(method, arguments, number), self._classes))
-        return self._mailbox.take.remote(self._name, number)
+        return self._mailbox.take.options(**PATIENTLY).remote(self._name, number)
 
 
 def lost_touch() -> WorkerLost:

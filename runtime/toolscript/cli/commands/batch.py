@@ -40,7 +40,7 @@ def batch(
     setup = shared.Setup(**options)
     with open_terminal(as_json) as terminal:
         listed = read_tasks(tasks)
-        progress = BatchProgress(terminal, len(listed))
+        progress = BatchProgress(terminal, len(listed), setup.output_dir, run_dir)
         with progress:
             run_batch(
                 listed,
