@@ -46,11 +46,13 @@ class Stream:
     def write(self, data: bytes) -> None:
         if self.echo is not None and self._is_time_to_echo():
             self.echo(data[:2000].decode(errors="replace"))
-        self._written += len(data)
-        if self._written - len(data) <= self.file_limit:
-            room = self.file_limit - (self._written - len(data))
-            os.write(self._file, data[:room])
-            data = data[room:]
+        if not self._overflow:
+            try:
+                count = os.write(self._file, data[: max(self.file_limit - self._written, 0)])
+            except OSError:  # the disk is full, and the program may be about to say so
+                count = 0
+            self._written += count
+            data = data[count:]
         if data:
             self._overflow += len(data)
             self._tail += data[-SENT_BYTES:]
@@ -68,7 +70,7 @@ class Stream:
             return [b"", b"", 0, None]
         head = os.pread(self._file, SENT_BYTES, 0)
         tail = os.pread(self._file, SENT_BYTES, max(len(head), size - SENT_BYTES)) + self._tail
-        return [head, bytes(tail[-SENT_BYTES:]), total, self._keep() if total > keep_over else None]
+        return [head, bytes(tail[-SENT_BYTES:]), total, self._keep() if size > keep_over else None]
 
     def _keep(self) -> str | None:
         try:

@@ -1,6 +1,5 @@
 """The process that runs programs. It takes the host's orders one at a time, and answers each."""
 
-import os
 import signal
 import socket
 import sys
@@ -78,14 +77,14 @@ class Worker:
     def profile(self, names: list[str]) -> str:
         from toolscript_guest.tables.profile import profile_files
 
-        os.chdir(self._workspace.folder)
+        self._workspace.enter()
         try:
             return profile_files(names)
         finally:
             take_notes()
 
     def run(self, source: str, echo: bool) -> dict[str, Any]:
-        os.chdir(self._workspace.folder)
+        self._workspace.enter()
         for stream in self._streams:
             stream.begin()
         self._streams[0].echo = self._echo if echo else None

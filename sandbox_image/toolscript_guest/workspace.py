@@ -1,6 +1,7 @@
 """The program's working folder, as the host fills and reads it."""
 
 import os
+import tempfile
 import time
 from contextlib import suppress
 
@@ -16,6 +17,15 @@ class Workspace:
     def __init__(self) -> None:
         self.folder = os.getcwd()
         self._listed: dict[str, list[int]] = {}
+
+    def enter(self) -> None:
+        """Make it the current folder, whatever a program did to it or to the temporary one."""
+        for folder in (tempfile.gettempdir(), self.folder):
+            if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+                with suppress(OSError):
+                    os.makedirs(folder, exist_ok=True)
+                    os.chmod(folder, 0o700)
+        os.chdir(self.folder)
 
     def write(self, name: str, offset: int, data: bytes) -> None:
         path = os.path.join(self.folder, name)

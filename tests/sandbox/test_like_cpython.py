@@ -3,6 +3,7 @@
 import pytest
 
 from tests.sandbox.sample_tools import printed
+from toolscript import Limits, Sandbox
 
 
 @pytest.mark.parametrize(
@@ -14,6 +15,8 @@ from tests.sandbox.sample_tools import printed
         ("import sys; print(sys.stdout.name, sys.stdout.mode)", "<stdout> w"),
         ("import sys; sys.setrecursionlimit(30)", ""),
         ("10**5000", ""),
+        ("import os, shutil; shutil.rmtree(os.getcwd(), ignore_errors=True)", ""),
+        ("import os; os.chmod('.', 0)", ""),
         ("asyncio.get_event_loop().stop()", ""),
         ("asyncio.get_event_loop().call_later(0.001, print, 'stale')", ""),
         ("'\u2028'\ndef f(): pass\nimport inspect; print(inspect.getsource(f))", "def f(): pass"),
@@ -36,3 +39,9 @@ def test_a_file_left_open_comes_out_whole(box, opening):
 def test_a_threads_traceback_has_only_the_programs_lines(box):
     run = box.run("import threading\nthreading.Thread(target=lambda: half.sync(1)).start()")
     assert "1 is odd" in run.stderr and run.stderr.count("File ") == 1
+
+
+def test_print_works_on_a_full_disk(backend):
+    with Sandbox(backend=backend, limits=Limits(disk_mb=8)) as box:
+        assert box.run("open('big', 'wb').write(bytes(9_000_000))").error.kind == "limit"
+        assert printed(box, "print('still here')") == "still here"

@@ -143,7 +143,7 @@ class RunDir:
         return [path.relative_to(folder) if path.is_relative_to(folder) else path for path in paths]
 
     def _execution(self, stored: dict[str, Any], output: Output | None) -> Execution:
-        revived = {
+        revived: dict[str, Any] = {
             "error": stored["error"] and ProgramError(**stored["error"]),
             "calls": _calls(stored["calls"]),
             "files": [self._store.folder / path for path in stored["files"]],
@@ -175,7 +175,7 @@ def _digest(path: Path) -> str:
 
 
 def _calls(stored: dict[str, Any]) -> Calls:
-    return Calls(**stored | {"log": [ToolCalled(**call) for call in stored["log"]]})
+    return replace(Calls(**stored), log=[ToolCalled(**call) for call in stored["log"]])
 
 
 def _failed(call: dict[str, Any], content: list[dict[str, Any]]) -> dict[str, Any]:

@@ -123,9 +123,8 @@ class Link:
             except BlockingIOError:
                 self._set_writing(self._listener is not None)
                 return
-            except OSError:
-                self._break(LinkBroken())
-                return
+            except OSError:  # The worker has gone. The reader finds that, after its last words.
+                sent = len(unsent[0])
             self.unsent_bytes -= sent
             if sent == len(unsent[0]):
                 unsent.popleft()
