@@ -104,6 +104,10 @@ def test_a_module_that_cannot_work_is_refused_although_its_use_is_caught():
     assert refusal.startswith("line 1: ")
 
 
+def test_a_tool_may_share_its_name_with_a_method_of_coroutines():
+    assert refusals("sent = [send(row) for row in rows]\nsent", {"send": ["send", "send", None, True]})
+
+
 def test_a_worker_behind_a_semaphore_is_checked():
     [refusal] = refusals(
         "import asyncio\ngate = asyncio.Semaphore(2)\nasync def one(row):\n    async with gate:\n"

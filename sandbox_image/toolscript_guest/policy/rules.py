@@ -131,9 +131,8 @@ class Policy(SurePath):
             place = stored_in(node)
             # What is only stored may be awaited by the next program.
             if place is None or (isinstance(place, ast.Name) and self.survey.is_used(place.id)):
-                for child in ast.walk(node):
-                    if isinstance(child, ast.Call):
-                        self.check_awaited(child, "")
+                for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
+                    self.check_awaited(call, "")
 
     @cached_property
     def awaits_only_in_place(self) -> bool:
@@ -141,7 +140,7 @@ class Policy(SurePath):
         survey = self.survey
         direct = {*self.tools, *survey.async_functions, "search_tools", "asyncio"}
         earlier = (name for name in survey.called - direct - PROVIDED if name in self.known)
-        return not (survey.takes_coroutines or any(earlier)) and all(
+        return not (survey.takes_coroutines(self.tools) or any(earlier)) and all(
             isinstance(value, ast.Call) and getattr(root(value.func), "id", None) in direct
             for value in survey.awaited
         )

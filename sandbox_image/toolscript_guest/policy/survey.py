@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from collections.abc import Container
 
 from .coroutine_uses import stored_in
 
@@ -80,9 +81,8 @@ class Survey:
     def has_locks(self) -> bool:
         return not LOCKS.isdisjoint(self.mentioned)
 
-    @property
-    def takes_coroutines(self) -> bool:
-        return self.rebinds or not TAKE_COROUTINES.isdisjoint(self.mentioned)
+    def takes_coroutines(self, tools: Container[str]) -> bool:
+        return self.rebinds or any(name not in tools for name in TAKE_COROUTINES & self.mentioned)
 
     def is_used(self, name: str) -> bool:
         """Whether a variable is read, other than to add to it or count it."""

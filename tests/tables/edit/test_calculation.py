@@ -5,6 +5,7 @@ import pytest
 from tests.tables.edit.samples import SHEET, cells, sales
 from tests.tables.write.workbooks import assert_sound, formula, notes, part, rewrite_part, saved, value
 from toolscript_guest.tables import Formula, edit_workbook
+from toolscript_guest.tables.edit.calculation import recalculation
 from toolscript_guest.tables.edit.calculation.dependents import Dependents
 from toolscript_guest.tables.excel.addresses import Area
 
@@ -46,6 +47,18 @@ def after_setting_a1(contents, to=10):
         ("=SUMPRODUCT((MONTH(Data!D2:D4+20)=2)*Data!B2:B4)", 5),
         ("=SUM(ROUND(Data!B2:B4/3,1))", 2),
         ("=LET(x,Data!A2:A4,SUM(LEN(x)))", 13),
+        ('=VALUE("1,234.5")', 1234.5),
+        ('=IFERROR("($1,000)"*2,0)', -2000),
+        ('=IFERROR(VALUE("1,23"),"no")', "no"),
+        ('=YEAR("2024-01-31")+DAYS("2024-03-05","2024-03-01")', 2028),
+        ('=COUNTIF(Data!D2:D4,">$15")', 2),
+        ('=SUM(SUMIF(Data!A2:A4,{"apple","plum"},Data!D2:D4))', 40),
+        ('=UPPER("é ß")&LOWER("É")&SEARCH("é","aÉ")&("é"="É")', "É ßé2TRUE"),
+        ('=SUMPRODUCT(--({"É","a"}="é"))', 1),
+        ("=CONCAT(1.1*3)&LEN(1.1*3)", "3.33"),
+        ("=INT(4.35*100)", 435),
+        ("=FLOOR.MATH(2.3,0.1)=2.3", True),
+        ('=TEXT(-1234.5,"#,##0_);(#,##0)")', "(1,235)"),
     ],
 )
 def test_a_written_formula_has_its_real_value(text, result):
@@ -62,7 +75,9 @@ def test_a_written_formula_has_its_real_value(text, result):
         "=IFERROR([1]Rates!A1*A1,0)",
         "=IFERROR(Nope*A1,0)",
         "=A1+C1",
-        "=SUM(SUMIF(A1:A3,{2,3}))",
+        "=SUMPRODUCT(SUMIF(A1:A3,A1:A2))",
+        '=TEXT(A1,"000-0000")',
+        '=TEXT(A1,"0.0E+00")',
         "=SUMPRODUCT(ROW(A1:A3))",
         "=LOOKUP(2,1/(A1:A3>2),A1:A3)",
     ],
@@ -77,6 +92,29 @@ def test_what_cannot_be_calculated_loses_its_value_and_so_do_its_dependents(text
 def test_a_formula_that_no_edit_reaches_keeps_excels_value():
     assert after_setting_a1({"B1": ("=MYMACRO(A2)", 7), "C1": ("=B1+A1", 8)}) == [7, 17]
     assert "can't" not in notes()
+
+
+def test_a_number_kept_as_text_counts_in_arithmetic_but_not_in_sumproduct():
+    formulas = {"C1": ("=SUMPRODUCT(A1:A3,B1:B3)", 0), "C2": ("=A1*B2", 0), "C3": ("=SUMPRODUCT(A:A,B:B)", 0)}
+    assert after_setting_a1(formulas | {"B1": 2, "B2": "1,000", "B3": "7", "B4": 1})[:3] == [20, 10_000, 20]
+
+
+def test_a_loop_that_reads_formulas_and_sets_other_cells_calculates_once(monkeypatch):
+    runs = []
+    find = recalculation._formulas
+    monkeypatch.setattr(recalculation, "_formulas", lambda book: runs.append(book) or find(book))
+    contents = NUMBERS | {f"B{n}": (f"=A{n}*2", n * 2) for n in (1, 2, 3)} | {"D1": ("=SUM(C1:C3)", 0)}
+    with edit_workbook(cells(contents)) as book:
+        for row in (1, 2, 3):
+            book.set("S", f"C{row}", book.get("S", f"B{row}"))
+        assert len(runs) == 1
+        assert book.get("S", "D1") == 12
+        book.set("S", "A1", Formula("=A3"))
+        assert book.get("S", "B1") == 6
+        book.set("S", "A3", 5)
+        assert book.get("S", "B1") == 10
+        book.delete_rows("S", 2)
+        assert book.get("S", "D1") == 8
 
 
 def test_placeholder_zeros_are_not_believed():

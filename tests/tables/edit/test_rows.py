@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 
 from tests.tables.edit.samples import SHEET, cells, sales
-from tests.tables.write.workbooks import assert_sound, formula, notes, part, saved, value
+from tests.tables.write.workbooks import assert_sound, formula, notes, part, parts, saved, value
 from toolscript_guest.tables import Formula, edit_workbook, read_table, write_table
+from toolscript_guest.tables.edit import appending
+from toolscript_guest.tables.errors import TableError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
 
@@ -192,3 +194,34 @@ def test_rows_can_be_appended_under_a_bare_header():
     with edit_workbook("book.xlsx") as book:
         book.replace_rows(0, [{"n": 1, "item": "a"}, {"n": 2, "item": "b"}])
     assert saved("book.xlsx") == [["item", "n"], ["a", 1], ["b", 2]]
+
+
+def test_a_formula_for_all_the_new_rows_is_filled_down_past_the_old_ones():
+    rows = pd.DataFrame({"item": list("abcde"), "qty": range(1, 6), "price": 2, "amount": Formula("=B2*C2")})
+    with edit_workbook(sales()) as book:
+        book.replace_rows("Data", rows)
+    assert [row[3] for row in saved("book.xlsx")[1:8]] == [2, 4, 6, 8, 10, None, 30]
+
+
+def test_a_loop_of_appends_equals_one_call_and_moves_the_formulas_twice(monkeypatch):
+    rows = [{"item": f"n{n}", "qty": n, "price": 2} for n in range(20)]
+    with edit_workbook(sales("once.xlsx")) as book:
+        book.append_rows("Data", rows)
+    shifts, shift_rows = [], appending.shift_rows
+    monkeypatch.setattr(appending, "shift_rows", lambda *given: shifts.append(shift_rows(*given)))
+    with edit_workbook(sales()) as book:
+        for row in rows:
+            book.append_rows("Data", [row])
+        with pytest.raises(TableError, match="no column 'colour'"):
+            book.append_rows("Data", [{"colour": "red"}])
+    assert len(shifts) == 2
+    assert parts("book.xlsx")[SHEET] == parts("once.xlsx")[SHEET]
+
+
+def test_appended_rows_are_there_for_the_next_call():
+    with edit_workbook(sales()) as book:
+        for qty in (4, 5):
+            book.append_rows("Data", [{"item": "fig", "qty": qty, "price": 1}])
+        book.append_rows("Data", [{"item": "lime", "qty": 6, "amount": Formula("=B7*100")}])
+        book.append_rows("Data", [{"item": "date", "qty": 7}])
+        assert book.get("Data", "D5:D10") == [[4], [5], [600], [700], [None], [1369]]

@@ -101,3 +101,12 @@ def test_a_strict_workbook_stays_strict():
         book.add_sheet("New", [{"f": Formula("=S!B1+1")}])
     assert saved("book.xlsx", "New") == [["f"], [9]]
     assert not any(b"spreadsheetml/2006" in data for data in parts("book.xlsx").values())
+
+
+def test_a_deleted_sheet_leaves_no_type_declared_for_its_relations():
+    kind = "application/vnd.openxmlformats-package.relationships+xml"
+    declared = f'<Override PartName="/xl/worksheets/_rels/sheet1.xml.rels" ContentType="{kind}"/></Types>'
+    rewrite_part(sales(), "[Content_Types].xml", lambda xml: xml.replace("</Types>", declared))
+    with edit_workbook("book.xlsx") as book:
+        book.delete_sheet("Data")
+    assert_sound("book.xlsx")

@@ -86,3 +86,13 @@ def test_nothing_is_dropped_to_fit_a_format():
         write_table(frame, "out.json")
     with pytest.raises(TableError, match="2 sheets"):
         write_table({"one": frame, "two": frame}, "out.csv")
+
+
+def test_bands_and_sparse_columns_come_back_from_parquet():
+    write_table(pd.DataFrame({"band": pd.cut([1], [0, 5]), "n": pd.arrays.SparseArray([1.5])}), "out.parquet")
+    assert read_table("out.parquet").values.tolist() == [["(0, 5]", 1.5]]
+
+
+def test_a_negative_duration_reads_as_one():
+    write_table(pd.DataFrame({"late": pd.to_timedelta(["-1h"])}), "out.json")
+    assert json.loads(Path("out.json").read_text()) == [{"late": "-1:00:00"}]

@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from datetime import date, datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from tests.tables.write.workbooks import formula, part, saved
-from toolscript_guest.tables import Formula, pandas_defaults
+from toolscript_guest.tables import Formula, pandas_defaults, write_table
 from toolscript_guest.tables.errors import TableError
 
 
@@ -61,3 +63,24 @@ sys.modules["pandas"].DataFrame({{"a": ["=1+1"]}}).to_excel("out.xlsx", index=Fa
 """
     subprocess.run([sys.executable, "-c", program], check=True)
     assert saved("out.xlsx") == [["a"], ["=1+1"]]
+
+
+def test_a_formula_for_a_whole_column_is_filled_down(engine):
+    pd.DataFrame({"a": [1, 2], "b": Formula("=A2*2")}).to_excel("out.xlsx", engine=engine, index=False)
+    assert saved("out.xlsx")[1:] == [[1, 2], [2, 4]]
+
+
+def test_odd_values_are_written_as_write_table_does(engine):
+    values = [datetime(1900, 1, 1), date(1850, 1, 1), datetime.max, np.float32(0.1), "bell\a", "_x0041_"]
+    frame = pd.DataFrame({"a": pd.Series(values, dtype=object)})
+    frame.to_excel("out.xlsx", engine=engine, index=False)
+    write_table(frame, "ours.xlsx")
+    assert saved("out.xlsx") == saved("ours.xlsx")
+
+
+def test_text_stays_text_in_stacked_headings_and_through_a_styler(engine):
+    labels = pd.MultiIndex.from_tuples([("=a", "=b"), ("=a", "=c")], names=["=d", "=e"])
+    styler = pd.DataFrame("=1+1", labels, labels).style.set_properties(color="red")
+    styler.to_excel("out.xlsx", engine=engine)
+    assert "<f>" not in part("out.xlsx", "xl/worksheets/sheet1.xml")
+    assert saved("out.xlsx")[-1][-1] == "=1+1"

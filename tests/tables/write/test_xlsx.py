@@ -214,3 +214,29 @@ def test_libreoffice_sees_the_same_values():
     files = ["formulas.xlsx", "out.xlsx"]
     for ours, theirs in zip(files, through_libreoffice(files, recalculate=True), strict=True):
         assert_same_values(ours, theirs)
+
+
+def test_a_formula_is_filled_down_also_above_a_row_of_totals():
+    frame = pd.DataFrame({"qty": [1, 2], "double": Formula("=A2*2")})
+    frame.loc[2] = [None, Formula("=SUM(B2:B3)")]
+    write_table(frame, "out.xlsx")
+    assert [row[1] for row in saved("out.xlsx")[1:]] == [2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [
+        (pd.arrays.SparseArray([1.5]), 1.5),
+        (np.array([1.5], dtype=np.longdouble), 1.5),
+        ([datetime.max], datetime(9999, 12, 31, 23, 59, 59)),
+        (np.array(["12000-01-01"], dtype="M8[s]"), "12000-01-01 00:00:00"),
+    ],
+)
+def test_rare_types_keep_their_values(column, cell):
+    write_table(pd.DataFrame({"a": column}), "out.xlsx")
+    assert openpyxl.load_workbook("out.xlsx").active["A2"].value == cell
+
+
+def test_a_series_keeps_keys_that_are_whole_numbers():
+    write_table(pd.Series({2023: 5, 2024: 6}), "out.xlsx")
+    assert saved("out.xlsx") == [["index", "value"], [2023, 5], [2024, 6]]

@@ -14,7 +14,6 @@ from toolscript_guest.tables.edit.writing import Content, prepare, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Position
 from toolscript_guest.tables.excel.spelling import StoredFormula
-from toolscript_guest.tables.write.columns import filled_down
 from toolscript_guest.tables.write.frames import columns_of, require_distinct_names, to_frame
 
 
@@ -34,52 +33,78 @@ def to_rows(data: Any, records: Records) -> pd.DataFrame:
     return frame.rename(columns=records.columns)
 
 
-def append_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame) -> Records:
-    area, count = records.area, len(frame)
-    rows = list(range(area.bottom + 1, area.bottom + 1 + count))
-    if not count:
-        return records
-    contents = _prepared(book, sheet, records, frame, rows)
-    empty_rows = range(rows[0], records.table.body.bottom + 1) if records.table else range(0)
-    needed = count - len(empty_rows)
-    pushed = _make_room(book, sheet, records, len(empty_rows), needed) if needed > 0 else 0
-    if records.rows:
-        copy_look(sheet, area.bottom, range(rows[0], rows[-1] + 1), area.columns)
-    for column, formula in _formulas_to_fill(sheet, records).items():
-        if column not in frame.columns:
-            contents |= {(row, column): formula.moved_down(row - area.bottom) for row in rows}
-    write(book, sheet, contents)
-    return replace(records, rows=records.rows + rows, rows_below=[row + pushed for row in records.rows_below])
+class Appender:
+    """Gathers rows to append, so that a loop of calls goes over the workbook's formulas once, not each time."""
+
+    def __init__(self, book: Workbook, sheet: Sheet, records: Records) -> None:
+        self._book, self.sheet, self.records = book, sheet, records
+        self.count = 0
+        self._contents: dict[Position, Content] = {}
+
+    def add(self, rows: Any) -> bool:
+        """Check and keep rows. Return whether they have formulas, which further rows would have to move."""
+        frame = to_rows(rows, self.records)
+        first_row = self.records.area.bottom + 1 + self.count
+        contents = _prepared(self._book, self.sheet, self.records, frame, first_row)
+        self._contents |= contents
+        self.count += len(frame)
+        return any(isinstance(content, StoredFormula) for content in contents.values())
+
+    def write(self) -> None:
+        contents, count, self._contents, self.count = self._contents, self.count, {}, 0
+        self.records = _append(self._book, self.sheet, self.records, contents, count)
 
 
-def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame) -> Records:
+def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame) -> None:
     area = records.area
     if len(records.rows) != len(area.rows):
         raise TableError(
             f"The data in {sheet.name}!{area} has blank rows or subtotals in it. Use set instead."
         )
     kept = records.rows[: max(len(frame), 1)]
-    contents = _prepared(book, sheet, records, frame.iloc[: len(kept)], kept)
-    _prepared(book, sheet, records, frame.iloc[len(kept) :], list(range(1, len(frame) + 1)))
+    contents = _prepared(book, sheet, records, frame, area.top)
     for position in ((row, column) for row in kept for column in records.columns.values()):
         if position not in contents and (cell := sheet.grid.get(*position)) and cell.formula is None:
             contents[position] = None, None
+    if len(frame) > len(kept):
+        _append(book, sheet, records, contents, len(frame) - len(kept))
+        return
     if surplus := len(records.rows) - len(kept):
         _check_nothing_beside(sheet, records, records.rows[len(kept) :])
         shift_rows(book, sheet, Shift(kept[-1] + 1, -surplus))
     write(book, sheet, contents)
-    return append_rows(book, sheet, replace(records, rows=kept), frame.iloc[len(kept) :])
+
+
+def _append(
+    book: Workbook, sheet: Sheet, records: Records, contents: dict[Position, Content], count: int
+) -> Records:
+    """Make room for `count` more rows, then write. A new cell with no content gets the formula above it."""
+    if not count:
+        return records
+    area = records.area
+    rows = range(area.bottom + 1, area.bottom + 1 + count)
+    empty_rows = range(rows[0], records.table.body.bottom + 1) if records.table else range(0)
+    needed = count - len(empty_rows)
+    pushed = _make_room(book, sheet, records, len(empty_rows), needed) if needed > 0 else 0
+    if records.rows:
+        copy_look(sheet, area.bottom, rows, area.columns)
+    for column, formula in _formulas_to_fill(sheet, records).items():
+        for row in rows:
+            if (row, column) not in contents:
+                contents[row, column] = formula.moved_down(row - area.bottom)
+    write(book, sheet, contents)
+    below = [row + pushed for row in records.rows_below]
+    return replace(records, rows=[*records.rows, *rows], rows_below=below)
 
 
 def _prepared(
-    book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame, rows: list[int]
+    book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame, first_row: int
 ) -> dict[Position, Content]:
-    contents: dict[Position, Content] = {}
-    for column, values in zip(frame.columns, columns_of(frame), strict=True):
-        if formula := filled_down(values, records.table.name if records.table else ""):
-            values = [formula.moved_down(offset) for offset in range(len(values))]
-        contents |= prepare(book, sheet, (((row, column), v) for row, v in zip(rows, values, strict=False)))
-    return contents
+    columns = zip(frame.columns, columns_of(frame), strict=True)
+    cells = (
+        ((row, column), value) for column, values in columns for row, value in enumerate(values, first_row)
+    )
+    return prepare(book, sheet, cells, records.table)
 
 
 def _make_room(book: Workbook, sheet: Sheet, records: Records, spare: int, count: int) -> int:

@@ -1,5 +1,6 @@
 """What a program does to an open workbook."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from toolscript_guest.tables.edit.shift import Shift
 from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.edit.writing import prepare, write
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, cell_name, column_letters
+from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, Position, cell_name, column_letters
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.write.frames import to_frame
 from toolscript_guest.tables.write.replacing import replacing
@@ -36,6 +37,8 @@ class Book:
         self._calculator = Calculator(self._workbook)
         self._edits: list[str] = []
         self._records: dict[tuple[Sheet, str], Records] = {}
+        self._appenders: dict[tuple[Sheet, str], appending.Appender] = {}
+        """At most one: that of the last edit, if it appended."""
         self._is_open = True
 
     @property
@@ -45,10 +48,11 @@ class Book:
 
     def get(self, sheet: str | int, cells: str) -> Any:
         """Return a cell's value, or a list of rows for a range. Formulas give their current results."""
+        self._write_appended()
         target, area = self._workbook.sheet(sheet), Area.checked(cells)
         used = used_part(target, area)
         if is_calculated(target, used):
-            self._calculator.run()
+            self._calculator.run_for(target, used)
         rows = [[python_value(self._workbook, target, (r, c)) for c in used.columns] for r in used.rows]
         return rows if ":" in cells else rows[0][0]
 
@@ -60,7 +64,7 @@ class Book:
             formulas = sum(old.formula is not None for at in contents if (old := target.grid.get(*at)))
             write(self._workbook, target, contents)
             replaced = f" (replacing {formulas:,} formula(s))" if formulas else ""
-            self._did(f"set {target.name}!{Area(*min(contents), *max(contents))}{replaced}")
+            self._did(f"set {target.name}!{Area(*min(contents), *max(contents))}{replaced}", target, contents)
 
     def add_column(
         self, sheet: str | int, name: str, values: Any, *, number_format: str | None = None, **overrides: Any
@@ -75,12 +79,19 @@ class Book:
 
     def append_rows(self, sheet: str | int, rows: Any, **overrides: Any) -> None:
         """Add rows after the last row of data. Totals, charts and rules grow, and formulas fill down."""
-        target = self._sheet(sheet)
-        old = self._find(target, overrides)
-        frame = appending.to_rows(rows, old)
-        new = appending.append_rows(self._workbook, target, old, frame)
-        self._did(f"appended {len(frame):,} row(s) to {target.name} after row {old.area.bottom}")
-        self._records[target, repr(overrides)] = new
+        self._check_open()
+        target = self._workbook.sheet(sheet)
+        is_first = (key := (target, repr(overrides))) not in self._appenders
+        if is_first:
+            self._write_appended()
+        appender = self._appenders.get(key) or appending.Appender(
+            self._workbook, target, self._find(target, overrides)
+        )
+        self._appenders = {key: appender}
+        # The first rows go in at once, so that a sheet that can't take any refuses here.
+        if appender.add(rows) or is_first:
+            self._write_appended()
+            self._appenders = {key: appender}
 
     def replace_rows(self, sheet: str | int, rows: Any, **overrides: Any) -> None:
         """Put new rows in place of all the data. Formula columns that `rows` leaves out stay."""
@@ -107,6 +118,7 @@ class Book:
     def add_sheet(self, name: str, table: Any = ()) -> None:
         """Add a sheet at the end: empty, or with a table laid out as `write_table` does."""
         self._check_open()
+        self._write_appended()
         frame = to_frame(table)
         tabs.add_sheet(self._workbook, str(name), frame)
         self._did(f"added sheet {name!r} with {len(frame):,} row(s)")
@@ -140,7 +152,17 @@ class Book:
 
     def _sheet(self, name: str | int) -> Sheet:
         self._check_open()
+        self._write_appended()
         return self._workbook.sheet(name)
+
+    def _write_appended(self) -> None:
+        appenders, self._appenders = self._appenders, {}
+        for key, appender in appenders.items():
+            if count := appender.count:
+                last_row = appender.records.area.bottom
+                appender.write()
+                self._did(f"appended {count:,} row(s) to {appender.sheet.name} after row {last_row}")
+                self._records[key] = appender.records
 
     def _check_open(self) -> None:
         if not self._is_open:
@@ -154,11 +176,17 @@ class Book:
         self._calculator.run()
         return find_records(self._workbook, sheet, Overrides.from_keywords(overrides))
 
-    def _did(self, edit: str) -> None:
+    def _did(self, edit: str, sheet: Sheet | None = None, cells: Iterable[Position] = ()) -> None:
+        """`sheet` and `cells` are for an edit that only set those cells."""
         self._edits.append(edit)
         self._records.clear()
+        if sheet:
+            self._calculator.expect(sheet, cells)
+        else:
+            self._calculator.forget_links()
 
     def _save(self, path: Path) -> None:
+        self._write_appended()
         self._calculator.run()
         charts.refresh_charts(self._workbook)
         has_pivots = refresh_pivots_on_opening(self._workbook)

@@ -17,7 +17,7 @@ from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area, cell_name
 from toolscript_guest.tables.excel.references import TOKEN, replace_group, sheet_of
 from toolscript_guest.tables.excel.values import plain
-from toolscript_guest.tables.write.columns import filled_down, look_of
+from toolscript_guest.tables.write.columns import look_of
 from toolscript_guest.tables.write.frames import column_values
 
 
@@ -34,10 +34,8 @@ def add_column(
     values = _one_for_each_row(values, records)
     _check_room(sheet, records, name, column)
     look = look_of(name, values, number_format)
-    if formula := filled_down(values, table.name if table else ""):
-        values = [formula.moved_down(row - records.rows[0]) for row in records.rows]
     cells = [((row, column), value) for row, value in zip(records.rows, look.fitted(values), strict=True)]
-    contents = prepare(book, sheet, [((records.header_row, column), name), *cells])
+    contents = prepare(book, sheet, [((records.header_row, column), name), *cells], table)
     write(book, sheet, contents)
     _match_neighbours(book, sheet, records, column, look.number_format)
     sheet.set_width(column, look.width)

@@ -162,7 +162,8 @@ class Package:
             if element.get("Id") in ids:
                 remove(element)
         gone = before - {relation.part for relation in self._walk("", set())}
-        for name in [*gone, *map(_relations_part, gone)]:
+        gone |= set(map(_relations_part, gone))
+        for name in gone:
             self._data.pop(self._spellings.pop(name.lower(), ""), None)
             self._trees.pop(name, None)
         for override in list(self.tree(_CONTENT_TYPES).iterfind("{*}Override")):

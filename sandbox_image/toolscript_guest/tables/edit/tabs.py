@@ -21,7 +21,6 @@ from toolscript_guest.tables.write.columns import (
     HEADER_FILL,
     SPREADSHEET_NAMESPACE,
     ColumnLook,
-    filled_down,
     look_of,
     sheet_frame,
 )
@@ -56,8 +55,6 @@ def add_sheet(book: Workbook, name: str, frame: pd.DataFrame) -> None:
 def _fill_column(
     book: Workbook, sheet: Sheet, column: int, name: str, values: list[Any], look: ColumnLook
 ) -> None:
-    if formula := filled_down(values):
-        values = [formula.moved_down(offset) for offset in range(len(values))]
     cells = enumerate([name, *look.fitted(values)], 1)
     contents = prepare(book, sheet, (((row, column), value) for row, value in cells if value is not None))
     header = Look(

@@ -13,7 +13,7 @@ from toolscript_guest.tables.edit.workbook import TRUE, Workbook
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position, cell_name
 from toolscript_guest.tables.excel.references import TOKEN, Token, escape_column, replace_group
-from toolscript_guest.tables.excel.spelling import StoredFormula, stored_formula
+from toolscript_guest.tables.excel.spelling import FillDown, StoredFormula
 from toolscript_guest.tables.excel.values import Scalar, escape_controls, plain, to_scalar
 from toolscript_guest.tables.formula import Formula
 
@@ -21,25 +21,30 @@ Content = StoredFormula | tuple[Scalar | None, str | None]
 """A formula, or a value with the number format that it needs."""
 
 
-def prepare(book: Workbook, sheet: Sheet, values: Iterable[tuple[Position, Any]]) -> dict[Position, Content]:
-    """Check and convert values. It changes nothing, so that a refused edit is not half made."""
+def prepare(
+    book: Workbook, sheet: Sheet, values: Iterable[tuple[Position, Any]], table: ExcelTable | None = None
+) -> dict[Position, Content]:
+    """Check and convert values. It changes nothing, so that a refused edit is not half made.
+
+    `table` is the Excel table that is about to grow over the cells.
+    """
     contents: dict[Position, Content] = {}
+    formulas = FillDown()
+    tables = [(each.area, each.name) for each in sheet.tables]
+    growing = table.name if table else ""
     for (row, column), given in values:
         if row > MAX_ROWS or column > MAX_COLUMNS:
             raise TableError(f"The values run past Excel's {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns.")
         try:
-            contents[row, column] = _content(book, sheet, (row, column), plain(given))
+            if isinstance(given, Formula):
+                around = growing or next((name for area, name in tables if area.holds(row, column)), "")
+                contents[row, column] = formulas.at(row, column, given, around)
+            else:
+                value = plain(given)
+                contents[row, column] = (None, None) if value is None else to_scalar(value, book.date1904)
         except TableError as error:
             raise TableError(f"{sheet.name}!{cell_name(row, column)}: {error}") from None
     return contents
-
-
-def _content(book: Workbook, sheet: Sheet, position: Position, value: Any) -> Content:
-    if isinstance(value, Formula):
-        return stored_formula(value, next((t.name for t in sheet.tables if t.area.holds(*position)), ""))
-    if isinstance(value, StoredFormula):
-        return value
-    return (None, None) if value is None else to_scalar(value, book.date1904)
 
 
 def write(

@@ -47,6 +47,10 @@ class Area(NamedTuple):
     def of(cls, text: str) -> "Area":
         """Read a well-formed address: "B2", "$B$2:C9", "B:C" or "2:9"."""
         corners = CORNER.findall(text)
+        if len(corners) == 1 and corners[0][1] and corners[0][3]:
+            # Most addresses are one cell, which needs no search for its ends.
+            row, column = int(corners[0][3]), column_number(corners[0][1])
+            return cls(row, column, row, column)
         rows = [int(digits) for *_, digits in corners if digits] or [1, MAX_ROWS]
         columns = [column_number(letters) for _, letters, _, _ in corners if letters] or [1, MAX_COLUMNS]
         return cls(min(rows), min(columns), max(rows), max(columns))

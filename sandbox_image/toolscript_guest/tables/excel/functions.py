@@ -28,6 +28,16 @@ WORK_CELL_BY_CELL = _names(
 )
 """Given an array, these give an array of the same shape."""
 
+TAKE_NUMBERS = _names(
+    """ABS CEILING DATE DATEDIF DAY DAYS DAYS360 EDATE EOMONTH FLOOR HOUR INT ISOWEEKNUM MINUTE MOD MONTH
+    MROUND NETWORKDAYS POWER ROUND ROUNDDOWN ROUNDUP SECOND SIGN SQRT TRUNC VALUE WEEKDAY WEEKNUM WORKDAY
+    YEAR YEARFRAC"""
+)
+"""These read a text such as "1,234.5" or "2024-01-31" as its number."""
+
+TAKE_TEXT = _names("CONCAT CONCATENATE EXACT FIND LEFT LEN MID REPLACE RIGHT SUBSTITUTE TEXTJOIN TRIM")
+"""These read a number as its text."""
+
 _EVERY = range(255)
 _RANGE_ARGUMENTS: dict[str, Container[int]] = {
     name: positions
@@ -59,6 +69,11 @@ _RANGE_ARGUMENTS: dict[str, Container[int]] = {
 def takes_range(function: str, position: int) -> bool:
     """Whether a function is known to take a whole range as this argument, counted from 0."""
     return function in GIVE_ARRAYS or position in _RANGE_ARGUMENTS.get(function, ())
+
+
+def takes_criterion(function: str, position: int) -> bool:
+    is_conditional = function.endswith(("IF", "IFS")) and function in _RANGE_ARGUMENTS
+    return is_conditional and not takes_range(function, position)
 
 
 def takes_one_value(function: str, position: int) -> bool:

@@ -57,6 +57,20 @@ def stored_formula(formula: Formula, table: str = "") -> StoredFormula:
     return StoredFormula(text, any(map(_needs_array, places)))
 
 
+class FillDown:
+    """Spells the formulas of cells. One `Formula` that recurs in a column is filled down from its first cell."""
+
+    def __init__(self) -> None:
+        # The Formula is kept so that its id stays its own.
+        self._first: dict[tuple[int, int], tuple[Formula, int, StoredFormula]] = {}
+
+    def at(self, row: int, column: int, formula: Formula, table: str = "") -> StoredFormula:
+        if (key := (id(formula), column)) not in self._first:
+            self._first[key] = formula, row, stored_formula(formula, table)
+        _, first_row, stored = self._first[key]
+        return stored.moved_down(row - first_row) if row != first_row else stored
+
+
 def _place(formula: Formula) -> Iterator[_Placed]:
     tokens = list(TOKEN.finditer(formula.text[1:]))
     texts = ["", *(token[0] for token in tokens), ""]

@@ -5,9 +5,13 @@ This loads while pandas is being imported, maybe by one of its own neighbours, s
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from functools import cache, wraps
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from pandas.io.excel import ExcelWriter
@@ -23,6 +27,14 @@ class _Text(str):
     """Text that XlsxWriter must take for neither a formula nor a link."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Live:
+    """A formula as the file holds it."""
+
+    text: str
+    is_array: bool
+
+
 @cache
 def guard_excel_writers() -> None:
     for engine in (XlsxWriter, OpenpyxlWriter):
@@ -33,9 +45,12 @@ def guard_excel_writers() -> None:
 
 def _guard_values(engine: Any) -> None:
     def value_with_format(writer: Any, value: Any) -> tuple[Any, str | None]:
-        if isinstance(value, Formula):
-            return value if engine is XlsxWriter else f"={_stored(value).text}", None
+        if isinstance(value, _Live):
+            return value if engine is XlsxWriter else f"={value.text}", None
         value, number_format = ExcelWriter._value_with_fmt(writer, value)
+        if isinstance(value, date) and not 1900 < value.year < 9999:
+            # The engines get the ends of Excel's calendar wrong, and databases use those for "no date".
+            value, _ = _values().to_scalar(value)
         if isinstance(value, str) and value:
             return _Text(value) if engine is XlsxWriter else _openpyxl_text(value), number_format
         return value, number_format
@@ -44,6 +59,7 @@ def _guard_values(engine: Any) -> None:
 
 
 def _openpyxl_text(text: str) -> Any:
+    text = _values().escape_controls(text)
     if text[0] not in "=#":
         return text
     from openpyxl.cell.rich_text import CellRichText
@@ -63,7 +79,7 @@ def _guard_cells(engine: Any) -> None:
             name = writer._get_sheet_name(sheet_name)
             sheet = writer.book.get_worksheet_by_name(name) or writer.book.add_worksheet(name)
             sheet.add_write_handler(_Text, type(sheet).write_string)
-            sheet.add_write_handler(Formula, _write_formula)
+            sheet.add_write_handler(_Live, _write_formula)
         write_cells(
             writer, _within_limits(cells, startrow, startcol), sheet_name, startrow, startcol, **options
         )
@@ -74,25 +90,28 @@ def _guard_cells(engine: Any) -> None:
 def _within_limits(cells: Iterable[Any], top: int, left: int) -> Iterator[Any]:
     import numpy as np
 
-    from toolscript_guest.tables.excel.values import fits_number, to_scalar
+    from toolscript_guest.tables.excel.spelling import FillDown
 
+    values, formulas = _values(), FillDown()
     for cell in cells:
         if top + cell.row >= MAX_ROWS or left + cell.col >= MAX_COLUMNS:
             raise TableError(f"Excel holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Write a .csv file.")
-        value = int(cell.val) if isinstance(cell.val, np.integer) else cell.val
-        if isinstance(value, str) or (isinstance(value, int | Decimal) and not fits_number(value)):
-            cell.val, _ = to_scalar(value)
+        value = values.plain(cell.val) if isinstance(cell.val, np.integer | np.float32) else cell.val
+        if isinstance(value, Formula):
+            stored = formulas.at(cell.row, cell.col, value)
+            value = _Live(stored.text, stored.is_array)
+        elif isinstance(value, str) or (isinstance(value, int | Decimal) and not values.fits_number(value)):
+            value, _ = values.to_scalar(value)
+        cell.val = value
         yield cell
 
 
-def _stored(formula: Formula) -> Any:
-    from toolscript_guest.tables.excel.spelling import stored_formula
+@cache
+def _values() -> ModuleType:
+    return import_module("toolscript_guest.tables.excel.values")
 
-    return stored_formula(formula)
 
-
-def _write_formula(sheet: Any, row: int, column: int, formula: Formula, style: Any = None) -> Any:
-    stored = _stored(formula)
+def _write_formula(sheet: Any, row: int, column: int, stored: _Live, style: Any = None) -> Any:
     if stored.is_array:
         return sheet.write_dynamic_array_formula(row, column, row, column, stored.text, style, "")
     return sheet.write_formula(row, column, stored.text, style, "")

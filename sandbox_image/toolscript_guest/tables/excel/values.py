@@ -27,6 +27,7 @@ Scalar = bool | int | float | str
 _DAY = timedelta(days=1)
 _EPOCH_1900 = datetime(1899, 12, 30)
 _EPOCH_1904 = datetime(1904, 1, 1)
+_LAST_MOMENT = datetime(9999, 12, 31, 23, 59, 59)  # Any later, and Excel rounds it to a day that it lacks.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
@@ -37,13 +38,13 @@ def plain(value: Any) -> Any:
         value = pd.Timestamp(value)
     elif isinstance(value, np.timedelta64):
         value = pd.Timedelta(value)
-    elif isinstance(value, np.float32 | np.float16):
+    elif isinstance(value, np.float32 | np.float16 | np.longdouble):
         value = float(str(value))  # Widening the bits would turn 0.1 into 0.10000000149.
     elif isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     elif isinstance(value, Enum):
         value = value.value
-    is_nan = isinstance(value, float | Decimal) and math.isnan(value)
+    is_nan = value.is_nan() if isinstance(value, Decimal) else isinstance(value, float) and math.isnan(value)
     return None if is_nan or value is pd.NA or value is pd.NaT else value
 
 
@@ -68,6 +69,8 @@ def as_text(value: Any) -> str:
         return json.dumps(jsonable(value), ensure_ascii=False)
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, timedelta) and value.days < 0:
+        return f"-{-value}"  # Python spells an hour less than nothing "-1 day, 23:00:00".
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
@@ -103,7 +106,9 @@ def _date_scalar(value: date, date1904: bool) -> tuple[Scalar, str | None]:
     first_year = 1904 if date1904 else 1900
     if value.year < first_year:
         return _kept_as_text(value, f"dates before {first_year}"), None
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    if value.year > _LAST_MOMENT.year:
+        return _kept_as_text(value, f"dates after {_LAST_MOMENT.year}"), None
+    moment = min(value, _LAST_MOMENT) if isinstance(value, datetime) else datetime.combine(value, time())
     days = (moment - (_EPOCH_1904 if date1904 else _EPOCH_1900)) / _DAY
     if days < 61 and not date1904:
         days -= 1  # Excel counts a 29 February 1900.

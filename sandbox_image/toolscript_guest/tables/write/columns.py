@@ -11,7 +11,6 @@ import numpy as np
 
 from toolscript_guest.notes import note
 from toolscript_guest.tables.excel.addresses import Area
-from toolscript_guest.tables.excel.spelling import StoredFormula, stored_formula
 from toolscript_guest.tables.excel.values import DATE_FORMAT, DATETIME_FORMAT, MAX_DIGITS, fits_number
 from toolscript_guest.tables.formula import Formula
 
@@ -75,13 +74,6 @@ def sheet_frame(looks: list[ColumnLook], rows: int, is_selected: bool) -> tuple[
     )
     filters = f'<autoFilter ref="{area}"/>' if looks else ""
     return opening, f'</sheetData>{filters}<pageSetup fitToHeight="0"/></worksheet>'
-
-
-def filled_down(values: list[Any], table: str = "") -> StoredFormula | None:
-    """Return the formula, if one `Formula` was given for the whole column."""
-    if values and isinstance(values[0], Formula) and all(value is values[0] for value in values):
-        return stored_formula(values[0], table)
-    return None
 
 
 def _aligns_right(kind: type) -> bool:

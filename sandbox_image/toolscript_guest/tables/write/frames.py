@@ -38,13 +38,21 @@ def to_frame(data: Any) -> pd.DataFrame:
     if is_polars(data):
         frame = _from_polars(data)
     elif isinstance(data, pd.Series):
-        frame = data.to_frame("value" if data.name is None else data.name)
+        frame = _from_series(data)
     elif isinstance(data, pd.DataFrame):
         frame = data
     else:
         frame = _from_python(data)
     frame = frame.set_axis([_heading(label) for label in frame.columns], axis="columns")
     return _with_index(frame)
+
+
+def _from_series(series: pd.Series) -> pd.DataFrame:
+    if series.name is not None:
+        return series.to_frame()
+    # One with no name isn't a column of some rows, so even whole numbers in its index are keys, such as years.
+    has_keys = series.index.names == [None] and list(series.index) != list(range(len(series)))
+    return (series.rename_axis("index") if has_keys else series).to_frame("value")
 
 
 def _from_polars(data: Any) -> pd.DataFrame:
@@ -100,10 +108,13 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
 def column_values(column: pd.Series) -> list[Any]:
     """Return a column as `plain` values."""
     dtype = column.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return column_values(column.sparse.to_dense())
     if isinstance(dtype, np.dtype) and dtype.kind in "Mm":
-        # Ten times as fast as making a Timestamp for each cell.
-        return list(column.to_numpy().astype(f"{dtype.kind}8[us]").tolist())
-    if dtype.kind == "f" and dtype.itemsize < 8:
+        # Ten times as fast as making a Timestamp for each cell. One past Python's years comes as an int.
+        moments = column.to_numpy().astype(f"{dtype.kind}8[us]").tolist()
+        return [str(column.iloc[at]) if type(each) is int else each for at, each in enumerate(moments)]
+    if dtype.kind == "f" and dtype.itemsize != 8:
         return [plain(value) for value in column.to_numpy(f"f{dtype.itemsize}", na_value=np.nan)]
     values = column.astype(object).where(column.notna(), None).tolist()
     if dtype.kind in "biuf" or isinstance(dtype, pd.StringDtype):

@@ -13,6 +13,11 @@ from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.values import as_text, jsonable
 from toolscript_guest.tables.write.frames import chunks_of, column_values, require_distinct_names
 
+_BANDS = (
+    "interval",
+    "period",
+)  # As categories, such as those of pd.cut, they make a file that can't be read.
+
 
 def write_json(frame: pd.DataFrame, path: Path, as_lines: bool) -> None:
     require_distinct_names(frame)
@@ -47,6 +52,12 @@ def write_parquet(frame: pd.DataFrame, path: Path) -> None:
 def _arrow_column(name: str, column: pd.Series) -> Any:
     import pyarrow as pa
 
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype.name.startswith(
+        _BANDS
+    ):
+        column = column.cat.rename_categories(str)
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):

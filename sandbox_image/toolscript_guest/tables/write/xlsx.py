@@ -22,10 +22,10 @@ from toolscript_guest.tables.excel.addresses import (
     column_letters,
     legal_sheet_name,
 )
-from toolscript_guest.tables.excel.spelling import StoredFormula, stored_formula
+from toolscript_guest.tables.excel.spelling import FillDown, StoredFormula
 from toolscript_guest.tables.excel.values import checked_text, escape_xml, scalar_xml, to_scalar
 from toolscript_guest.tables.formula import Formula
-from toolscript_guest.tables.write.columns import HEADER_COLOR, HEADER_FILL, filled_down, look_of, sheet_frame
+from toolscript_guest.tables.write.columns import HEADER_COLOR, HEADER_FILL, look_of, sheet_frame
 from toolscript_guest.tables.write.frames import chunks_of, columns_of
 
 
@@ -57,7 +57,7 @@ class _Column:
         self.look = look_of(name, values, given)
         self.has_formulas = self.has_arrays = False
         self._letters = column_letters(number)
-        self._formula = filled_down(values)
+        self._formulas = FillDown()
         self._styles = styles
         self._style = styles.attribute(self.look.number_format)
 
@@ -81,8 +81,7 @@ class _Column:
             return ""
         try:
             if isinstance(value, Formula):
-                formula = self._formula.moved_down(row - 2) if self._formula else stored_formula(value)
-                return self._formula_cell(f"{self._letters}{row}", formula)
+                return self._formula_cell(f"{self._letters}{row}", self._formulas.at(row, 0, value))
             scalar, number_format = to_scalar(value)
         except TableError as error:
             raise TableError(f"Column {self.name!r}, row {row}: {error}") from None

@@ -36,9 +36,10 @@ class Dependents:
         """Return the changed places, and all that depend on them at any remove."""
         reached = set(changes)
         # A range can shrink to one cell, so a whole row reaches the readers of its single cells too.
-        for (sheet, row, _), readers in self._of_cell.items():
-            if (sheet, row, 0) in reached:
-                reached.update(readers)
+        if any(not column for *_, column in reached):
+            for (sheet, row, _), readers in self._of_cell.items():
+                if (sheet, row, 0) in reached:
+                    reached.update(readers)
         waiting = list(reached)
         searched: set[tuple[_Block, int]] = set()
         hit: set[tuple[Sheet, Area]] = set()
@@ -57,6 +58,25 @@ class Dependents:
             reached |= new
             waiting += new
         return reached
+
+
+class Reach:
+    """The cells that those set since a calculation have put out of date."""
+
+    def __init__(self, dependents: Dependents, always: list[Place], spills: set[Place]) -> None:
+        self._dependents, self._spills = dependents, spills
+        self._unfollowed = always
+        self._reached: set[Place] = set()
+
+    def add(self, places: Iterable[Place]) -> None:
+        self._unfollowed += places
+
+    def touches(self, sheet: Sheet, area: Area) -> bool:
+        self._reached |= self._dependents.reached_from(self._unfollowed)
+        self._unfollowed = []
+        # A spill that is out of date may grow into anything.
+        may_spill = not self._spills.isdisjoint(self._reached)
+        return may_spill or any((sheet, *position) in self._reached for position in area.positions())
 
 
 def _blocks(start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -4,6 +4,7 @@ import io
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -16,7 +17,7 @@ from toolscript_guest.tables.edit.cell import ROW, Cell, ErrorValue, Value
 from toolscript_guest.tables.edit.grid import with_cell
 from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.edit.workbook import Workbook, whole
-from toolscript_guest.tables.excel.addresses import Area, Position, cell_name, quote_sheet
+from toolscript_guest.tables.excel.addresses import Area, Position, cell_name, column_letters, quote_sheet
 from toolscript_guest.tables.excel.references import TOKEN, sheet_of
 from toolscript_guest.tables.excel.values import escape_xml, unescape_controls
 from toolscript_guest.tables.write.columns import SPREADSHEET_NAMESPACE
@@ -28,6 +29,17 @@ _NO_LIMIT = 2**40
 
 class EngineError(Exception):
     """The engine gave up on the whole workbook."""
+
+
+@dataclass(slots=True)
+class Source:
+    """What the engine needs of a sheet."""
+
+    cells: dict[Position, Cell] = field(default_factory=dict)
+    """These replace the sheet's own. Its other formulas become constants."""
+    columns: set[int] = field(default_factory=set)
+    """The columns that are read. Leaving out the rest saves most of the memory."""
+    is_whole: bool = False
 
 
 @cache
@@ -49,13 +61,12 @@ def parses(formula: str) -> bool:
 
 
 class Engine:
-    def __init__(self, book: Workbook, cells: Mapping[Sheet, Mapping[Position, Cell]]) -> None:
-        """Calculate with these sheets. The given cells replace theirs, and other formulas become constants."""
+    def __init__(self, book: Workbook, sources: Mapping[Sheet, Source]) -> None:
         config = engine_settings(book.date1904)
         limits = dict.fromkeys(("max_input_bytes", "max_expanded_bytes", "max_part_bytes"), _NO_LIMIT)
         try:
             self._book = formualizer.Workbook.from_bytes(
-                _bare_copy(book, cells), config=config, load_limits=limits
+                _bare_copy(book, sources), config=config, load_limits=limits
             )
             self._book.set_temporal_egress("serial")
             add_extras(self._book, config)
@@ -82,13 +93,13 @@ class Engine:
         )
 
 
-def _bare_copy(book: Workbook, cells: Mapping[Sheet, Mapping[Position, Cell]]) -> bytes:
+def _bare_copy(book: Workbook, sources: Mapping[Sheet, Source]) -> bytes:
     """With no styles, dates stay plain numbers, and nothing else in the file can upset the engine."""
     file = io.BytesIO()
     relations = [("worksheet", f"worksheets/sheet{number}.xml") for number in range(1, len(book.sheets) + 1)]
     with ZipFile(file, "w") as package:
         for sheet, (_, name) in zip(book.sheets, relations, strict=True):
-            rows = "".join(_rows(book, sheet, cells[sheet])) if sheet in cells else ""
+            rows = "".join(_rows(book, sheet, sources[sheet])) if sheet in sources else ""
             xml = f'<worksheet xmlns="{SPREADSHEET_NAMESPACE}"><sheetData>{rows}</sheetData></worksheet>'
             package.writestr(f"xl/{name}", xml)
         for part in book.package.related(book.part, "sharedStrings"):
@@ -100,16 +111,18 @@ def _bare_copy(book: Workbook, cells: Mapping[Sheet, Mapping[Position, Cell]]) -
     return file.getvalue()
 
 
-def _rows(book: Workbook, sheet: Sheet, replacements: Mapping[Position, Cell]) -> Iterator[str]:
+def _rows(book: Workbook, sheet: Sheet, source: Source) -> Iterator[str]:
+    letters = "|".join(map(column_letters, source.columns))
+    wanted = re.compile(rf'<c r="(?:{letters}){ROW}"[^>]*?(?:/>|>.*?</c>)', re.DOTALL)
     rows = {
-        number: _FORMULA.sub("", cells) if "<f" in cells else cells
+        number: _FORMULA.sub("", cells if source.is_whole else "".join(wanted.findall(cells)))
         for number, cells in sheet.grid.rows.items()
     }
     for number in [number for number, cells in rows.items() if ' t="d"' in cells]:
         for column, cell in sheet.grid.cells_of(number):
             if cell.attributes.get("t") == "d":
                 rows[number] = with_cell(rows[number], column, Cell().with_result(book.value(cell)))
-    for (number, column), cell in replacements.items():
+    for (number, column), cell in source.cells.items():
         rows[number] = with_cell(rows.get(number, ""), column, cell)
     return (
         f'<row r="{number}">{rows.pop(number).replace(ROW, str(number))}</row>' for number in sorted(rows)

@@ -1,13 +1,19 @@
 """Functions added to the engine, with which adapted formulas behave as Excel's do."""
 
-from functools import lru_cache
+import re
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import formualizer
 import numpy as np
 
 AS_SHOWN = "TOOLSCRIPT.AS.SHOWN"
+AS_COMPARED = "TOOLSCRIPT.AS.COMPARED"
+AS_NUMBER = "TOOLSCRIPT.AS.NUMBER"
+AS_CRITERION = "TOOLSCRIPT.AS.CRITERION"
 EACH = "TOOLSCRIPT.EACH"
+IN_CASE = {"LOWER": "TOOLSCRIPT.LOWER", "UPPER": "TOOLSCRIPT.UPPER"}
 NEAR_ZERO = "TOOLSCRIPT.NEAR.ZERO"
 
 # The engine's other errors (an unknown name, a cycle, a blocked spill) say more about it than about Excel.
@@ -20,6 +26,9 @@ ERRORS = {
     "Value": "#VALUE!",
 }
 
+_AMOUNT = re.compile(r"(-?)\$?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?)(%?)", re.ASCII)
+_INEQUALITY = re.compile(r"([<>]=?)(.+)")
+
 
 def engine_settings(date1904: bool) -> formualizer.WorkbookConfig:
     settings = formualizer.EvaluationConfig()
@@ -29,13 +38,51 @@ def engine_settings(date1904: bool) -> formualizer.WorkbookConfig:
 
 
 def add_extras(engine: formualizer.Workbook, config: formualizer.WorkbookConfig) -> None:
-    engine.register_function(AS_SHOWN, _as_shown)
+    each = _Each(config)
+    changes: dict[str, Callable[[Any], Any]] = {
+        AS_SHOWN: _as_shown,
+        AS_COMPARED: lambda value: _in_case(str.lower, _as_shown(value)),
+        AS_NUMBER: lambda value: each.number_in(value) if isinstance(value, str) else value,
+        AS_CRITERION: _as_criterion,
+        IN_CASE["LOWER"]: partial(_in_case, str.lower),
+        IN_CASE["UPPER"]: partial(_in_case, str.upper),
+    }
+    for name, change in changes.items():
+        engine.register_function(name, partial(_throughout, change))
     engine.register_function(NEAR_ZERO, _near_zero)
-    engine.register_function(EACH, _Each(config))
+    engine.register_function(EACH, each)
+
+
+def _throughout(change: Callable[[Any], Any], value: Any) -> Any:
+    return [[change(item) for item in row] for row in value] if isinstance(value, list) else change(value)
 
 
 def _as_shown(value: Any) -> Any:
     return float(f"{value:.15g}") if isinstance(value, float) else value
+
+
+def _in_case(change: Callable[[str], str], value: Any) -> Any:
+    """Excel changes one letter to one letter, so "ß" stays."""
+    if not isinstance(value, str):
+        return value
+    return (
+        change(value) if value.isascii() else "".join(c if len(change(c)) > 1 else change(c) for c in value)
+    )
+
+
+def _amount(text: str) -> float | None:
+    """Read "1,234.5", "$5", "(5)" or "10%", as English Excel does."""
+    text = text.strip(" ")
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    if not (match := _AMOUNT.fullmatch(text)) or text.count("-") > 1:
+        return None
+    return float(match[1] + match[2].replace(",", "") + ("e-2" if match[3] else ""))
+
+
+def _as_criterion(value: Any) -> Any:
+    match = _INEQUALITY.fullmatch(value) if isinstance(value, str) else None
+    return f"{match[1]}{amount}" if match and (amount := _amount(match[2])) is not None else value
 
 
 def _near_zero(result: Any, operand: Any) -> Any:
@@ -58,6 +105,12 @@ class _Each:
 
         arrays = (np.array(argument, object) for argument in arguments)
         return np.asarray(np.frompyfunc(one, len(arguments), 1)(*arrays), object).tolist()
+
+    def number_in(self, text: str) -> Any:
+        """Return the number, date or time that a text spells, or else the text."""
+        amount = _amount(text)
+        number = self._evaluate(f"={_constant(text)}+0") if amount is None else amount
+        return text if isinstance(number, dict) else number
 
     def _evaluate_now(self, formula: str) -> Any:
         self._scratch.set_formula("S", 1, 1, formula)

@@ -1,11 +1,12 @@
 """Choosing the formulas to calculate, and saving their results."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from toolscript_guest.tables.edit.calculation.dependents import Dependents, Place
-from toolscript_guest.tables.edit.calculation.engine import Engine, EngineError, parses
+from toolscript_guest.tables.edit.calculation.dependents import Dependents, Place, Reach
+from toolscript_guest.tables.edit.calculation.engine import Engine, EngineError, Source, parses
 from toolscript_guest.tables.edit.calculation.resolving import Resolved, Resolver
 from toolscript_guest.tables.edit.cell import Cell, ErrorValue, Value
 from toolscript_guest.tables.edit.sheet import Sheet
@@ -47,19 +48,40 @@ class Calculator:
             book.setting("calcPr", "fullCalcOnLoad") in TRUE or book.setting("calcPr", "calcMode") == "manual"
         )
         self._has_run = False
+        self._reach: Reach | None = None
 
-    def run(self) -> None:
+    def run_for(self, sheet: Sheet, area: Area) -> None:
+        """Bring an area up to date. A loop that reads some cells and sets others calculates only once."""
+        if self._reach is None or self._reach.touches(sheet, area):
+            self.run(keep_links=True)
+
+    def expect(self, sheet: Sheet, cells: Iterable[Position]) -> None:
+        """Take note that some cells were set, and that nothing else changed."""
+        if self._reach:
+            places = [(sheet, row, column) for row, column in cells]
+            self._reach.add(places)
+            if any((cell := sheet.grid.get(row, column)) and cell.array for _, row, column in places):
+                self.forget_links()
+
+    def forget_links(self) -> None:
+        self._reach = None
+
+    def run(self, keep_links: bool = False) -> None:
         book = self._book
         edits = [(sheet, *position) for sheet in book.sheets for position in sheet.edited]
         has_edits = bool(edits or book.broken_names or book.has_lost_sheet_name)
         if self._has_run and not has_edits:
             return
+        self.forget_links()
         formulas = _formulas(book)
         dependents = _dependents(formulas)
         doubted = [place for place, formula in formulas.items() if self._is_doubted(formula, has_edits)]
         reached = dependents.reached_from([*edits, *doubted])
         if stale := {place: formula for place, formula in formulas.items() if place in reached}:
             self._calculate(stale, formulas, dependents)
+        if keep_links:
+            always = [place for place, formula in formulas.items() if formula.resolved.reads_anywhere]
+            self._reach = Reach(dependents, always, {at for at, each in formulas.items() if each.cell.spills})
         for sheet in book.sheets:
             sheet.edited.clear()
         book.broken_names.clear()
@@ -82,7 +104,7 @@ class Calculator:
             f for f in every.values() if (f.resolved.is_subtotal or f.cell.spills) and not f.resolved.obstacle
         ]
         try:
-            engine = Engine(self._book, _engine_cells(self._book, [*live.values(), *needed]))
+            engine = Engine(self._book, _sources(self._book, [*live.values(), *needed]))
             results = {place: _results(engine, formula) for place, formula in live.items()}
         except EngineError as error:
             results, causes = {}, dict.fromkeys(stale, f"the engine's error: {error}")
@@ -168,21 +190,23 @@ def _obstacle(formula: _Formula) -> str:
     )
 
 
-def _engine_cells(book: Workbook, formulas: Iterable[_Formula]) -> dict[Sheet, dict[Position, Cell]]:
-    cells: dict[Sheet, dict[Position, Cell]] = {}
+def _sources(book: Workbook, formulas: Iterable[_Formula]) -> dict[Sheet, Source]:
+    sources: defaultdict[Sheet, Source] = defaultdict(Source)
     for formula in formulas:
-        for sheet in (
-            book.sheets if formula.resolved.reads_anywhere else (s for s, _ in formula.resolved.areas)
-        ):
-            cells.setdefault(sheet, {})
-        own, text = cells.setdefault(formula.sheet, {}), formula.resolved.text
+        for sheet in book.sheets if formula.resolved.reads_anywhere else ():
+            sources[sheet].is_whole = True
+        for sheet, read in formula.resolved.areas:
+            sources[sheet].columns.add(read.left)
+            sources[sheet].is_whole |= read.left != read.right
+        own, text = sources[formula.sheet], formula.resolved.text
         if area := formula.cell.array:
-            own |= dict.fromkeys(area.positions(), Cell())
+            own.is_whole = True
+            own.cells |= dict.fromkeys(area.positions(), Cell())
             if not formula.cell.spills:
                 # An array formula of the older kind fills only its own cells, however large its result.
                 text = f"TAKE({text},{len(area.rows)},{len(area.columns)})"
-        own[formula.position] = Cell(formula=text)
-    return cells
+        own.cells[formula.position] = Cell(formula=text)
+    return dict(sources)
 
 
 def _results(engine: Engine, formula: _Formula) -> dict[Position, Value]:

@@ -7,8 +7,16 @@ from toolscript_guest.tables.edit.calculation.adapting import BeyondEngineError,
 from toolscript_guest.tables.edit.calculation.engine import knows_function
 from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.edit.workbook import Workbook
-from toolscript_guest.tables.excel.addresses import Area, Position, quote_sheet
-from toolscript_guest.tables.excel.references import BROKEN, TOKEN, Token, copied, function_name, sheet_of
+from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, Position, quote_sheet
+from toolscript_guest.tables.excel.references import (
+    BROKEN,
+    TOKEN,
+    Token,
+    copied,
+    function_name,
+    rewrite_areas,
+    sheet_of,
+)
 
 _READ_ANYWHERE = frozenset({"INDIRECT", "OFFSET", "ANCHORARRAY"})
 _SKIP_HIDDEN_ROWS = frozenset({"SUBTOTAL", "AGGREGATE"})
@@ -44,8 +52,10 @@ class Resolver:
     def resolve(self, formula: str, sheet: Sheet, position: Position, is_array: bool) -> Resolved:
         found = Resolved(obstacle="" if formula else "a what-if table")
         found.text = self._text(formula, _Context(sheet, position, found))
+        if is_array or "SUMPRODUCT" in found.text.upper():
+            found.text = _with_columns_cut(found)
         try:
-            found.text = adapted(found.text, is_array)
+            found.text = adapted(found.text, position[0], is_array)
         except BeyondEngineError as error:
             found.obstacle = found.obstacle or str(error)
         if found.is_subtotal and any(self._has_hidden_rows(source) for source, _ in found.areas):
@@ -65,7 +75,7 @@ class Resolver:
         if token["sign"] or token["number"] or token["text"]:
             found.reads_anywhere |= token[0] == ":"
             return token[0]
-        if "[" in sheet_of(token):
+        if token["sheet"] and "[" in sheet_of(token):
             found.obstacle = "a link to another workbook"
             return token[0]
         if token["error"]:
@@ -127,6 +137,20 @@ class _Context:
     position: Position
     found: Resolved
     depth: int = 0
+
+
+def _with_columns_cut(found: Resolved) -> str:
+    """The engine ends each whole column at its own last cell, so that two of them wouldn't line up."""
+    sheets = [sheet for sheet, area in found.areas if len(area.rows) == MAX_ROWS]
+    if len(sheets) < 2:
+        return found.text
+    last = max(max(sheet.grid.rows, default=1) for sheet in set(sheets))
+
+    def cut(token: Token) -> str:
+        area = Area.of(token["area"])
+        return str(area._replace(bottom=max(last, 2))) if len(area.rows) == MAX_ROWS else token["area"]
+
+    return rewrite_areas(found.text, cut)
 
 
 def _note_function(token: Token, found: Resolved) -> None:
