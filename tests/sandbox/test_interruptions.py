@@ -112,3 +112,10 @@ resource.setrlimit(resource.RLIMIT_DATA, (50_000_000, resource.getrlimit(resourc
 """
     assert box.run(f"await late(1, 0.01){shrink}await blob(50_000_000)").error.kind == "memory"
     assert printed(box, "print(await add(1))") == "2"
+
+
+def test_a_cancelled_programs_file_is_flagged(box):
+    box.begin_task(output_dir="out")
+    asyncio.run(cancel_after(box, "open('half.txt', 'w').write('a')\nwhile True: pass", 0.3))
+    assert box.run("1").files == []
+    assert [path.name for path in box.unfinished_files] == ["half.txt"]

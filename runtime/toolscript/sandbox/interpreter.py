@@ -49,6 +49,7 @@ class Interpreter:
         self._worker = 0
         self._specs: list[Any] | None = None
         self._shapes_told: set[str] = set()
+        self._was_cancelled = False
         self._variables_in = 0
         """The worker that has the variables which the model knows of, if any."""
 
@@ -74,9 +75,14 @@ class Interpreter:
 
     async def run(self, code: str) -> Execution:
         await self.ready()
+        if self._was_cancelled:
+            await self._collect(None, failed=True)  # so that its files aren't taken for this program's
+            await self.ready()
         emit, began = self._dispatcher.emit, perf_counter()
         emit(ProgramStarted(code))
+        self._was_cancelled = True
         facts, calls = await self._run(code)
+        self._was_cancelled = False
         execution = self._execution(code, facts, calls, perf_counter() - began)
         images = [base64.b64encode(image).decode() for image in execution.images]
         kind, files = facts.error.kind if facts.error else None, list(map(str, execution.files))
@@ -116,7 +122,7 @@ class Interpreter:
         clean = False
         try:
             await program.run(code, echo=self._echo)
-            report, fetched = await self._collect(program)
+            report, fetched = await self._collect(program.report, failed=program.error is not None)
             error = program.error or (ProgramError("limit", fetched.problem) if fetched.problem else None)
             clean = calling.clean and error is None
         finally:
@@ -129,14 +135,12 @@ class Interpreter:
         facts = Facts(report, error, routes, shapes, fetched, services, len(dispatcher.kept), lost)
         return facts, calling.calls
 
-    async def _collect(self, program: Program) -> tuple[Report, Fetched]:
+    async def _collect(self, report: Report | None, *, failed: bool) -> tuple[Report, Fetched]:
         """The program's output and files. If its worker is gone, a new one finds them."""
-        report = program.report
         try:
             if report is None:
                 await self.ready()
                 report = Report.of(await self._session.order("collect"))
-            failed = program.error is not None
             return report, await self._folder.fetch(self._session, report.files or {}, failed=failed)
         except (LinkBroken, OrderFailed, SandboxUnavailable, UsageError) as error:
             await self._session.stop_worker()

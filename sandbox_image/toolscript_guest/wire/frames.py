@@ -42,8 +42,7 @@ class FrameTooLarge(ValueError):
 
 def frame(messages: Sequence[bytes]) -> bytes:
     """One frame of messages that are already encoded."""
-    body = b"".join(messages)
-    return _HEADER.pack(len(body) + 5, _ARRAY32, len(messages)) + body
+    return b"".join([_HEADER.pack(sum(map(len, messages)) + 5, _ARRAY32, len(messages)), *messages])
 
 
 def array(items: Sequence[bytes]) -> bytes:
