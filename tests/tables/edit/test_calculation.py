@@ -203,3 +203,9 @@ def test_dependents_agree_with_a_plain_search(seed):
     for _ in reads:
         expected |= {place for place, read in reads.items() if any(read.holds(*at[1:]) for at in expected)}
     assert dependents.reached_from([start]) == expected
+
+
+def test_sumif_follows_cells_past_the_end_of_its_last_argument():
+    with edit_workbook(cells(NUMBERS | {"B3": 1, "C1": ('=SUMIF(A1:A3,">"&MIN(0,1),B1)', 1)})) as book:
+        book.set("S", "B3", 7)
+    assert value("book.xlsx", "S", "C1") == 7

@@ -225,3 +225,21 @@ def test_appended_rows_are_there_for_the_next_call():
         book.append_rows("Data", [{"item": "lime", "qty": 6, "amount": Formula("=B7*100")}])
         book.append_rows("Data", [{"item": "date", "qty": 7}])
         assert book.get("Data", "D5:D10") == [[4], [5], [600], [700], [None], [1369]]
+
+
+def test_the_report_says_when_new_rows_replace_formulas_by_values():
+    rows = read_table(sales()).head(3)
+    with edit_workbook("book.xlsx") as book:
+        book.replace_rows("Data", rows)
+    assert "(replacing 3 formula(s))" in notes()
+
+
+def test_the_print_area_takes_in_a_new_column():
+    made = openpyxl.Workbook()
+    for row in (["item", "qty"], ["fig", 1], ["lime", 2]):
+        made.active.append(row)
+    made.active.print_area = "A1:B3"
+    made.save("book.xlsx")
+    with edit_workbook("book.xlsx") as book:
+        book.add_column(0, "price", [3, 4])
+    assert openpyxl.load_workbook("book.xlsx").active.print_area.endswith("$A$1:$C$3")

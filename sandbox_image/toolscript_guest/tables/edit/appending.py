@@ -52,10 +52,12 @@ class Appender:
 
     def write(self) -> None:
         contents, count, self._contents, self.count = self._contents, self.count, {}, 0
-        self.records = _append(self._book, self.sheet, self.records, contents, count)
+        self.records = _grow(self._book, self.sheet, self.records, contents, count)
+        write(self._book, self.sheet, contents)
 
 
-def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame) -> None:
+def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataFrame) -> int:
+    """Return how many formulas were overwritten."""
     area = records.area
     if len(records.rows) != len(area.rows):
         raise TableError(
@@ -66,21 +68,18 @@ def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataF
     for position in ((row, column) for row in kept for column in records.columns.values()):
         if position not in contents and (cell := sheet.grid.get(*position)) and cell.formula is None:
             contents[position] = None, None
-    if len(frame) > len(kept):
-        _append(book, sheet, records, contents, len(frame) - len(kept))
-        return
     if surplus := len(records.rows) - len(kept):
         _check_nothing_beside(sheet, records, records.rows[len(kept) :])
         shift_rows(book, sheet, Shift(kept[-1] + 1, -surplus))
-    write(book, sheet, contents)
+    elif len(frame) > len(kept):
+        _grow(book, sheet, records, contents, len(frame) - len(kept))
+    return write(book, sheet, contents)
 
 
-def _append(
+def _grow(
     book: Workbook, sheet: Sheet, records: Records, contents: dict[Position, Content], count: int
 ) -> Records:
-    """Make room for `count` more rows, then write. A new cell with no content gets the formula above it."""
-    if not count:
-        return records
+    """Make room for `count` more rows. In `contents`, a new cell that has none gets the formula above it."""
     area = records.area
     rows = range(area.bottom + 1, area.bottom + 1 + count)
     empty_rows = range(rows[0], records.table.body.bottom + 1) if records.table else range(0)
@@ -92,7 +91,6 @@ def _append(
         for row in rows:
             if (row, column) not in contents:
                 contents[row, column] = formula.moved_down(row - area.bottom)
-    write(book, sheet, contents)
     below = [row + pushed for row in records.rows_below]
     return replace(records, rows=[*records.rows, *rows], rows_below=below)
 

@@ -61,9 +61,7 @@ class Book:
         target = self._sheet(sheet)
         contents = prepare(self._workbook, target, block_at(target, Area.checked(cell), value))
         if contents:
-            formulas = sum(old.formula is not None for at in contents if (old := target.grid.get(*at)))
-            write(self._workbook, target, contents)
-            replaced = f" (replacing {formulas:,} formula(s))" if formulas else ""
+            replaced = _replacing(write(self._workbook, target, contents))
             self._did(f"set {target.name}!{Area(*min(contents), *max(contents))}{replaced}", target, contents)
 
     def add_column(
@@ -98,8 +96,8 @@ class Book:
         target = self._sheet(sheet)
         old = self._find(target, overrides)
         frame = appending.to_rows(rows, old)
-        appending.replace_rows(self._workbook, target, old, frame)
-        self._did(f"replaced the {len(old.rows):,} row(s) of {target.name} with {len(frame):,}")
+        replaced = _replacing(appending.replace_rows(self._workbook, target, old, frame))
+        self._did(f"replaced the {len(old.rows):,} row(s) of {target.name} with {len(frame):,}{replaced}")
 
     def insert_rows(self, sheet: str | int, row: int, count: int = 1) -> None:
         """Insert blank rows above `row`."""
@@ -198,6 +196,10 @@ class Book:
             note(
                 f"In {path.name}, pivot tables keep their old figures until it is opened: they then refresh."
             )
+
+
+def _replacing(formulas: int) -> str:
+    return f" (replacing {formulas:,} formula(s))" if formulas else ""
 
 
 def _checked_rows(row: Any, count: Any) -> tuple[int, int]:

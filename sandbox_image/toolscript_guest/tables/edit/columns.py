@@ -41,7 +41,8 @@ def add_column(
     sheet.set_width(column, look.width)
     if table:
         _widen_table(table.root, name)
-    _widen_filter(book, sheet, records.header_row, column)
+    _widen_filter(sheet, records.header_row, column)
+    _widen_names(book, sheet, records.header_row, column)
     return widened
 
 
@@ -98,17 +99,22 @@ def _widen_table(table: Element, name: str) -> None:
         element.set("ref", str(_wider(Area.of(element.get("ref")))))
 
 
-def _widen_filter(book: Workbook, sheet: Sheet, header_row: int, column: int) -> None:
+def _widen_filter(sheet: Sheet, header_row: int, column: int) -> None:
     """Sorting through a filter that left the new column out would part its values from their rows."""
     for element in sheet.grid.root.iterfind("{*}autoFilter[@ref]"):
         area = Area.of(element.get("ref"))
-        if (area.top, area.right) != (header_row, column - 1):
-            continue
-        element.set("ref", str(_wider(area)))
-        for name in book.defined_names():
-            token = TOKEN.fullmatch(name.text or "")
-            is_filter = name.get("name") == "_xlnm._FilterDatabase"
-            if is_filter and token and token["area"] and sheet_of(token) == sheet.name:
+        if (area.top, area.right) == (header_row, column - 1):
+            element.set("ref", str(_wider(area)))
+
+
+def _widen_names(book: Workbook, sheet: Sheet, header_row: int, column: int) -> None:
+    """Excel keeps the filter's range and the print area as names."""
+    for name in book.defined_names():
+        token = TOKEN.fullmatch(name.text or "")
+        is_ours = name.get("name") in ("_xlnm._FilterDatabase", "_xlnm.Print_Area")
+        if is_ours and token and token["area"] and sheet_of(token) == sheet.name:
+            area = Area.of(token["area"])
+            if area.right == column - 1 and header_row in area.rows:
                 name.text = replace_group(token, "area", _wider(area).absolute())
 
 

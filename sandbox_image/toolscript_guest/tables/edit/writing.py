@@ -49,8 +49,11 @@ def prepare(
 
 def write(
     book: Workbook, sheet: Sheet, contents: dict[Position, Content], new_style: int | None = None
-) -> None:
-    """Put prepared values in their cells, which keep their styles. `new_style` is for cells with none yet."""
+) -> int:
+    """Put prepared values in their cells, which keep their styles, and return how many formulas they replace.
+
+    `new_style` is for cells with none yet.
+    """
     _check_merges(sheet, contents)
     replaced_arrays = _arrays_replaced(sheet, contents)
     for table, column, name in _renamed_columns(sheet, contents):
@@ -60,11 +63,11 @@ def write(
         clear_results(sheet, area)
     has_arrays = any(isinstance(content, StoredFormula) and content.is_array for content in contents.values())
     marker = spill_marker(book) if has_arrays else ""
-    replaces_formulas = False
+    formulas = 0
     for position, content in contents.items():
         old = sheet.grid.get(*position)
         if old and old.formula is not None:
-            replaces_formulas = True
+            formulas += 1
             if old.formula and old.formula_attributes.get("t") == "shared":
                 sheet.grid.unshare_formulas()
         style = old.style if old else new_style or inherited_style(sheet, *position)
@@ -73,8 +76,9 @@ def write(
         else:
             sheet.grid.put(*position, _value_cell(book, *content, style))
     sheet.edited.update(contents)
-    if replaces_formulas:
+    if formulas:
         book.forget_calculation_order()
+    return formulas
 
 
 def inherited_style(sheet: Sheet, row: int, column: int) -> int:

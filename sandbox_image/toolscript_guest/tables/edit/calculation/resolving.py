@@ -7,7 +7,7 @@ from toolscript_guest.tables.edit.calculation.adapting import BeyondEngineError,
 from toolscript_guest.tables.edit.calculation.engine import knows_function
 from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.edit.workbook import Workbook
-from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, Position, quote_sheet
+from toolscript_guest.tables.excel.addresses import AREA_PATTERN, MAX_ROWS, Area, Position, quote_sheet
 from toolscript_guest.tables.excel.references import (
     BROKEN,
     TOKEN,
@@ -22,6 +22,11 @@ _READ_ANYWHERE = frozenset({"INDIRECT", "OFFSET", "ANCHORARRAY"})
 _SKIP_HIDDEN_ROWS = frozenset({"SUBTOTAL", "AGGREGATE"})
 _NEED_THE_FILE = frozenset({"CELL", "FORMULATEXT", "INFO", "ISFORMULA", "SHEET", "SHEETS"})
 _SPECIFIER = re.compile(r"\[((?:'.|[^\[\]'])*)\]")
+_SHEET = r"(?:(?:'(?:[^']|'')+'|[\w.]+)!)?"
+_CRITERION = r'(?:[^,()"]|"[^"]*"|\([^()]*\))*'
+_SUMIF = re.compile(
+    rf"((?:SUM|AVERAGE)IF\({_SHEET}({AREA_PATTERN}),{_CRITERION},\s*{_SHEET})({AREA_PATTERN})\)"
+)
 _DEEPEST_NAME = 8
 
 
@@ -51,7 +56,7 @@ class Resolver:
 
     def resolve(self, formula: str, sheet: Sheet, position: Position, is_array: bool) -> Resolved:
         found = Resolved(obstacle="" if formula else "a what-if table")
-        found.text = self._text(formula, _Context(sheet, position, found))
+        found.text = self._text(_SUMIF.sub(_in_full, formula), _Context(sheet, position, found))
         if is_array or "SUMPRODUCT" in found.text.upper():
             found.text = _with_columns_cut(found)
         try:
@@ -137,6 +142,14 @@ class _Context:
     position: Position
     found: Resolved
     depth: int = 0
+
+
+def _in_full(call: re.Match[str]) -> str:
+    """SUMIF adds as many cells as it tests, however few its last argument names."""
+    tested, added = Area.of(call[2]), Area.of(call[3])
+    bottom, right = min(added.top + len(tested.rows) - 1, MAX_ROWS), added.left + len(tested.columns) - 1
+    full = added._replace(bottom=bottom, right=right)
+    return call[0] if full == added else f"{call[1]}{full})"
 
 
 def _with_columns_cut(found: Resolved) -> str:
