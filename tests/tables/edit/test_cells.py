@@ -12,7 +12,6 @@ from tests.tables.edit.samples import SHEET, cells, sales
 from tests.tables.write.workbooks import assert_sound, formula, notes, part, parts, rewrite_part, saved, value
 from toolscript_guest.tables import Formula, edit_workbook
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.write import calculating
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
 
@@ -164,12 +163,6 @@ def test_a_refused_edit_says_why_and_changes_nothing(edit, message):
 def test_a_bad_file_is_named(damage, message):
     damage(Path(sales()))
     with pytest.raises(TableError, match=f"book.xlsx.*{message}"), edit_workbook("book.xlsx"):
-        pass
-
-
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(calculating, "find_spec", lambda name: None)
-    with pytest.raises(TableError, match=r"toolscript\[data\]"), edit_workbook(sales()):
         pass
 
 

@@ -243,3 +243,20 @@ def test_the_print_area_takes_in_a_new_column():
     with edit_workbook("book.xlsx") as book:
         book.add_column(0, "price", [3, 4])
     assert openpyxl.load_workbook("book.xlsx").active.print_area.endswith("$A$1:$C$3")
+
+
+def test_totals_take_the_number_formats_above_them_but_not_those_of_dates_or_counts():
+    frame = pd.DataFrame({"day": [pd.Timestamp("2024-01-01")], "n": [1], "sum": [1.25], "share": [0.5]})
+    write_table(frame, "book.xlsx", formats={"share": "0%"})
+    with edit_workbook("book.xlsx") as book:
+        book.set(0, "A3", [[1, 1.5, Formula("=SUM(C2)"), 0.25]])
+    totals = openpyxl.load_workbook("book.xlsx").active[3]
+    assert [cell.number_format for cell in totals] == ["General", "General", "#,##0.00", "0%"]
+
+
+def test_a_chart_has_its_own_size_whatever_the_columns_under_it():
+    write_table(pd.DataFrame({"item": ["x" * 50], "qty": [1]}), "book.xlsx")
+    with edit_workbook("book.xlsx") as book:
+        book.add_chart(0, "column", "A1:B2", at="A4")
+    [chart] = openpyxl.load_workbook("book.xlsx").active._charts
+    assert chart.anchor.ext.cx / chart.anchor.ext.cy == pytest.approx(16 / 9, rel=0.02)

@@ -60,7 +60,7 @@ def test_a_chart_is_added_beside_the_others(kind):
         book.set("Data", "B2", 7)
     assert_sound("book.xlsx")
     sheets = openpyxl.load_workbook("book.xlsx")
-    old, new = sheets["Data"]._charts
+    old, new = sorted(sheets["Data"]._charts, key=lambda chart: chart.title is not None)
     assert new.anchor._from.row > old.anchor.to.row
     assert new.title.tx.rich.p[0].r[0].t == "=Data!A1 <&>"
     assert sheets["Summary"]._charts[0].anchor._from.col == 2

@@ -21,7 +21,6 @@ from tests.tables.write.workbooks import (
 )
 from toolscript_guest.tables import Formula, write_table
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.write import calculating
 
 TEXTS = [
     "=1+1",
@@ -198,14 +197,6 @@ def test_formulas_fill_down_and_have_real_values():
     assert [row[3] for row in saved("formulas.xlsx")] == ["double", 2, 4, 8]
     assert saved("formulas.xlsx", "Totals") == [["f"], [14], [4], [2]]
     assert_sound("formulas.xlsx")
-
-
-def test_without_the_extra_a_formula_has_no_value_rather_than_zero(monkeypatch):
-    monkeypatch.setattr(calculating, "find_spec", lambda name: None)
-    write_table([{"a": 1, "f": Formula("=A2+1")}], "out.xlsx")
-    assert saved("out.xlsx")[1] == [1, None]
-    assert 'fullCalcOnLoad="1"' in part("out.xlsx", "xl/workbook.xml")
-    assert "toolscript[data]" in notes()
 
 
 def test_libreoffice_sees_the_same_values():

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.write.calculating import can_edit_workbooks
 
 if TYPE_CHECKING:
     from toolscript_guest.tables.edit.book import Book
@@ -27,8 +26,6 @@ def edit_workbook(
         TableError: The file can't be edited, or an edit is refused.
     """
     source, target = Path(path), Path(save_as or path)
-    if not can_edit_workbooks():
-        raise TableError("edit_workbook needs the data extra: install 'toolscript[data]'.")
     if target.suffix.lower() != source.suffix.lower():
         raise TableError(f"save_as must end in {source.suffix}, as Excel won't open the file under another.")
     from toolscript_guest.tables.edit.book import Book

@@ -11,7 +11,7 @@ from toolscript_guest.tables.edit.cell import Cell, ErrorValue
 from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.edit.styles import Look
 from toolscript_guest.tables.edit.workbook import Workbook
-from toolscript_guest.tables.edit.writing import inherited_style
+from toolscript_guest.tables.edit.writing import Content, inherited_style
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position
 from toolscript_guest.tables.excel.references import copied
@@ -21,6 +21,7 @@ from toolscript_guest.tables.write.frames import column_values, columns_of, is_f
 
 _MOST_CELLS = 5_000_000
 _WIDEST = 255
+_AMOUNT_SIGNS = frozenset(",.%")
 
 
 def used_part(sheet: Sheet, area: Area) -> Area:
@@ -66,6 +67,24 @@ def _rows(value: Any, across: bool) -> list[list[Any]]:
             return [value] if across else [[item] for item in value]
     frame = to_frame(value)
     return [list(frame.columns), *map(list, zip(*columns_of(frame), strict=True))]
+
+
+def continue_number_formats(book: Workbook, sheet: Sheet, contents: dict[Position, Content]) -> None:
+    """Give numbers that go right under others, such as totals, the same format, as Excel does."""
+    top = min(contents)[0]
+    codes = {}
+    for column in {column for _, column in contents}:
+        above = sheet.grid.get(top - 1, column)
+        if above and not above.is_blank and not book.styles.shows_date(above.style):
+            codes[column] = book.styles.number_format(above.style)
+    for (row, column), content in contents.items():
+        is_number = not isinstance(content, tuple) or (type(content[0]) in (int, float) and not content[1])
+        # Not "0" or "00000", which are for counts and ids.
+        if is_number and not _AMOUNT_SIGNS.isdisjoint(codes.get(column, "")):
+            cell = sheet.grid.get(row, column) or Cell.holding(None, inherited_style(sheet, row, column))
+            if cell.is_blank and book.styles.number_format(cell.style) == "General":
+                style = book.styles.changed(cell.style, Look(number_format=codes[column]))
+                sheet.grid.put(row, column, cell.with_style(style))
 
 
 def is_calculated(sheet: Sheet, area: Area) -> bool:

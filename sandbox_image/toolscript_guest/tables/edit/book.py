@@ -8,7 +8,14 @@ import numpy as np
 
 from toolscript_guest.notes import note
 from toolscript_guest.tables.edit import appending, charts, columns, tabs
-from toolscript_guest.tables.edit.blocks import block_at, is_calculated, python_value, restyle, used_part
+from toolscript_guest.tables.edit.blocks import (
+    block_at,
+    continue_number_formats,
+    is_calculated,
+    python_value,
+    restyle,
+    used_part,
+)
 from toolscript_guest.tables.edit.calculation.recalculation import Calculator
 from toolscript_guest.tables.edit.pivots import refresh_pivots_on_opening
 from toolscript_guest.tables.edit.records import Records, find_records
@@ -61,6 +68,7 @@ class Book:
         target = self._sheet(sheet)
         contents = prepare(self._workbook, target, block_at(target, Area.checked(cell), value))
         if contents:
+            continue_number_formats(self._workbook, target, contents)
             replaced = _replacing(write(self._workbook, target, contents))
             self._did(f"set {target.name}!{Area(*min(contents), *max(contents))}{replaced}", target, contents)
 

@@ -30,7 +30,7 @@ from toolscript_guest.tables.excel.values import escape_controls, escape_xml
 from toolscript_guest.tables.write.columns import SPREADSHEET_NAMESPACE
 
 KINDS = ("column", "bar", "line", "pie", "area", "scatter")
-_SIZE = {"width": 640, "height": 360}
+_SIZE = {"cx": 600 * 9525, "cy": 340 * 9525}  # Pixels, in a drawing's units. It fits a portrait page.
 _COLUMNS_COVERED, _ROWS_COVERED = 10, 19
 _MOST_SERIES = 255
 _TITLE = "Chart title"
@@ -118,7 +118,6 @@ def _drawn(book: Workbook, chart: Any, kind: str, columns: list[_Column], title:
     # XlsxWriter would take a title that looks like a reference for one, so the text goes in afterwards.
     chart.set_title({"name": _TITLE, "name_font": {"size": 13}} if title else {"none": len(series) > 1})
     chart.set_legend({"position": "bottom"} if len(series) > 1 or kind == "pie" else {"none": True})
-    chart.set_size(_SIZE)
     if kind != "pie":
         label_axis, value_axis = (
             (chart.set_y_axis, chart.set_x_axis) if kind == "bar" else (chart.set_x_axis, chart.set_y_axis)
@@ -159,6 +158,7 @@ def _free_corner(sheet: Sheet) -> Position:
 def _graft(sheet: Sheet, chart: bytes, drawing: Element) -> None:
     package, anchor = sheet.package, drawing[0]
     remove(anchor)
+    _fix_size(anchor)
     if not package.related(sheet.part, "drawing"):
         name, content_type = "xl/drawings/drawing{}.xml", f"{OFFICE_TYPE}.drawing+xml"
         relation = package.add(sheet.part, "drawing", name, content_type, serialize(drawing))
@@ -173,6 +173,13 @@ def _graft(sheet: Sheet, chart: bytes, drawing: Element) -> None:
     package.point(anchor.find(".//{*}chart"), relation)
     root.append(anchor)
     sheet.new_charts.append(relation.part)
+
+
+def _fix_size(anchor: Element) -> None:
+    """Tied to a second cell, a chart would stretch with the real sheet's column widths."""
+    anchor.tag = etree.QName(etree.QName(anchor).namespace, "oneCellAnchor").text
+    anchor.attrib.clear()
+    anchor.replace(anchor.find("{*}to"), add_child(anchor, "ext", **_SIZE))
 
 
 def refresh_charts(book: Workbook) -> None:

@@ -28,6 +28,8 @@ from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.write.columns import HEADER_COLOR, HEADER_FILL, look_of, sheet_frame
 from toolscript_guest.tables.write.frames import chunks_of, columns_of
 
+_HEADER_HEIGHT = 30  # Two lines, so that the filter buttons sit under the headings and hide none.
+
 
 class _Styles:
     """The style attribute for each number format that a workbook's cells turn out to need."""
@@ -35,10 +37,9 @@ class _Styles:
     def __init__(self, book: xlsxwriter.Workbook) -> None:
         self._book = book
         self._attributes: dict[str | None, str] = {None: ""}
-        header = {"bold": True, "font_color": HEADER_COLOR, "bg_color": HEADER_FILL, "valign": "vcenter"}
+        header = {"bold": True, "font_color": HEADER_COLOR, "bg_color": HEADER_FILL, "valign": "top"}
         self.text_header = self._add(header)
-        # The indent keeps a heading clear of its filter button.
-        self.number_header = self._add(header | {"align": "right", "indent": 2})
+        self.number_header = self._add(header | {"align": "right"})
 
     def attribute(self, number_format: str | None) -> str:
         if number_format not in self._attributes:
@@ -135,7 +136,7 @@ def check_size(name: str, frame: pd.DataFrame) -> None:
 def _sheet_xml(frame: pd.DataFrame, columns: list[_Column], is_selected: bool) -> Iterator[str]:
     opening, closing = sheet_frame([column.look for column in columns], len(frame), is_selected)
     yield opening
-    yield f'<row r="1">{"".join(column.heading() for column in columns)}</row>'
+    yield f'<row r="1" ht="{_HEADER_HEIGHT}" customHeight="1">{"".join(column.heading() for column in columns)}</row>'
     for offset, chunk in chunks_of(frame):
         cells = [column.cells(offset + 2, values) for column, values in zip(columns, chunk, strict=True)]
         rows = enumerate(zip(*cells, strict=True), offset + 2)
