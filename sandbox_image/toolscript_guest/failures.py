@@ -8,11 +8,15 @@ import traceback
 PROGRAM_FILE = "<program"
 
 _TEXT_LENGTH = 20_000
+_DATA_EXTRA = ("duckdb", "matplotlib", "polars", "pyarrow")
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def describe(error: BaseException) -> list[str]:
     """Kind, message and traceback."""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        fix = "installs toolscript[data]" if error.name in _DATA_EXTRA else "names it in packages=[...]"
+        error.add_note(f"Do without it: the sandbox has it only if the user {fix}.")
     report = traceback.TracebackException.from_exception(error)
     _keep_program_frames(report)
     message = "".join(report.format_exception_only()).strip()

@@ -12,11 +12,10 @@ def to_png(figure: Any = None) -> bytes:
 
     The result is at most `MAX_SIDE` pixels a side.
     """
-    try:
-        from PIL import Image, UnidentifiedImageError
-    except ImportError:
-        raise ImportError("show() needs the `data` extra: pip install 'toolscript[data]'") from None
+    from PIL import Image, UnidentifiedImageError
 
+    if isinstance(figure, dict) and "data" in figure:  # a picture that a tool returned
+        figure = figure["data"]
     if isinstance(figure, Image.Image):
         return shrink(figure)
     if isinstance(figure, bytes | bytearray | memoryview):

@@ -17,13 +17,13 @@ from types import CodeType, FrameType
 from typing import Any
 
 from toolscript_guest import failures, loop
+from toolscript_guest.last_expression import text_of
 from toolscript_guest.namespace import NOTHING, Namespace
 from toolscript_guest.open_files import Open
 from toolscript_guest.policy import check
 from toolscript_guest.requests import Exchange
 
 _VALUE = "__last_expression__"
-_VALUE_LENGTH = 100_000
 _LEAST_RECURSION = 1000
 _HERE = os.path.dirname(__file__)
 # An interrupt raised in these could leave half a frame on the link, a loop that never runs again, or a
@@ -122,7 +122,7 @@ class Runner:
                 raise
         value = variables.pop(_VALUE, None)
         _wait_for_threads(float("inf"), daemons=False)
-        return None if value is None or value is NOTHING else _text_of(value)
+        return None if value is None or value is NOTHING else text_of(value)
 
     def _end(self) -> None:
         self._exchange.interrupted = False
@@ -145,13 +145,6 @@ class Runner:
         self._exchange.interrupted = False
         self._interrupted_at = time.monotonic()
         raise KeyboardInterrupt
-
-
-def _text_of(value: object) -> str:
-    try:
-        return repr(value)[:_VALUE_LENGTH]
-    except Exception as error:  # as a script, the program would have succeeded
-        return f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
 
 
 def _is_delicate(frame: FrameType | None) -> bool:

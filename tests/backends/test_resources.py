@@ -53,8 +53,7 @@ def test_disk(box, code):
 
 def test_a_check_catches_a_program_that_ends_between_two_looks(box):
     run = box.run(
-        "held = [tempfile.TemporaryFile() for _ in range(2)]\nfor f in held: f.write(bytes(9 << 20))\n"
-        "from toolscript_guest.supervisor.checkpoint import check_limits; check_limits()"
+        "held = [tempfile.TemporaryFile() for _ in range(2)]\nfor f in held: f.write(bytes(9 << 20))"
     )
     assert run.error.kind == "limit"
 

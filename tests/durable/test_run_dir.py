@@ -233,3 +233,19 @@ def test_equal_cached_calls_share_one_result_from_the_journal():
     broken_off([program("await rate(1)")], **options)
     run([program("await rate(1); await rate(1)"), "Done."], **options)
     assert ran == [1]
+
+
+def test_the_user_learns_what_a_killed_program_did():
+    @tool(effect="write")
+    def send(n: int) -> None:
+        if n == 2:
+            shutil.copytree("run", "killed")
+
+    options = {"tools": [send], "permissions": Permissions(allow="send")}
+    run([program("await send.map(range(4))"), "Done."], **options)
+    events = []
+    broken_off([], run_dir="killed", on_event=events.append, **options)
+    result = run(["Done."], run_dir="killed", **options)
+    assert (result.calls.counts, result.calls.failures) == ({"send": 3}, {"send": 1})
+    assert [(call.arguments, call.outcome) for call in result.calls.log] == [("n=2", "unknown")]
+    assert result.calls.log[0] in events and result.metrics.tools["send"].calls == 3

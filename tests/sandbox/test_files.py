@@ -88,3 +88,12 @@ def test_bad_files_are_refused_before_anything_starts():
         Sandbox(files=[make("big", "x" * 2_000_000)], limits=Limits(disk_mb=1))
     with pytest.raises(UsageError, match="output_dir"):
         Sandbox(output_dir=make("file", ""))
+
+
+def test_an_output_folder_that_cannot_be_made_is_refused_at_once():
+    Path("dangling").symlink_to("nowhere/at/all")
+    for folder in ("dangling/out", "n" * 300):
+        with pytest.raises(UsageError, match="output_dir"):
+            Sandbox(output_dir=folder)
+    Sandbox(output_dir="new/out")
+    assert [path.name for path in Path().iterdir()] == ["dangling"]

@@ -2,12 +2,15 @@
 
 import asyncio
 import random
+import threading
 import time
 
 import pytest
 
+from tests.sandbox.hostile import Hostile
 from tests.sandbox.sample_tools import TOOLS, printed
 from toolscript import Limits, Sandbox
+from toolscript.events import ImageBuildProgress
 
 LOOPS = [
     "while True: await echo(1)",
@@ -119,3 +122,24 @@ def test_a_cancelled_programs_file_is_flagged(box):
     asyncio.run(cancel_after(box, "open('half.txt', 'w').write('a')\nwhile True: pass", 0.3))
     assert box.run("1").files == []
     assert [path.name for path in box.unfinished_files] == ["half.txt"]
+
+
+def test_closing_does_not_wait_for_an_image():
+    building, built, closed = (threading.Event() for _ in range(3))
+
+    class Building(Hostile):
+        def start(self, limits, packages, emit):
+            emit(ImageBuildProgress("Copying"))
+            building.set()
+            assert built.wait(30)
+            return self
+
+        def close(self):
+            closed.set()
+
+    box = Sandbox(backend=Building())
+    box.prepare()
+    building.wait()
+    box.close()
+    built.set()
+    assert closed.wait(30)

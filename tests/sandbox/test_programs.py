@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.sandbox.sample_tools import TOOLS, printed
-from toolscript import Sandbox, UsageError, events
+from toolscript import Permissions, Sandbox, Tool, UsageError, events
 
 
 def test_variables_persist_past_an_exception(box):
@@ -166,3 +166,49 @@ for n in range(150):
 """
     summary = box.run(code).summary
     assert "cut" in summary and "75.csv: The total is wrong." in summary
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_wide_table_keeps_its_columns_as_the_last_expression(box, library):
+    make = f"import {library}; wide = {library}.DataFrame({{f'column_{{n}}': [1] for n in range(30)}})\n"
+    assert "column_15" in box.run(make + "wide").value
+    run = box.run("print(wide)")
+    assert "column_15" not in run.stdout and "lost columns" in run.summary
+    assert "lost columns" not in box.run("print(wide[['column_1']])").summary
+
+
+@pytest.mark.parametrize(("name", "fix"), [("polars", "toolscript[data]"), ("absent", "packages=")])
+def test_a_missing_package_says_how_to_get_it(box, name, fix):
+    assert fix in box.run(f"raise ModuleNotFoundError(name={name!r})").summary
+
+
+def test_a_shape_is_learned_from_the_first_result_that_has_one():
+    with Sandbox([Tool(name="find", function=lambda n: [{"id": 1}] * n)], backend="local") as box:
+        assert "returns" not in box.run("await find(0)").summary
+        assert "returns list[{'id': int}]" in box.run("await find.map([0, 1])").summary
+
+
+def test_a_tools_picture_is_shown_in_the_tool_result(box):
+    code = """
+import io, PIL.Image
+PIL.Image.new('RGB', (2, 2)).save(png := io.BytesIO(), 'png')
+show({'data': png.getvalue(), 'media_type': 'image/png'})
+1 / 0"""
+    result = box.run(code).tool_result("id")
+    assert [block["type"] for block in result["content"]] == ["text", "image"] and not result["is_error"]
+    assert box.run("1 / 0").tool_result("id")["is_error"]
+
+
+def test_the_whole_output_can_be_read(box):
+    assert "bytes cut" in box.run("print('ab' * 3_000_000)").stdout
+    assert (box.whole_output(), box.whole_output("stderr")) == ("ab" * 3_000_000 + "\n", "")
+
+
+def test_a_new_task_forgets_kept_writes():
+    sent = []
+    send = Tool(name="send", function=lambda: sent.append(1), effect="write")
+    with Sandbox([send], backend="local", permissions=Permissions(allow="send")) as box:
+        box.run("await send(); 1 / 0")
+        box.begin_task()
+        box.run("await send()")
+    assert sent == [1, 1]

@@ -13,7 +13,7 @@ from toolscript.agent.output import Output
 from toolscript.agent.result import StopReason, Usage
 from toolscript.agent.task import Progress, Task
 from toolscript.errors import JournalError
-from toolscript.events import Event, ProgramStarted, TaskFinished, ToolCalled
+from toolscript.events import Event, ProgramStarted, TaskFinished, ToolCalled, ToolTotals
 from toolscript.observe.stored import event_to_dict, events_in
 from toolscript.prompts import prompt
 from toolscript.sandbox.execution import Execution, ProgramError
@@ -31,7 +31,8 @@ class RunDir:
         self._store = store = Store(folder)
         try:
             self._check(identity)
-            self._state: dict[str, Any] | None = next(reversed(store.values("state")), None)
+            saved_at, state = [(0, None), *store.entries("state")][-1]
+            self._state: dict[str, Any] | None = state
             self.events = [event for event in events_in(store) if not isinstance(event, TaskFinished)]
         except BaseException:
             store.close()
@@ -39,7 +40,7 @@ class RunDir:
         self.outputs = store.folder / "outputs"
         self.has_begun = self._state is not None
         self.stop_reason: StopReason | None = self._state["stop_reason"] if self._state else None
-        self._journal = Journal(store)
+        self._journal = Journal(store, saved_at)
         self._programs_begun = sum(isinstance(event, ProgramStarted) for event in self.events)
         self._programs_saved = 0
         self._task: Task | None = None
@@ -80,10 +81,20 @@ class RunDir:
         name = "interrupted_program" if conversation.prefix.mode == "program" else "interrupted_calls"
         news = [text_block(prompt(name, writes=f"Writes so far:\n{writes}" if writes else ""))]
         openings.announce(task, "start")
+        self._count_cut_short(task)
         if calls := conversation.open_calls():
             conversation.add_user_blocks([_failed(call, news) for call in calls])
         elif conversation.messages[-1]["role"] == "assistant" or task.programs:
             openings.tell(task, prompt("resumed", news=news[0]["text"]))
+
+    def _count_cut_short(self, task: Task) -> None:
+        """The user too must learn of the calls that a kill kept from being reported, above all the unknown."""
+        calls = self._journal.cut_short
+        task.dispatcher.calls.add(calls)
+        for event in calls.log:
+            task.emit(event)
+        for name, count in calls.counts.items():
+            task.emit(ToolTotals(name, count, calls.failures.get(name, 0), 0, [], 0))
 
     def _listen(self, event: Event) -> None:
         """Store the events that the task keeps for its report."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from toolscript.toolbox.image import Image, image_block
 from toolscript.toolbox.tally import Calls
 
 ErrorKind = Literal["rejected", "exception", "timeout", "memory", "limit", "crashed"]
@@ -40,3 +41,14 @@ class Execution:
     notes: list[str] = field(default_factory=list)
     finished: bool = False
     output: Any = field(default=None, repr=False)
+
+    def tool_result(self, tool_use_id: str) -> dict[str, Any]:
+        """The Messages API's block that answers the call of `run_python`: the summary and the pictures."""
+        pictures = [image_block(Image(png)) for png in self.images]
+        return {
+            "type": "tool_result",
+            "tool_use_id": tool_use_id,
+            "content": [{"type": "text", "text": self.summary}, *pictures],
+            # The API takes no picture in a result that is marked as an error.
+            "is_error": self.error is not None and not pictures,
+        }

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
 from toolscript.blocking import in_thread
 from toolscript.errors import SandboxUnavailable, UsageError
@@ -13,7 +13,7 @@ from toolscript.sandbox.execution import Execution, ProgramError
 from toolscript.sandbox.folder import Folder
 from toolscript.sandbox.limits import MB, Limits
 from toolscript.sandbox.link import LinkBroken
-from toolscript.sandbox.outputs import Fetched
+from toolscript.sandbox.outputs import Fetched, read_file
 from toolscript.sandbox.program import Program
 from toolscript.sandbox.report import Report
 from toolscript.sandbox.services import Services, printable
@@ -44,11 +44,13 @@ class Interpreter:
         self._dispatcher = dispatcher
         self._folder = folder
         self._limits = limits
+        self._output_limit = int(min(64, limits.disk_mb / 16, limits.memory_mb / 16) * MB)
         self._policy = policy
         self._echo = echo
         self._worker = 0
         self._specs: list[Any] | None = None
         self._shapes_told: set[str] = set()
+        self._last = Report()
         self._was_cancelled = False
         self._variables_in = 0
         """The worker that has the variables which the model knows of, if any."""
@@ -101,12 +103,26 @@ class Interpreter:
             return None
         return printable(profile[:_PROFILE_LENGTH]) if isinstance(profile, str) else None
 
+    async def whole_output(self, stream: Literal["stdout", "stderr"]) -> str | None:
+        """All that the last program printed there, unless the sandbox couldn't keep it."""
+        printout = getattr(self._last, stream)
+        if printout.size <= len(printout.head) + len(printout.tail):
+            return str(printout.text())
+        if printout.path is None or printout.size > self._output_limit:
+            return None
+        await self.ready()
+        try:
+            return b"".join(
+                [piece async for piece in read_file(self._session, printout.path, printout.size)]
+            ).decode(errors="replace")
+        except (OSError, OrderFailed, LinkBroken):
+            return None
+
     async def _brief_worker(self) -> None:
         session, limits, catalog = self._session, self._limits, self._dispatcher.catalog
         if self._worker != session.workers or session.owed:
-            output_limit = int(min(64, limits.disk_mb / 16, limits.memory_mb / 16) * MB)
             message_limit, keep_over = int(limits.message_mb * MB), limits.summary_tokens // 4
-            await session.order("configure", message_limit, output_limit, keep_over, self._policy)
+            await session.order("configure", message_limit, self._output_limit, keep_over, self._policy)
             self._worker, self._specs = session.workers, None
         catalog.refresh()
         if (specs := catalog.specs()) is not self._specs:
@@ -127,11 +143,14 @@ class Interpreter:
             clean = calling.clean and error is None
         finally:
             dispatcher.end_round(clean=clean)
-        shapes = {name: text for name, text in program.board.shapes.items() if name not in self._shapes_told}
+        routes = list(calling.routes.values())
+        shapes = {
+            each.alias: each.shape for each in routes if each.shape and each.alias not in self._shapes_told
+        }
+        self._last = report
         self._shapes_told.update(shapes)
         lost = self._session.link is None or self._variables_in != self._session.workers
         self._variables_in = self._worker if program.report is not None and self._session.link else 0
-        routes = list(calling.routes.values())
         facts = Facts(report, error, routes, shapes, fetched, services, len(dispatcher.kept), lost)
         return facts, calling.calls
 

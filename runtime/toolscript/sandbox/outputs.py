@@ -4,10 +4,11 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from toolscript.errors import UsageError
 from toolscript.sandbox.files import numbered
@@ -40,9 +41,8 @@ class Outputs:
         self.unfinished: set[Path] = set()
         self.folder = Path(os.path.abspath(os.path.expanduser(folder or _new_folder())))
         self._size_limit = limits.disk_mb * MB
-        nearest = next(path for path in (self.folder, *self.folder.parents) if os.path.exists(path))
-        if folder and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise UsageError(f"output_dir can't be used: {nearest} is not a folder that you may write to.")
+        if folder:
+            _check_writable(self.folder)
 
     async def fetch(self, session: Session, changed: Iterable[tuple[str, int]], *, failed: bool) -> Fetched:
         """Bring out the files with these names and sizes. `failed` is about the program that wrote them."""
@@ -72,13 +72,8 @@ class Outputs:
         partial = folder / f".toolscript-{secrets.token_hex(6)}"
         try:
             with partial.open("xb") as file:
-                while (offset := file.tell()) < size:
-                    data = await session.order("read_file", name, offset)
-                    if type(data) is not bytes:
-                        raise LinkBroken("a piece of a file that is not bytes")
-                    if len(data) < min(CHUNK, size - offset):
-                        raise OSError("it changed while it was read")
-                    file.write(data[: size - offset])
+                async for piece in read_file(session, name, size):
+                    file.write(piece)
             path = self.paths.get(name) or self._claim(name)
             partial.replace(path)
         finally:
@@ -93,6 +88,30 @@ class Outputs:
                 (self.folder / candidate).touch(exist_ok=False)
                 break
         return self.folder / candidate
+
+
+async def read_file(session: Session, name: str, size: int) -> AsyncIterator[bytes]:
+    """The pieces of a file in the sandbox, `size` bytes in all."""
+    for offset in range(0, size, CHUNK):
+        data, wanted = await session.order("read_file", name, offset), min(CHUNK, size - offset)
+        if type(data) is not bytes:
+            raise LinkBroken("a piece of a file that is not bytes")
+        if len(data) < wanted:
+            raise OSError("it changed while it was read")
+        yield data[:wanted]
+
+
+def _check_writable(folder: Path) -> None:
+    """By trying it: permissions say nothing of a read-only disk, nor to root."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    try:
+        with TemporaryDirectory(prefix=".toolscript-", dir=nearest) as trial:
+            Path(trial, folder.relative_to(nearest)).mkdir(parents=True, exist_ok=True)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UsageError(
+            f"output_dir can't be used ({reason}, in {nearest}). Give a folder that you may write to."
+        ) from None
 
 
 def _is_safe(name: str) -> bool:

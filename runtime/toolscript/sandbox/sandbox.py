@@ -5,7 +5,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from toolscript.blocking import Blocking, in_thread
 from toolscript.errors import UsageError
@@ -121,6 +121,16 @@ class Sandbox:
         packages = self._session.backend.importable(self._packages)
         return run_python(self._dispatcher.catalog, self.limits, packages, files)
 
+    def whole_output(self, stream: Literal["stdout", "stderr"] = "stdout") -> str | None:
+        """All that the last program printed, where `Execution` has only its ends. None if it was too long."""
+
+        async def read() -> str | None:
+            async with self._turn() as interpreter:
+                return await interpreter.whole_output(stream)
+
+        self._turns.refuse_if_held()
+        return self._blocking.run(read())
+
     def prepare(self) -> None:
         """Begin to start in the background. A start that fails is raised by the next program."""
         self._session.start_in_background()
@@ -133,9 +143,14 @@ class Sandbox:
     def begin_task(
         self, *, output_dir: str | os.PathLike[str] | None = None, finish: Callable[[Any], Any] | None = None
     ) -> None:
-        """Send files to a new place from now on, and check `finish(value)` with this function."""
+        """Forget kept writes, cached results and calls made. Files go to `output_dir` from now on.
+
+        `finish` checks and converts the value of a program's `finish(value)`. Variables stay.
+        """
         self._folder.outputs = Outputs(output_dir, self.limits)
         self._interpreter.finish = finish
+        if self._owns_dispatcher:
+            self._dispatcher.begin_task()
 
     def restore_files(self, inputs: list[Path], saved: dict[str, Path], unfinished: list[Path]) -> None:
         """Put back the working folder of a task that is resumed."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolscript.blocking import in_thread
 from toolscript.errors import SandboxUnavailable, UsageError
-from toolscript.events import Listener, SandboxStarted
+from toolscript.events import Event, ImageBuildProgress, Listener, SandboxStarted
 from toolscript.sandbox.backends import Backend, Enclosure, Exit, choose_backend
 from toolscript.sandbox.limits import MB, Limits
 from toolscript.sandbox.link import Link, LinkBroken
@@ -42,7 +42,7 @@ class Session:
         self._emit = emit
         self._enclosure: Enclosure | None = None
         self._failure: Exception | None = None
-        self._closed = False
+        self._closed = self._building = False
         self._lock = threading.Lock()
 
     @cached_property
@@ -120,14 +120,20 @@ class Session:
         return await in_thread(self._stop_worker, link)
 
     def close(self) -> None:
+        """Waits for a start that is under way, but not for an image: that start ends what it makes."""
         self._closed = True
-        with self._lock:
+        while not self._lock.acquire(timeout=0.05):
+            if self._building:
+                return
+        try:
             enclosure, self._enclosure = self._enclosure, None
             link, self.link = self.link, None
             if enclosure is not None:
                 enclosure.close()
             if link is not None:
                 link.close()
+        finally:
+            self._lock.release()
 
     def _stop_worker(self, link: Link | None) -> Exit:
         with self._lock:
@@ -140,8 +146,7 @@ class Session:
                     link.close()
 
     def _start(self, *, preload: bool = False) -> None:
-        if self._closed:
-            raise UsageError("This sandbox is closed. Make a new one.")
+        self._refuse_if_closed()
         if (failure := self._failure) is not None:
             self._failure = None
             raise failure
@@ -155,16 +160,28 @@ class Session:
                 self._enclosure.close()
                 self._enclosure = None
         began = time.perf_counter()
-        enclosure = self.backend.start(self._limits, self._packages, self._emit)
+        try:
+            enclosure = self.backend.start(self._limits, self._packages, self._hear)
+        finally:
+            self._building = False
         self._enclosure = enclosure
         self.enclosures += 1
         try:
+            self._refuse_if_closed()
             self._connect(enclosure, preload)
         except BaseException:
             self._enclosure = None
             enclosure.close()
             raise
         self._emit(SandboxStarted(self.backend.name, time.perf_counter() - began))
+
+    def _hear(self, event: Event) -> None:
+        self._building |= isinstance(event, ImageBuildProgress)
+        self._emit(event)
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise UsageError("This sandbox is closed. Make a new one.")
 
     def _connect(self, enclosure: Enclosure, preload: bool) -> None:
         limit = max(int(self._limits.message_mb * MB) + frames.SHARED_FRAME, _SMALLEST_FRAME_LIMIT)

@@ -13,6 +13,9 @@ from toolscript.toolbox.route import Route
 BYTES_PER_TOKEN = 3
 """Fewer than prose has, since programs mostly print numbers and tables."""
 
+# A header with the gap that pandas or polars leaves for the columns that it hides.
+_CUT_TABLE = re.compile(r"(?m)^ .{0,200}\w  \.\.\. +[A-Za-z]|┆ … ┆.{0,200}\n│ ---".encode())
+
 _OUTCOMES = {
     "failed": "failed",
     "denied": "denied",
@@ -144,6 +147,8 @@ def _state(facts: Facts) -> Iterator[str]:
         )
     if facts.report.unawaited > 0 and not facts.error:
         yield f"Never awaited, so not run: {_counted(facts.report.unawaited, 'tool call')}."
+    if _CUT_TABLE.search(facts.report.stdout.head, 0, 10_000):
+        yield "A printed table lost columns. One that is the last expression keeps them."
     if facts.services.images:
         yield f"Shown: {_counted(len(facts.services.images), 'picture')}."
     if facts.services.finished:

@@ -25,6 +25,7 @@ _MOST_OPEN_MAPS = 100_000
 _MOST_OPEN_SEARCHES = 10_000
 _TIGHT_LOOP = 0.0002
 _BATCH = 256
+_EMPTY = tuple(map(make_encoder(), (None, [], {})))  # these say too little of a tool's shape
 _RESULT = bytes([0x93, frames.RESULT])  # the start of a three-item message
 
 
@@ -40,7 +41,6 @@ class Switchboard:
         over_limit: Callable[[str], None],
     ) -> None:
         self.clock = Clock()
-        self.shapes: dict[str, str] = {}
         self.encode = make_encoder()
         self.round = calling
         self.held_bytes = 0
@@ -101,8 +101,8 @@ class Switchboard:
             problem = describe(ToolError(explain(error)))  # it may quote an exception of the tool's
         else:
             if len(data) <= self._message_limit:
-                if not route.tally.ok and call.status == "ok" and not route.tool.declares_shape:
-                    self.shapes[route.alias] = shape_of(call.value)
+                if route.shape is None and data not in _EMPTY and call.status == "ok":
+                    route.shape = shape_of(call.value)
                 route.tally.result_bytes += len(data)
                 call.value = None
                 return data

@@ -39,10 +39,13 @@ class Approvals:
     def submit(self, call: Call) -> None:
         if self._must_ask(call) and self._permissions.approve is None:
             name = call.route.tool.name
+            trust = (
+                "" if call.route.writes else ' Marking its server "trusted" lets all its reading tools run.'
+            )
             self._decided(
                 call,
                 "Denied: this tool needs the user's permission, and nobody can be asked. The user can give "
-                f"it with Permissions(allow=[{name!r}]), Permissions(approve=...) or --allow {name}.",
+                f"it with Permissions(allow=[{name!r}]), Permissions(approve=...) or --allow {name}.{trust}",
             )
         elif self._asking is not None or self._must_ask(call):
             # An allowed call queues too while a question is open, so that writes keep their order.

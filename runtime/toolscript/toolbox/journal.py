@@ -11,21 +11,29 @@ from contextlib import suppress
 from typing import Any
 
 from toolscript.errors import JournalError, ToolError
+from toolscript.events import ToolCalled
 from toolscript.store import Store
 from toolscript.toolbox.call import Call
 from toolscript.toolbox.catalog import Catalog
 from toolscript.toolbox.kept import KeptWrites, key_of
+from toolscript.toolbox.tally import Calls, shorten
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import ENCODE_ERRORS, decode, make_encoder
 
 _CHUNK_BYTES = 1024 * 1024
+_CUT_OFF = "The task was interrupted while it ran."
 _UNSENDABLE = "This write was made, but its result could not be kept."
 
 
 class Journal:
-    """A write's intent is committed before it runs. Other calls are committed in chunks, by `flush`."""
+    """A write's intent is committed before it runs. Other calls are committed in chunks, by `flush`.
 
-    def __init__(self, store: Store) -> None:
+    `cut_short` counts the calls after the entry `counted_to`: those of a round that never got to its end.
+    """
+
+    def __init__(self, store: Store, counted_to: int) -> None:
+        self.cut_short = Calls()
+        self._counted_to = counted_to
         self.made: Counter[str] = Counter()
         """Calls by tool, of the runs before this one."""
         self.replayed_tools: set[str] = set()
@@ -49,6 +57,7 @@ class Journal:
             if outcome != [] and (call := _identify(catalog, name, given)):
                 self.made[name] += 1
                 kept.restore(name, *call, outcome, reusable=round_name not in answered)
+                self._count(number, name, 1, unknown=call[1] if outcome is None else None)
         self._replay.executemany(
             "INSERT INTO calls (key, value) VALUES (?, ?)", self._reads(catalog, answered)
         )
@@ -124,6 +133,11 @@ class Journal:
     def close(self) -> None:
         self._replay.close()
 
+    def _count(self, number: int, name: str, calls: int, unknown: dict[str, Any] | None = None) -> None:
+        if number > self._counted_to:
+            log = [] if unknown is None else [ToolCalled(name, shorten(unknown), "unknown", _CUT_OFF, 0.0)]
+            self.cut_short.add(Calls({name: calls}, {name: 1} if log else {}, log))
+
     def _record_write(self, number: int, call: Call) -> None:
         with suppress(JournalError):
             try:
@@ -132,8 +146,9 @@ class Journal:
                 self._store.add("outcome", [number, [_UNSENDABLE]])
 
     def _reads(self, catalog: Catalog, answered: set[str]) -> Iterator[tuple[bytes, bytes]]:
-        for _, (round_name, name, items) in self._store.entries("reads"):
+        for number, (round_name, name, items) in self._store.entries("reads"):
             self.made[name] += len(items) // 2
+            self._count(number, name, len(items) // 2)
             if round_name not in answered:
                 self.replayed_tools.add(name)
                 for given, value in zip(items[::2], items[1::2], strict=True):

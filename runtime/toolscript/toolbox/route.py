@@ -41,6 +41,8 @@ class Route:
         self.asks = self.writes or not tool.trusted
         self.allow, self.deny = rules
         self.tally = Tally()
+        self.shape: str | None = "" if tool.declares_shape else None
+        """That of its results, once it is learned. Empty where the stub has it."""
         self.lane = (TaskLane if tool.is_async else ThreadLane)(tool, self._returned)
         self._gate = Gate(permits, self._admitted) if permits else None
         self.put = self._gate.put if self._gate else self.lane.put

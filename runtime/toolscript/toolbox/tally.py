@@ -38,7 +38,9 @@ class Calls:
         for mine, theirs in ((self.counts, other.counts), (self.failures, other.failures)):
             for name, count in theirs.items():
                 mine[name] = mine.get(name, 0) + count
-        self.log += other.log[: _LOG_LENGTH - len(self.log)]
+        room = max(_LOG_LENGTH - len(self.log), 0)
+        # A person must look into each of these, so they stay however long the log is.
+        self.log += other.log[:room] + [call for call in other.log[room:] if call.outcome == "unknown"]
         self.dry_run += other.dry_run
 
 

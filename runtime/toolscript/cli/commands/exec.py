@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,6 @@ def exec_(program: Path, file_as: tuple[tuple[str, Path], ...], as_json: bool, *
     """
     from toolscript.cli.approval import approver
     from toolscript.cli.pictures import save_pictures
-    from toolscript.cli.printed import printed_in_full
     from toolscript.cli.progress import Progress
     from toolscript.cli.results import json_data, show_calls_made, show_execution
     from toolscript.cli.terminal import open_terminal, plain
@@ -55,10 +55,13 @@ def exec_(program: Path, file_as: tuple[tuple[str, Path], ...], as_json: bool, *
         sandbox.begin_task(output_dir=setup.output_dir, finish=json_data)
         try:
             with progress, sandbox:
-                run, is_whole = printed_in_full(sandbox, sandbox.run(code))
+                run = sandbox.run(code)
+                stdout, stderr = sandbox.whole_output("stdout"), sandbox.whole_output("stderr")
         except KeyboardInterrupt:
             show_calls_made(terminal, meter.metrics())
             raise
+        is_whole = None not in (stdout, stderr)
+        run = replace(run, stdout=stdout or run.stdout, stderr=stderr or run.stderr)
         show_execution(terminal, run, sandbox.backend, save_pictures(run.images, setup.output_dir, run.files))
         if not is_whole:
             terminal.say(plain("The output was too long, so its middle was cut. Write it to a file.", "red"))
