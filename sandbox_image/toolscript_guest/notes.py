@@ -1,19 +1,60 @@
 """What the table helpers decided or noticed during a program, on its way to the summary."""
 
-_MOST = 200
-_notes: dict[str, None] = {}
+import re
+from dataclasses import dataclass, field
+
+_MOST_NOTES = 200
+"""Of the grave ones, and of the others."""
+_MOST_NAMES, _MOST_GRAVE_NAMES = 4, 40
+_ROWS = re.compile(r"\brows? \d+(?:(?:-|, )\d+)*(?: and [\d,]+ more)?")
 
 
-def note(text: str) -> None:
-    """Put one line in the running program's summary. Equal lines appear once."""
-    if len(_notes) < _MOST:
-        _notes[text] = None
-    else:
-        _notes['More notes were left out: see each table\'s `.attrs["notes"]`.'] = None
+class Grave(str):
+    """A note that means wrong figures for whoever misses it."""
+
+
+@dataclass
+class _Joined:
+    text: str
+    sheets: dict[str, dict[str, None]] = field(default_factory=dict)
+    """By file, in the order of reading."""
+    rows_vary: bool = False
+
+    def line(self, most_names: int) -> str:
+        files = [
+            f"{file} [{_listed(list(sheets), most_names)}]" if sheets else file
+            for file, sheets in self.sheets.items()
+        ]
+        source = f"{_listed(files, most_names)}: " if files else ""
+        return source + self.text + " (The rows vary: these are the first table's.)" * self.rows_vary
+
+
+_grave: dict[str, _Joined] = {}
+_routine: dict[str, _Joined] = {}
+
+
+def note(text: str, file: str | None = None, sheet: str | None = None) -> None:
+    """Put a line in the running program's summary. Files and sheets with the same note share the line."""
+    is_grave = isinstance(text, Grave)
+    notes = _grave if is_grave else _routine
+    key = _ROWS.sub("rows", text) if file and not is_grave else text
+    if key not in notes and len(notes) >= _MOST_NOTES:
+        key = text = 'More notes were left out: see each table\'s `.attrs["notes"]`.'
+        file = None
+    joined = notes.setdefault(key, _Joined(text))
+    joined.rows_vary |= text != joined.text
+    if file:
+        joined.sheets.setdefault(file, {}).update({sheet: None} if sheet else {})
 
 
 def take_notes() -> list[str]:
-    """Return the notes so far, and forget them."""
-    notes = list(_notes)
-    _notes.clear()
-    return notes
+    """Return the notes so far, the grave ones first, and forget them."""
+    lines = [joined.line(_MOST_GRAVE_NAMES) for joined in _grave.values()]
+    lines += [joined.line(_MOST_NAMES) for joined in _routine.values()]
+    _grave.clear()
+    _routine.clear()
+    return lines
+
+
+def _listed(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

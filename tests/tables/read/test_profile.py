@@ -62,6 +62,9 @@ def test_a_sheet_of_words_with_no_header_shows_none(grid):
     "text",
     [
         "Customer Name,City,Motto\nAnn,Oslo,Onward\n",
+        "Employee,Works in,Motto\nAnn Lee,Sales,Onward\nBo Ray,Legal,Upward\n",
+        "Species,Motto\nLion,Onward\nWolf,Upward\n",
+        "Motto,spoken_by,first_heard\nOnward,Ann Lee,Oslo\nUpward,Bo Ray,Rome\n",
         "Motto,Tier\n" + "Onward,gold\nUpward,silver\n" * 6,
         "Motto,Voucher\nOnward,AB-123\nUpward,CDE-45\n",
     ],

@@ -34,10 +34,9 @@ def read_table(
         raise TableError(f"{file.name}: {error}") from None
     except OSError as error:
         raise TableError(f"{file}: can't be opened: {error.strerror}. Check the path.") from None
-    frame.attrs["notes"] = notes
-    source = file.name if sheet is None else f"{file.name} [{sheet}]"
+    frame.attrs["notes"] = [str(text) for text in notes]
     for text in notes:
-        note(f"{source}: {text}")
+        note(text, file.name, None if sheet is None else str(sheet))
     return frame
 
 

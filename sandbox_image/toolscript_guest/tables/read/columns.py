@@ -9,11 +9,13 @@ from datetime import date, datetime, time, timedelta
 import numpy as np
 import pandas as pd
 
+from toolscript_guest.notes import Grave
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.cells import ERRORS, PLACEHOLDERS, as_texts, kind_of
 from toolscript_guest.tables.read.numbers import MOST_DIGITS, possible_marks, spelling_of
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans, parse_dates, parse_numbers
+from toolscript_guest.tables.read.suspicions import suspicions
 from toolscript_guest.tables.read.text import TEXT, Survey, distinct_values, spread, tidy
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 
@@ -28,7 +30,6 @@ CODE_NAME = re.compile(
 _SHORT_DATE = re.compile(r"\d\d?([-.])\d\d?\1\d\d")
 _LETTERED = re.compile(r"(?i)[-(]?\W?[\d.,]+ ?(cr|dr|k|m|mn|bn)\.?\)?")
 _WHOLE = re.compile(r"-?\d+(\.0)?")
-_DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])")
 _BIRTH_NAME = re.compile(r"(?i)birth|(?<![a-z])(dob|born)(?![a-z])|geburt|naissance|nacimiento|nascita")
 _PARSERS = {"number": parse_numbers, "integer": parse_numbers, "date": parse_dates, "boolean": parse_booleans}
 _NATIVE = {int: "number", float: "number", date: "date", datetime: "date", bool: "boolean"}
@@ -48,7 +49,8 @@ def typed_frame(
         typed[name] = _narrowed(column.convert(cells)).reset_index(drop=True)
         for remark in column.remarks:
             remarked.setdefault(remark, []).append(name)
-    told = [f"Column {some(names, most=4)}: {remark}." for remark, names in remarked.items()]
+    remarked = dict(sorted(remarked.items(), key=lambda each: not isinstance(each[0], Grave)))
+    told = [type(remark)(f"Column {some(names, most=4)}: {remark}.") for remark, names in remarked.items()]
     notes += told[:_MOST_NOTES]
     if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
         notes.append(f"Check the type of column {some(rest)} too: there are more notes like these.")
@@ -105,9 +107,8 @@ class _Column:
             return column.astype("Int64")
         if self.wanted == "number" and column.dtype.kind == "i" and not (column.abs() > 2**53).any():
             return column.astype(float)
-        looks_serial = not self.wanted and column.dtype.kind in "if" and _DATE_NAME.search(self.name)
-        if looks_serial and column.dropna().gt(10_000).all() and column.count():
-            self.remarks.append('these numbers may be dates, so pass types={name: "date"} if they are')
+        if not self.wanted:
+            self.remarks += suspicions(self.name, column)
         return column
 
     def _from_typed(self, column: pd.Series) -> pd.Series:
@@ -214,7 +215,9 @@ class _Column:
         if len(values) < len(texts):
             codes = np.append(np.where(is_value, is_value.cumsum() - 1, -1), -1)[codes]
         if blanks:
-            self.remarks.append(f"errors or placeholders in {_rows_holding(cells, blanks)} became blanks")
+            self.remarks.append(
+                Grave(f"errors or placeholders in {_rows_holding(cells, blanks)} became blanks")
+            )
         if self.habits.has_types and kind == "number" and not self.wanted:
             self.remarks.append('numbers stored as text were converted (types={name: "text"} keeps them)')
         self.remarks += filter(None, [result.remark])

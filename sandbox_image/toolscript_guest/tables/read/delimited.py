@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from toolscript_guest.notes import Grave
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import kind_of
@@ -30,6 +31,8 @@ def read_delimited(source: Path | bytes, overrides: Overrides, notes: list[str])
     raw = _mapped(source) if isinstance(source, Path) else memoryview(source)
     data = to_utf8(raw[:-1] if raw[-1] == _CTRL_Z else raw, overrides.encoding, notes)
     dialect, data = find_dialect(data, overrides.separator)
+    if dialect.spaced:
+        notes.append("Spaces follow the separators. They were dropped.")
     records = Records(data, dialect)
     head = head_of(records, overrides.area)
     header = find_header(head, overrides, notes)
@@ -70,8 +73,10 @@ def _check_long_rows(body: pd.DataFrame, header: Header, records: Records, notes
     width = max(records.widths[row.number - 1] for row in header.rows)
     if body.shape[1] > width and len(long := body.loc[:, width:].dropna(how="all")):
         notes.append(
-            f"More fields than the header in {rows_named(long.index)}: "
-            "an unquoted separator may have shifted the values there. Check them."
+            Grave(
+                f"More fields than the header in {rows_named(long.index)}: "
+                "an unquoted separator may have shifted the values there. Check them."
+            )
         )
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolscript_guest.tables.read.numbers import MONEY
+from toolscript_guest.tables.read.wording import column_letters
 
 _UNIT = re.compile(rf"({MONEY}|(?<![A-Za-z])(?:Dr|Cr|DR|CR)\b)")
+_SUM = re.compile(r"(?i)=\+?(?:SUM\(|SUBTOTAL\((?:9|109), ?)\$?([A-Z]+)\$?\d+:\$?\1\$?(\d+)\)")
 _SYMBOLS = {"EUR": "€", "USD": "$", "GBP": "£"}
 
 
@@ -23,6 +25,18 @@ class Details:
     """Top, left, bottom and right."""
     hides_cells: bool = False
     may_be_stale: bool = False
+
+
+def summing_rows(details: Details) -> list[int]:
+    """The rows with a formula that sums the cells above it, but has no saved result to check."""
+    rows = {
+        row
+        for (row, at), formula in details.uncalculated.items()
+        if (match := _SUM.fullmatch(formula))
+        and match[1].upper() == column_letters(at)
+        and int(match[2]) < row
+    }
+    return sorted(rows)
 
 
 def zero_pattern(number_format: str) -> str | None:

@@ -64,9 +64,7 @@ def find_dialect(data: memoryview, stated: str | None) -> tuple[Dialect, memoryv
         stated, data = stated or str(declared[1], "ascii"), data[declared.end() :]
     sample = bytes(data[:_SAMPLE_BYTES])
     dialect = Dialect(stated or _likeliest_separator(sample))
-    wide = (record[1:] for record in islice(Records(sample, dialect), _SAMPLE_ROWS) if len(record) > 1)
-    if any(all(field.startswith(" ") for field in record) for record in islice(wide, 3)):
-        dialect = replace(dialect, spaced=True)
+    dialect = replace(dialect, spaced=_is_spaced(sample, dialect))
     escaped = replace(dialect, escape="\\")
     if b'\\"' in sample and misquoted_row(sample, dialect, _SAMPLE_ROWS):
         dialect = dialect if misquoted_row(sample, escaped, _SAMPLE_ROWS) else escaped
@@ -90,6 +88,17 @@ def misquoted_row(data: bytes | memoryview, dialect: Dialect, most: int | None =
 
 def _sample(data: bytes | memoryview, dialect: Dialect) -> list[list[str]]:
     return [record for record in islice(Records(data, dialect), _SAMPLE_ROWS) if record]
+
+
+def _is_spaced(sample: bytes, dialect: Dialect) -> bool:
+    """Whether most rows have a space after each separator. In a few, the space is part of the value."""
+    if f"{dialect.separator} ".encode() not in sample:
+        return False
+    quoted = f'{dialect.separator} "'.encode() in sample
+    records = _sample(sample, dialect)
+    starts = [[field[0] for field in record[1:] if field] for record in records]
+    spaced = [set(letters) == {" "} for letters in starts if letters]
+    return sum(spaced) > len(spaced) / 2 or (quoted and any(spaced[:3]))
 
 
 def _fit(sample: bytes, separator: str) -> float:

@@ -12,7 +12,7 @@ _FOOTNOTE = re.compile(
     r"(?i)(notes?|sources?|quelle|disclaimer) ?:|[*†‡©]|```|# |-{3}|={3}|end of (report|file|data|statement)"
     r"|(report )?(generated|exported|printed|created|prepared|downloaded)( on| by| at| from|:| \d)|page \d+($| of |/)"
     r"|(total|count|(number|no\.?) of|records?|rows?)\b[^:]{0,24}: ?\W?\d"
-    r"|\(?\d+ (rows?|records?|row\(s\))|confidential$|copyright "
+    r"|\(?\d+ (rows?|records?|row\(s\))|confidential$|copyright (\(c\)|©|\d{4})"
 )
 
 
@@ -39,12 +39,23 @@ def _is_remark(row: Row) -> bool:
     return len(row) == 1 or (len(row) == 2 and is_detail and not LABEL.fullmatch(row.first))
 
 
+def _may_be_record(row: Row, records: list[Row]) -> bool:
+    """Right below the records, a remark must be a phrase, and unlike the values above it."""
+    if len(row) > 1:
+        return not row.first.endswith(":")
+    is_word = " " not in row.first and any(map(str.isalpha, row.first))
+    column = min(row.cells)
+    return is_word or any(_FOOTNOTE.match(record.texts.get(column, "")) for record in records)
+
+
 def _starts_footer(row: Row, previous: Row, records: list[Row]) -> bool:
     column = min(row.cells)
     after_gap = row.number > previous.number + 1
     after_total = (
         len(previous) > 1 and bool(LABEL.fullmatch(previous.first)) and column == min(previous.cells)
     )
+    if not (after_gap or after_total) and _may_be_record(row, records):
+        return False
     if len(row) > 1:
         return after_gap or after_total or any(len(record) > 3 for record in records)
     longest = max(len(record.texts.get(column, "")) for record in records)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from toolscript_guest.notes import Grave
 from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import shown_decimal, typed_frame
@@ -37,12 +38,27 @@ def table_of(
     gaps = [left + 1 for left, right in pairwise(columns) if right > left + 1]
     if gaps and overrides.range is None:
         notes.append(
-            f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one "
-            "table, side by side. All were read as one: pass range= to read each."
+            Grave(
+                f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one "
+                "table, side by side. All were read as one: pass range= to read each."
+            )
         )
     names = dict(zip(column_names(header, columns, notes), columns, strict=True))
     if not len(body):
         notes.append("There is a header but no data rows.")
+    elif not body.present[0].all():
+        _tell_of_groups(cells.iloc[:, 0], cells.columns[0], notes)
     habits = replace(habits, likely_decimal=shown_decimal(cells) or habits.likely_decimal)
     surveyed = {name: (cells[at], body.surveys.get(at, Survey())) for name, at in names.items()}
     return typed_frame(surveyed, overrides, habits, notes)
+
+
+def _tell_of_groups(labels: pd.Series, at: int, notes: list[str]) -> None:
+    """Reports print a group's label once, and a grouping by that column would drop the rows below it."""
+    if labels.dtype.kind != "O" or not 1 < labels.count() <= len(labels) * 0.6:
+        return
+    if pd.notna(labels.iloc[0]) and labels.dropna().is_unique:
+        notes.append(
+            f"Column {column_letters(at)} may label only the first row of each group. "
+            "If so, .ffill() it before grouping."
+        )

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.cells import Row, typed_columns
-from toolscript_guest.tables.read.naming import UNSURE_HEADER, is_like_values, is_plainly_names
+from toolscript_guest.tables.read.naming import UNSURE_HEADER, is_like_values, is_naming, is_plainly_names
 from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read.scale import tell_of_scale
 from toolscript_guest.tables.read.wording import column_letters, rows_named, some
 
 HEAD_ROWS = 100
@@ -50,7 +51,9 @@ def find_header(head: list[Row], overrides: Overrides, notes: list[str]) -> Head
     if rows and not is_plainly_names(rows[-1], head[at + len(rows) :]):
         notes.append(f"Row {rows[-1].number} {UNSURE_HEADER}")
     if rows and _has_units_row(head, at + len(rows), notes):
+        tell_of_scale([head[at + len(rows)]], notes)
         start += 1
+    tell_of_scale(head[:at], notes)
     return Header(_names(rows), rows, head[:at], start)
 
 
@@ -166,7 +169,7 @@ def _is_periods(row: Row, below: list[Row]) -> bool:
     periods = {at: row.texts[at] for at, kind in row.kinds.items() if kind != "text"}
     under = [(other, at) for other in below[:_LOOK_BELOW] for at in periods if at in other.cells]
     if not periods or not under:
-        return False
+        return bool(periods) and len(row) > len(periods) and all(map(is_naming, row.texts.values()))
     if all(row.kinds[at] == "date" for at in periods):
         return all(other.kinds[at] != "date" for other, at in under) and len(row) > 1
     if len(periods) > 1 and all(_MONTH.fullmatch(text) for text in periods.values()):

@@ -14,9 +14,17 @@ field first gender group id item job key kind label language last level link loc
 note number order owner phone position postcode price priority product project quantity question reason ref
 reference region role segment sku source state status street subject summary supplier surname tag target task
 team term text time title topic type unit url user username value vendor year zip
+abbreviation action activity agent alias approver area assignee attribute bank branch building business capital
+channel colleague condition continent county course definition district division domain example family feature
+feedback file firstname format full function genre given grade hobby host hostname industry issue lastname
+manager manufacturer material meaning member middle model nationality nickname office organisation organization
+origin parent partner person place platform provider province rating recipient remark rep resolution response
+result room sector sender service severity sex site size skill species stage store student style subcategory
+symbol teacher territory ticker town translation variable version warehouse website word
+abteilung artikel bemerkung beschreibung firma kategorie straße
 adresse bezeichnung datum kunde land nachname ort stadt vorname nom pays prénom ville ciudad nombre país
 """
-_NAMING_WORDS = frozenset(_WORDS.split())
+_NAMING_WORDS = frozenset(word.removesuffix("s") for word in _WORDS.split())
 _WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])")
 _DIGITS_AS_ONES = str.maketrans("023456789", "111111111")
 _YEAR = re.compile(r"(19|20)\d\d")
@@ -26,7 +34,10 @@ _LOOK_BELOW = 40
 def is_plainly_names(row: Row, below: list[Row]) -> bool:
     """Whether some column shows it, or most of the words are those that name columns."""
     below = below[:_LOOK_BELOW]
-    if sum(map(_is_naming, row.texts.values())) > len(row) / 2:
+    if sum(map(is_naming, row.texts.values())) > len(row) / 2:
+        return True
+    is_words = row.is_words and all({*other.kinds.values()} <= {"text", "missing"} for other in below)
+    if is_words and len(row) > 1 and sum(_weight(row, at, below) for at in row.cells) > len(row) / 2:
         return True
     periods = sum(kind != "text" for kind in row.kinds.values())
     return periods > 1 or any(_stands_out(row, at, below) for at in row.cells)
@@ -60,10 +71,29 @@ def _stands_out(row: Row, at: int, below: list[Row]) -> bool:
     return len(texts) == len(below) >= 10 and min(Counter(texts).values()) > 2
 
 
-def _is_naming(text: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(text)]
-    is_known = any(word in _NAMING_WORDS or word.removesuffix("s") in _NAMING_WORDS for word in words[-1:])
+def _weight(row: Row, at: int, below: list[Row]) -> int:
+    """2 for nothing but naming words over other words, and 1 for a weaker sign of a name."""
+    text, values = row.texts[at], [other.texts[at] for other in below if at in other.cells]
+    if not values or sum(map(is_naming, values)) > len(values) / 5:
+        return 0
+    if is_naming(text):
+        return 1 + all(word in _NAMING_WORDS for word in _words(text))
+    styles = set(map(_style, values))
+    return int(len(values) > 1 and len(styles) == 1 and _style(text) not in styles)
+
+
+def _style(text: str) -> tuple[bool, ...]:
+    return text.islower(), text.isupper(), "_" in text, " " in text
+
+
+def is_naming(text: str) -> bool:
+    words = _words(text)
+    is_known = not _NAMING_WORDS.isdisjoint(words[-1:])
     return (is_known and len(words) <= 3 and not text[0].isdigit()) or bool(_YEAR.fullmatch(text))
+
+
+def _words(text: str) -> list[str]:
+    return [word.lower().removesuffix("s") for word in _WORD.findall(text)]
 
 
 def _shape(text: str) -> str:

@@ -1,16 +1,19 @@
 """Which rows below the header are data. A row that might be data is always kept."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from toolscript_guest.notes import Grave
 from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import Row, rows_of, typed_columns
 from toolscript_guest.tables.read.footer import footer_rows
 from toolscript_guest.tables.read.header import Header, words_over_values
 from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read.scale import tell_of_scale
 from toolscript_guest.tables.read.totals import find_totals
 from toolscript_guest.tables.read.wording import column_letters, rows_named
 
@@ -18,7 +21,10 @@ _MOST_GAPS = 500
 _PAGE = re.compile(r"(page|seite|página|pagina):? *\d+")
 
 
-def data_rows(body: Body, header: Header, overrides: Overrides, notes: list[str]) -> Body:
+def data_rows(
+    body: Body, header: Header, overrides: Overrides, notes: list[str], summing: Sequence[int] = ()
+) -> Body:
+    """`summing` are the rows that their formulas show to be totals."""
     is_filled = body.present.any(axis=0)
     blanks, body = body.rows[~is_filled], body.keeping(is_filled)
     if not len(body):
@@ -33,11 +39,11 @@ def data_rows(body: Body, header: Header, overrides: Overrides, notes: list[str]
             body = _cut_at(body, other, notes)
         if np.count_nonzero(body.present[:, -1]) <= 2 and (footer := footer_rows(body.cells)):
             notes.append(f"Left out {rows_named(footer)}: notes below the table. To keep them, pass range=.")
+            tell_of_scale(rows_of(body.cells.loc[footer]), notes)
             body = body.without(footer)
     if len(body) > 1:
-        body = body if overrides.keep_totals else _without_totals(body, overrides, notes)
+        body = body if overrides.keep_totals else _without_totals(body, summing, overrides, notes)
         _tell_of_gaps(body, blanks, notes)
-        _tell_of_groups(body, notes)
     return body
 
 
@@ -84,7 +90,7 @@ def _unpaged(row: Row) -> dict[int, str]:
 
 def _cut_at(body: Body, start: int, notes: list[str]) -> Body:
     last = column_letters(body.cells.columns[-1])
-    notes.append(f'More than one table: another starts at row {start}. Pass range="A{start}:{last}".')
+    notes.append(Grave(f'More than one table: another starts at row {start}. Pass range="A{start}:{last}".'))
     return body.keeping(body.rows < start)
 
 
@@ -129,21 +135,26 @@ def _starts_table(block: list[Row], header: Header, first: list[Row]) -> bool:
     return is_other_shape and len(first) > 1 and (bool(typed) or at > 0) and not always <= row.cells.keys()
 
 
-def _without_totals(body: Body, overrides: Overrides, notes: list[str]) -> Body:
-    totals = find_totals(body, overrides.decimal)
-    right, wrong, unsure = totals.adding_up, totals.not_adding_up, totals.doubtful
+def _without_totals(body: Body, summing: Sequence[int], overrides: Overrides, notes: list[str]) -> Body:
+    certain = [row for row in summing if row in body.rows[1:]]
+    totals = find_totals(body.without(certain), overrides.decimal)
+    right, wrong, unsure = certain + totals.adding_up, totals.not_adding_up, totals.doubtful
     if right:
         notes.append(
             f"Left out {rows_named(right)}: totals of other rows. To keep them, pass keep_totals=True."
         )
     if wrong:
-        notes.append(f"Left out {rows_named(wrong)}: totals that do NOT match the sum of the rows above.")
+        notes.append(
+            Grave(f"Left out {rows_named(wrong)}: totals that do NOT match the sum of the rows above.")
+        )
     if totals.closing:
         notes.append(
             f"Left out {rows_named(totals.closing)}: a closing balance or count. To keep it, pass keep_totals=True."
         )
     if unsure:
-        notes.append(f"Kept {rows_named(unsure)}, which may be totals or summaries: check before summing.")
+        notes.append(
+            Grave(f"Kept {rows_named(unsure)}, which may be totals or summaries: check before summing.")
+        )
     return body.without(right + wrong + totals.closing)
 
 
@@ -155,14 +166,3 @@ def _tell_of_gaps(body: Body, blanks: pd.Index, notes: list[str]) -> None:
     if filled.min() == 1 and (filled.max() > 2 or filled[-1] < filled[:-1].min()):
         lone = rows_named(body.rows[filled == 1])
         notes.append(f"Kept {lone} with only one cell filled: maybe headings or notes, not data.")
-
-
-def _tell_of_groups(body: Body, notes: list[str]) -> None:
-    """Reports print a group's label once, and a grouping by that column would drop the rows below it."""
-    labels, filled = body.cells.iloc[:, 0], body.present[0]
-    is_sparse = filled[0] and 1 < np.count_nonzero(filled) <= len(body) * 0.6
-    if is_sparse and labels.dtype.kind == "O" and labels.dropna().is_unique:
-        notes.append(
-            f"Column {column_letters(body.cells.columns[0])} may label only the first row of each group. "
-            "If so, .ffill() it before grouping."
-        )

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from python_calamine import CellError
 
+from toolscript_guest.notes import Grave
 from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import ErrorCell, Uncalculated
-from toolscript_guest.tables.read.details import Details, padded
+from toolscript_guest.tables.read.details import Details, padded, summing_rows
 from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.grid import head_of, table_of
 from toolscript_guest.tables.read.header import Header, find_header
@@ -37,7 +38,7 @@ def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> tuple[He
     header = find_header(head_of(sheet.cells, overrides.area, sheet.top, sheet.left), overrides, notes)
     below = sheet.cells[header.start - sheet.top :]
     body = Body.of(dict(enumerate(map(_column, below.T), sheet.left)), header.start, overrides.area)
-    return header, data_rows(body, header, overrides, notes)
+    return header, data_rows(body, header, overrides, notes, summing_rows(sheet.details))
 
 
 def read_sheet(sheet: Sheet, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
@@ -47,8 +48,10 @@ def read_sheet(sheet: Sheet, overrides: Overrides, notes: list[str]) -> pd.DataF
         at for at, units in sorted(sheet.details.units.items()) if len(units) > 1 and at in body.cells
     ]:
         notes.append(
-            f"Do NOT sum column {some(mixed, column_letters)} as it is: its cells' formats show different "
-            "currencies, or Dr and Cr, which the numbers lack. openpyxl gives each cell's number_format."
+            Grave(
+                f"Do NOT sum column {some(mixed, column_letters)} as it is: its cells' formats show different "
+                "currencies, or Dr and Cr, which the numbers lack. openpyxl gives each cell's number_format."
+            )
         )
     if sheet.details.hides_cells:
         notes.append("The sheet has hidden or filtered rows or columns. They were read too.")
@@ -124,10 +127,14 @@ def _without_errors(body: Body, notes: list[str]) -> Body:
             formulas += [(row, at) for row in body.rows[types.eq(Uncalculated)]]
             columns[at] = np.where(types.eq(ErrorCell), None, column.to_numpy())
     if errors:
-        notes.append(f"Error cells such as #N/A became blanks, so sums miss them: {cells_named(errors)}.")
+        notes.append(
+            Grave(f"Error cells such as #N/A became blanks, so sums miss them: {cells_named(errors, 20)}.")
+        )
     if formulas:
         notes.append(
-            f"Formulas with no saved value are given as their text: {cells_named(formulas)}. "
-            "Work the values out, or recalculate the workbook and save it."
+            Grave(
+                f"Formulas with no saved value are given as their text: {cells_named(formulas)}. "
+                "Work the values out, or recalculate the workbook and save it."
+            )
         )
     return body.replacing(columns)

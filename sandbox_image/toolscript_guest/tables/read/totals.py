@@ -35,6 +35,14 @@ _MENTION = re.compile(
     rf"|(?:{_STATISTIC}|{_CARRIED}|{_CLOSING}|{_RESULT}|(?:opening|beginning) balance|balance \w+ forward)\W*"
 )
 _HINT = f"{_TOTAL}|{_STATISTIC}|{_CARRIED}|{_CLOSING}|result|ergebnis|balance"
+_TOTAL_WORD = re.compile(rf"\b(?:{_TOTAL}|{_RESULT}|ergebnis|for|of|the|all)\b")
+_WORD = re.compile(r"[^\W\d]{2,}")
+_SUMMED_WORDS = """
+amount assets balance cost costs credits debits due expenses gross hours income invoice invoices items liabilities
+month net orders paid payments period profit quantity quarter records report revenue rows sales spend tax value
+vat week year ytd eur gbp usd betrag brutto netto ht ttc
+"""
+_SUMMED = frozenset(_SUMMED_WORDS.split())
 _FIGURES = "0123456789.,-()$ "
 _SMALL = 5000
 """Up to this many rows, every row is looked at. Past it, only if a few likely rows show a total."""
@@ -192,7 +200,7 @@ class _Ledger:
         agreeing, stated = self._agreement(at, fewest=1 if is_bare or (is_plain and self.summaries) else 2)
         if agreeing and (agreeing == stated or is_bare or (is_plain and not details)):
             is_clear = gaps or (is_plain and details < 2) or (is_last and not details)
-            return "adding_up" if is_clear else "doubtful"
+            return "adding_up" if is_clear and self._is_no_name(at) else "doubtful"
         if is_exact and is_last and not details:
             if not stated and self.amounts and (gaps or "missing" in row.kinds.values()):
                 return "adding_up"
@@ -200,6 +208,21 @@ class _Ledger:
                 return "not_adding_up"
         is_odd = gaps or agreeing or (not details and (is_plain or is_last)) or (is_exact and is_last)
         return "doubtful" if is_odd else None
+
+    def _is_no_name(self, at: int) -> bool:
+        """Total Fitness may owe 30 after debts of 10 and 20. A total names what it sums, or is no round sum."""
+        rest = set(_WORD.findall(_TOTAL_WORD.sub("", self.labels[at].casefold())))
+        if not rest or rest & _SUMMED or self.summaries:
+            return True
+        nearby = rows_of(self.body.iloc[[0, max(at - 1, 0)]]) if at else []
+        cells = (text.casefold() for row in nearby for text in row.texts.values())
+        if any(set(_WORD.findall(text)) == rest for text in cells):
+            return True
+        digits = max(
+            len(f"{abs(value):.2f}".replace(".", "").strip("0")) for value in np.nan_to_num(self.values[at])
+        )
+        agreeing, stated = self._agreement(at, fewest=2)
+        return agreeing == stated and digits + agreeing > 4
 
     def _unlabelled(self, at: int, row: Row) -> str | None:
         (agreeing, stated), gaps = self._agreement(at, fewest=2), self._gaps(at)

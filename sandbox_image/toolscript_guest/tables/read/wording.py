@@ -37,6 +37,6 @@ def rows_named(numbers: Iterable[int]) -> str:
     return f"rows {some(rows, str)}"
 
 
-def cells_named(cells: Sequence[tuple[int, int]]) -> str:
+def cells_named(cells: Sequence[tuple[int, int]], most: int = 6) -> str:
     """Addresses for (row, column) pairs."""
-    return some(cells, lambda cell: f"{column_letters(cell[1])}{cell[0]}")
+    return some(cells, lambda cell: f"{column_letters(cell[1])}{cell[0]}", most)
