@@ -64,13 +64,13 @@ class Body:
 
 
 def _prepare(columns: dict[int, pd.Series], casts: Casts) -> dict[int, Survey]:
-    """Casts the columns in place and surveys the text. A cast frees the interpreter, so a thread shares them."""
+    """Casts the columns in place and surveys the text. A cast frees the interpreter, so threads share them."""
     surveys = {}
-    with ThreadPoolExecutor(1) as second_core:
-        queued = {at: second_core.submit(casts[at], columns[at]) for at in casts if at in columns}
-        for at in [*(columns.keys() - queued), *reversed(queued)]:
+    with ThreadPoolExecutor(2) as cores:
+        queued = {at: cores.submit(casts[at], columns[at]) for at in casts if at in columns}
+        for at in [*(columns.keys() - queued), *queued]:
             if at in queued:
-                columns[at] = casts[at](columns[at]) if queued[at].cancel() else queued[at].result()
+                columns[at] = queued[at].result()
             if columns[at].dtype == TEXT:
                 columns[at], surveys[at] = blanked(columns[at])
     return surveys

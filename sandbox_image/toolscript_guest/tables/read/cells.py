@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import pandas as pd
@@ -21,6 +21,8 @@ PLACEHOLDERS = frozenset(
     {"na", "n/a", "n.a.", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", ".", "\\n"}
 )
 _STAND_INS = frozenset({"pending", "unknown", "missing", "tbd", "TBD", "tbc", "TBC"})
+_ONES = str.maketrans("23456789", "11111111")
+"""Texts that differ only in these digits are of one kind, so a column has few to look at."""
 _NEVER_A_NAME = re.compile(r"(?i)true|false|\d\d?:\d\d(:\d\d)?|[^@\s]+@[^@\s]+\.\w+|https?://\S+")
 
 
@@ -38,14 +40,19 @@ def kind_of(value: Any) -> Kind:
     if isinstance(value, str):
         if value in ERRORS or value in _STAND_INS or value.lower() in PLACEHOLDERS:
             return "missing"
-        if spelling_of(value):
-            return "number"
-        if parts_of(value):
-            return "date"
-        return "other" if len(value) < 256 and _NEVER_A_NAME.fullmatch(value) else "text"
+        return _kind_of_shape(value.translate(_ONES)) if len(value) < 256 else "text"
     if isinstance(value, bool | time | timedelta):
         return "other"
     return "date" if isinstance(value, date) else "number"
+
+
+@lru_cache(maxsize=4096)
+def _kind_of_shape(text: str) -> Kind:
+    if spelling_of(text):
+        return "number"
+    if parts_of(text):
+        return "date"
+    return "other" if _NEVER_A_NAME.fullmatch(text) else "text"
 
 
 def as_text(value: Any) -> str:

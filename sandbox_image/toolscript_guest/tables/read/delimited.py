@@ -20,6 +20,7 @@ from toolscript_guest.tables.read.header import Header, find_header
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits
 from toolscript_guest.tables.read.rows import data_rows
+from toolscript_guest.tables.read.text import distinct_values
 from toolscript_guest.tables.read.wording import rows_named
 
 _MAYBE_FIELDS = re.compile(r"\S[\s:^~;|]+\S")
@@ -62,7 +63,8 @@ def _mapped(file: Path) -> memoryview:
 def _check_quotes(body: Body, records: Records, width: int) -> None:
     """A stray quote swallows whole rows, up to the next quote, into one cell."""
     for column in (body.cells[at] for at, survey in body.surveys.items() if survey.line_breaks):
-        lines = column[column.str.contains("\n", regex=False)].drop_duplicates()
+        _, texts = distinct_values(column)
+        lines = texts[texts.str.contains("\n", regex=False)]
         if (lines.str.count(re.escape(records.dialect.separator)) >= width - 1).any():
             if row := misquoted_row(records.data, records.dialect):
                 raise TableError(f"a stray quote in row {row} joins several rows. Close it or remove it.")

@@ -92,13 +92,10 @@ def _sample(data: bytes | memoryview, dialect: Dialect) -> list[list[str]]:
 
 def _is_spaced(sample: bytes, dialect: Dialect) -> bool:
     """Whether most rows have a space after each separator. In a few, the space is part of the value."""
-    if f"{dialect.separator} ".encode() not in sample:
-        return False
-    quoted = f'{dialect.separator} "'.encode() in sample
-    records = _sample(sample, dialect)
+    records = islice(Records(sample, dialect), _SAMPLE_ROWS // 3)
     starts = [[field[0] for field in record[1:] if field] for record in records]
     spaced = [set(letters) == {" "} for letters in starts if letters]
-    return sum(spaced) > len(spaced) / 2 or (quoted and any(spaced[:3]))
+    return sum(spaced) > len(spaced) / 2 or (any(spaced[:3]) and f'{dialect.separator} "'.encode() in sample)
 
 
 def _fit(sample: bytes, separator: str) -> float:

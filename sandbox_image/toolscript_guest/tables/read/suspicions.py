@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from toolscript_guest.notes import Grave
-from toolscript_guest.tables.read.text import TEXT
+from toolscript_guest.tables.read.text import TEXT, is_one_length
 from toolscript_guest.tables.read.wording import rows_named
 
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])")
@@ -40,8 +40,8 @@ def _without_zeros(column: pd.Series) -> pd.Index:
         isinstance(text, str) and text.isdigit() for text in np.asarray(column.array[:_PROBE], object)
     ):
         return none
-    lengths = column.str.len()
-    if lengths.min() == lengths.max():
+    if is_one_length(column):
         return none
+    lengths = column.str.len()
     is_digits, has_zero = column.str.isdigit(), column.str.startswith("0") & (lengths > 1)
     return column.index[is_digits & ~has_zero & (lengths < lengths[is_digits & has_zero].min())]

@@ -70,6 +70,14 @@ def distinct_values(column: pd.Series) -> tuple[Any, pd.Series]:
     return np.where(is_filled, is_filled.cumsum() - 1, -1), column[is_filled]
 
 
+def is_one_length(column: pd.Series) -> bool:
+    """Whether the cells that aren't blank all have as many bytes."""
+    _, pieces = arrow_bytes(column) if HAS_ARROW else _python_bytes(column)
+    lengths = [ends - starts for _, starts, ends in pieces]
+    longest = max((each.max() for each in lengths), default=0)
+    return all(((each == longest) | (each == 0)).all() for each in lengths)
+
+
 def arrow_bytes(column: pd.Series) -> tuple[bool, list[tuple[Any, Any, Any]]]:
     array, pieces = column.array.__arrow_array__(), []
     for chunk in filter(len, array.chunks):
