@@ -16,7 +16,7 @@ from contextlib import suppress
 from ctypes import c_int
 
 from toolscript_guest.lock.kernel import call
-from toolscript_guest.lock.syscalls import machine
+from toolscript_guest.lock.syscalls import machine, syscall
 
 _RECEIVE, _ANSWER = 0xC0502100, 0xC0182101
 _REQUEST = struct.Struct("QIIiIQ6Q")
@@ -33,7 +33,7 @@ class Broker:
         self._writable = tuple(f"{folder}/" for folder in writable)
         self._threads = threads
         self._names = {number: name for name, number in machine()[1].items()}
-        self._ended = os.pidfd_open(pid)
+        self._ended = syscall("pidfd_open", pid, 0)  # conda's Python has no `os.pidfd_open`
 
     def serve(self) -> None:
         """Return when the worker has ended. Once the listener is closed, all brokered calls fail."""

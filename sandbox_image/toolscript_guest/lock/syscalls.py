@@ -27,7 +27,7 @@ _X86_64 = """
     set_robust_list=273 utimensat=280 epoll_pwait=281 fallocate=285 eventfd2=290 epoll_create1=291 dup3=292
     pipe2=293 preadv=295 pwritev=296 prlimit64=302 getcpu=309 renameat2=316 seccomp=317 getrandom=318
     execveat=322 membarrier=324 preadv2=327 pwritev2=328 statx=332 rseq=334 close_range=436 faccessat2=439
-    epoll_pwait2=441 landlock_create_ruleset=444 landlock_add_rule=445 landlock_restrict_self=446
+    pidfd_open=434 epoll_pwait2=441 landlock_create_ruleset=444 landlock_add_rule=445 landlock_restrict_self=446
 """
 _ARM64 = """
     setxattr=5 lsetxattr=6 fsetxattr=7 getxattr=8 lgetxattr=9 fgetxattr=10 listxattr=11 llistxattr=12
@@ -48,7 +48,7 @@ _ARM64 = """
     shutdown=210 recvmsg=212 brk=214 munmap=215 mremap=216 clone=220 execve=221 mmap=222 fadvise64=223
     mprotect=226 msync=227 mincore=232 madvise=233 prlimit64=261 renameat2=276 seccomp=277 getrandom=278
     execveat=281 membarrier=283 preadv2=286 pwritev2=287 statx=291 rseq=293 close_range=436 faccessat2=439
-    epoll_pwait2=441 landlock_create_ruleset=444 landlock_add_rule=445 landlock_restrict_self=446
+    pidfd_open=434 epoll_pwait2=441 landlock_create_ruleset=444 landlock_add_rule=445 landlock_restrict_self=446
 """
 _MACHINES = {"x86_64": (0xC000003E, _X86_64), "aarch64": (0xC00000B7, _ARM64)}
 
