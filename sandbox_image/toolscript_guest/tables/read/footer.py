@@ -17,9 +17,24 @@ _FOOTNOTE = re.compile(
 
 
 def footer_rows(cells: pd.DataFrame) -> list[int]:
-    if cells.shape[1] < 2 or not _is_remark(rows_of(cells.iloc[-1:])[0]):
+    if cells.shape[1] < 2:
         return []
     tail = rows_of(cells.iloc[-_FOOTER_ROWS:])
+    return _remarks(tail) or _scattered_words(tail)
+
+
+def _scattered_words(tail: list[Row]) -> list[int]:
+    """Several rows of a few words here and there, some in columns of numbers, below whole records."""
+    width = max(map(len, tail))
+    start = next((at for at, row in enumerate(tail) if len(row) < width - 1), len(tail))
+    rest, typed = tail[start:], typed_columns(tail[:start])
+    if start < 3 or len(rest) < 3 or not all(row.is_words and len(row) <= width / 3 for row in rest):
+        return []
+    is_misplaced = sum(column in typed for row in rest for column in row.cells) > 1
+    return [row.number for row in rest] if is_misplaced and len({min(row.cells) for row in rest}) > 1 else []
+
+
+def _remarks(tail: list[Row]) -> list[int]:
     start = len(tail)
     while start and _is_remark(tail[start - 1]):
         start -= 1
