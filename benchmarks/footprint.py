@@ -24,7 +24,8 @@ with Sandbox(backend=sys.argv[1], files=["big.bin"], output_dir="out") as box:
     arrived = time.perf_counter()
     (path,) = box.run("import os; os.rename('big.bin', 'copy.bin')").files
     assert path.stat().st_size == 2**30
-    print(f"{arrived - began:.1f} s in, {time.perf_counter() - arrived:.1f} s out | {before:.0f} MB, then {peak():.0f} MB")
+    left = time.perf_counter()
+print(f"{arrived - began:.1f} s in, {left - arrived:.1f} s out | {before:.0f} MB, then {peak():.0f} MB")
 path.unlink()
 """
 
@@ -50,17 +51,15 @@ def idle(backend: str, code: str, count: int = 4) -> float:
 
 
 def main() -> None:
-    print(
-        "\n| backend | idle sandbox | with pandas | a 1 GB file | the host's peak before, and with it |\n|---|---|---|---|---|"
-    )
+    print("\n| backend | idle sandbox | with pandas | a 1 GB file | the host's peak before, and with it |")
+    print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         with Path(folder, "big.bin").open("wb") as file:
             file.writelines([os.urandom(2**20)] * 1024)
         for backend in ("docker", "local"):
             trip = subprocess.check_output([sys.executable, "-c", ROUND_TRIP, backend], cwd=folder, text=True)
-            print(
-                f"| {backend} | {idle(backend, '1'):.0f} MB | {idle(backend, 'import pandas'):.0f} MB | {trip.strip()} |"
-            )
+            bare, loaded = idle(backend, "1"), idle(backend, "import pandas")
+            print(f"| {backend} | {bare:.0f} MB | {loaded:.0f} MB | {trip.strip()} |")
 
 
 if __name__ == "__main__":

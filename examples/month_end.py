@@ -1,4 +1,4 @@
-"""Refresh a month-end workbook from a tool, and add a chart. Needs: pip install 'toolscript[data]'
+"""Refresh a month-end workbook from a tool, and add a chart.
 
     python examples/month_end.py
 

@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from toolscript.agent.agent import Agent, arun_program_task, run_program_task
     from toolscript.agent.compare import Comparison, compare_modes
     from toolscript.agent.result import Result, Usage
-    from toolscript.batch.errors import WorkerLost
     from toolscript.batch.run import arun_batch, run_batch
     from toolscript.errors import (
         ImageBuildError,
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
         ToolError,
         ToolscriptError,
         UsageError,
+        WorkerLost,
     )
     from toolscript.observe.metrics import Metrics
     from toolscript.sandbox.backends.docker import Docker
@@ -41,7 +41,6 @@ _HOMES = {
     "agent.agent": ["Agent", "arun_program_task", "run_program_task"],
     "agent.compare": ["Comparison", "compare_modes"],
     "agent.result": ["Result", "Usage"],
-    "batch.errors": ["WorkerLost"],
     "batch.run": ["arun_batch", "run_batch"],
     "errors": [
         "ImageBuildError",
@@ -55,6 +54,7 @@ _HOMES = {
         "ToolError",
         "ToolscriptError",
         "UsageError",
+        "WorkerLost",
     ],
     "observe.metrics": ["Metrics"],
     "sandbox.backends.docker": ["Docker"],

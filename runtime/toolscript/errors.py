@@ -50,6 +50,10 @@ class ModelError(ToolscriptError):
     result: Any = None
 
 
+class WorkerLost(ToolscriptError):
+    """Whoever runs the cluster must act: a task's worker or node died. The task was not run again."""
+
+
 class ToolError(ToolscriptError):
     """The model must act: a tool failed, was denied or was called badly.
 

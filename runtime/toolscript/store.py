@@ -142,7 +142,9 @@ class Store:
         # Closing any descriptor of a file drops the process's locks on it, so one that exists isn't touched.
         if create and not (self.folder / name).exists():
             (self.folder / name).touch(0o600)
-        db = sqlite3.connect(self.folder / name, timeout, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(
+            self.folder / name, timeout=timeout, isolation_level=None, check_same_thread=False
+        )
         self._connections.append(db)
         return db
 

@@ -127,6 +127,13 @@ def test_the_standard_library_has_its_data_and_shared_libraries(box):
     assert run.stdout == "Asia/Tokyo text/csv 日本\n"
 
 
+def test_a_thread_pool_of_multiprocessing_works(box):
+    code = (
+        "from multiprocessing.pool import ThreadPool\nwith ThreadPool(2) as pool: print(pool.map(abs, [-1]))"
+    )
+    assert box.run(code).stdout == "[1]\n"
+
+
 def test_packages_bring_their_dependencies(backend):
     with Sandbox(backend=backend, packages=["rich"]) as box:
         assert box.run("import rich.markdown, markdown_it; print('ok')").stdout == "ok\n"

@@ -1,5 +1,7 @@
 """Each limit holds, and the next program runs."""
 
+import platform
+
 import pytest
 
 from toolscript import Limits, Sandbox
@@ -32,8 +34,10 @@ def test_memory(box, code):
 
 
 def test_memory_files(box):
-    error = box.run("for _ in range(50): os.write(os.memfd_create('m'), bytes(8 << 20))" + WAIT).error
-    assert error.kind == "memory" if box.backend == "docker" else "not implemented" in error.message
+    number = {"x86_64": 319, "aarch64": 279}[platform.machine()]  # conda's Python has no os.memfd_create
+    create = f"__import__('ctypes').CDLL(None).syscall({number}, b'm', 0)"
+    error = box.run(f"for _ in range(50): os.write({create}, bytes(8 << 20))" + WAIT).error
+    assert error.kind == "memory" if box.backend == "docker" else "Bad file descriptor" in error.message
 
 
 @pytest.mark.parametrize(

@@ -249,3 +249,9 @@ def test_the_user_learns_what_a_killed_program_did():
     assert (result.calls.counts, result.calls.failures) == ({"send": 3}, {"send": 1})
     assert [(call.arguments, call.outcome) for call in result.calls.log] == [("n=2", "unknown")]
     assert result.calls.log[0] in events and result.metrics.tools["send"].calls == 3
+
+
+def test_a_report_of_a_batch_points_to_its_tasks():
+    Store("batch").close()
+    done = CliRunner().invoke(main, ["report", "batch"])
+    assert done.exit_code == 2 and "name one of the folders" in " ".join(done.output.split())

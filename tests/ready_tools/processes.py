@@ -1,16 +1,18 @@
 """Watching processes that a test has started."""
 
-import os
-import select
+import time
+
+import psutil
 
 
 def ends(pid, within=20):
     """Wait for a process that isn't our child, and say whether it ended."""
+    deadline = time.monotonic() + within
     try:
-        descriptor = os.pidfd_open(pid)
-    except ProcessLookupError:
-        return True
-    try:
-        return bool(select.select([descriptor], [], [], within)[0])
-    finally:
-        os.close(descriptor)
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
+    except psutil.NoSuchProcess:
+        pass
+    return True

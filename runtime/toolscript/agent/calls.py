@@ -15,7 +15,6 @@ from toolscript.errors import SandboxUnavailable, ToolError
 from toolscript.prompts import prompt
 from toolscript.toolbox.call import Outcome
 from toolscript.toolbox.content import content_blocks
-from toolscript.toolbox.image import Image, image_block
 
 _FULLEST_WINDOW = 0.9
 
@@ -98,10 +97,8 @@ class Answers:
         task.progress.failed_programs = task.progress.failed_programs + 1 if raised else 0
         if run.finished and task.output:
             task.output.give(run.output)
-        # The sandbox has made these fit, and the host decodes nothing that comes from there.
-        images = [image_block(Image(png)) for png in run.images]
-        # The API takes no picture in a result that is marked as an error.
-        self._answer(call, [text_block(run.summary), *images], is_error=run.error is not None and not images)
+        result = run.tool_result(call["id"])
+        self._answer(call, result["content"], is_error=result["is_error"])
         # A summary also holds what differs between equal runs, such as a shape that is told once.
         self._gists[call["id"]] = [run.stdout, run.value, run.error and run.error.message]
 

@@ -120,5 +120,8 @@ async def _read_in_thread(open_stream: Callable[[], Any], reader: Reader, emit: 
 
     try:
         await in_thread(read)
+        await asyncio.sleep(
+            0
+        )  # A thread that ended before it was awaited still has its deltas in the loop's queue.
     finally:
         abandoned.set()

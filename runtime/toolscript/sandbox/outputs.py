@@ -65,29 +65,34 @@ class Outputs:
         return fetched
 
     async def _save(self, session: Session, name: str, size: int) -> Path:
-        folder = (self.folder / name).parent
-        if not folder.resolve().is_relative_to(self.folder.resolve()):
-            raise OSError("its folder is a link that leads out of the output folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        partial = folder / f".toolscript-{secrets.token_hex(6)}"
+        partial = make_parent(self.folder, name) / f".toolscript-{secrets.token_hex(6)}"
         try:
             with partial.open("xb") as file:
                 async for piece in read_file(session, name, size):
                     file.write(piece)
-            path = self.paths.get(name) or self._claim(name)
+            path = self.paths.get(name) or claim(self.folder, name)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
         self.paths[name] = path
         return path
 
-    def _claim(self, name: str) -> Path:
-        """Take the first name that no file has, safely also against another process."""
-        for candidate in numbered(name):
-            with suppress(FileExistsError):
-                (self.folder / candidate).touch(exist_ok=False)
-                break
-        return self.folder / candidate
+
+def make_parent(folder: Path, name: str) -> Path:
+    parent = (folder / name).parent
+    if not parent.resolve().is_relative_to(folder.resolve()):
+        raise OSError("its folder is a link that leads out of the output folder")
+    parent.mkdir(parents=True, exist_ok=True)
+    return parent
+
+
+def claim(folder: Path, name: str) -> Path:
+    """Take the first name that no file has, safely also against another process."""
+    for candidate in numbered(name):
+        with suppress(FileExistsError):
+            (folder / candidate).touch(exist_ok=False)
+            break
+    return folder / candidate
 
 
 async def read_file(session: Session, name: str, size: int) -> AsyncIterator[bytes]:

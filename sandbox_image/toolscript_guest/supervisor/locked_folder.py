@@ -6,7 +6,9 @@ import signal
 import site
 import socket
 import sys
+import threading
 import time
+import types
 
 from toolscript_guest.lock.broker import Broker
 from toolscript_guest.lock.process import lock_this_process
@@ -45,6 +47,9 @@ class LockedFolder:
         lock_this_process(readable, self._writable, supervisor)
         if os.getppid() != self._pid:
             raise ProcessLookupError("the supervisor has gone")
+        # `ThreadPool` wants a lock in /dev/shm, which is out of reach. With one process, a thread's will do.
+        locks = sys.modules["multiprocessing.synchronize"] = types.ModuleType("multiprocessing.synchronize")
+        vars(locks).update(Lock=lambda ctx: threading.Lock(), RLock=lambda ctx: threading.RLock())
 
     def attend(self, pid: int, worker: socket.socket) -> None:
         with worker:

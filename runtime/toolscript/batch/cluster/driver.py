@@ -21,10 +21,9 @@ from toolscript.batch.cluster.kit import pack_kit
 from toolscript.batch.cluster.line import PATIENTLY, STOP, Answer, Mailbox, Message
 from toolscript.batch.cluster.packing import Classes, load_from_worker
 from toolscript.batch.cluster.worker import Order, probe, work
-from toolscript.batch.errors import WorkerLost
 from toolscript.batch.plan import Executor, Plan
 from toolscript.blocking import in_thread
-from toolscript.errors import ModelError, ToolError, UsageError
+from toolscript.errors import ModelError, ToolError, UsageError, WorkerLost
 from toolscript.events import Listener, TaskFinished
 from toolscript.sandbox.limits import Limits
 from toolscript.toolbox.faults import describe

@@ -14,9 +14,9 @@ from toolscript.agent.runner import Assignment
 from toolscript.batch.cluster.replica import Replica
 from toolscript.errors import JournalError
 from toolscript.events import Event, ProgramFinished, TaskFinished, TaskStarted
-from toolscript.sandbox.files import check_inputs, check_size, name_inputs, numbered
+from toolscript.sandbox.files import check_inputs, check_size, name_inputs
 from toolscript.sandbox.limits import Limits
-from toolscript.sandbox.outputs import Outputs
+from toolscript.sandbox.outputs import Outputs, claim, make_parent
 from toolscript.store import PROGRAMS
 
 CHUNK = 4 * 1024 * 1024
@@ -98,15 +98,8 @@ class Home:
 
     def _claim(self, name: str) -> Path:
         wanted = name.removeprefix(f"{OUTPUTS}/")
-        folder = (self._folder / wanted).parent
-        if not folder.resolve().is_relative_to(self._folder.resolve()):
-            raise OSError(f"{wanted} can't be saved: its folder is a link that leads out of {self._folder}.")
-        folder.mkdir(parents=True, exist_ok=True)
-        for candidate in numbered(wanted):
-            with suppress(FileExistsError):
-                (self._folder / candidate).touch(exist_ok=False)
-                break
-        path = self._paths[name] = self._folder / candidate
+        make_parent(self._folder, wanted)
+        path = self._paths[name] = claim(self._folder, wanted)
         if self._names is not None:
             outputs = {name: str(path) for name, path in self._paths.items() if name.startswith(OUTPUTS)}
             (new := self._names.with_suffix(".new")).write_text(json.dumps(outputs), encoding="ascii")

@@ -17,7 +17,7 @@ import ray
 from ray.exceptions import RayError
 
 from toolscript.batch.cluster.packing import Classes, dump_for_driver
-from toolscript.batch.errors import WorkerLost
+from toolscript.errors import WorkerLost
 
 STOP = -1
 # Wait for a mailbox that Ray is restarting, or every task that begins meanwhile would fail.

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import zoneinfo
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ _NOT_STDLIB = re.compile(
     r"(site|dist)-packages|config-.*|sitecustomize\.py|test|idlelib|ensurepip|tkinter|turtledemo|lib-dynload"
 )
 _UNWANTED_EXTENSIONS = ("_tkinter*", "_test*", "_xxtest*", "xx*")
-_DATA = ("/usr/share/zoneinfo", *mimetypes.knownfiles)
+_DATA = (*zoneinfo.TZPATH, *mimetypes.knownfiles)
 _LOADED_LATE = "libgcc_s.so.1"  # The C library opens it when a thread is made to exit.
 _PRELOADS_PER_RUN = 500
 _COMPILED_AHEAD = (

@@ -52,7 +52,8 @@ def archive(files: Iterable[File]) -> Iterator[bytes]:
 
 def _header(name: str, kind: bytes, size: int, changed: int) -> bytes:
     info = tarfile.TarInfo(name)
-    info.type, info.size, info.mtime, info.mode = kind, size, changed, 0o755
+    info.type, info.size, info.mtime = kind, size, changed
+    info.mode = 0o1777 if name == "tmp" else 0o755  # The sandbox's own folder takes its mount point's mode.
     return info.tobuf()
 
 
