@@ -63,7 +63,7 @@ def _run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) 
     task = loop.create_task(coroutine)
     if asyncio._get_running_loop() is None:
         return _drive(loop, task)
-    outcome = _start_thread(_drive, loop, task)
+    outcome: Future[T] = _start_thread(_drive, loop, task)
     try:
         return outcome.result()
     except KeyboardInterrupt:
