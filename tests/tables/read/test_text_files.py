@@ -121,6 +121,15 @@ def test_a_large_file_with_a_title_line_breaks_and_a_total():
     assert (len(table), table["amount"].sum(), table["id"].dtype) == (count, total, "int64")
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_cells_of_several_lines_are_whole_wherever_the_file_is_cut(seed, monkeypatch):
+    pick = random.Random(seed)
+    texts = ["plain", "two\nlines", "a\n1,looks like a record,2.5\nb"]
+    grid = [[n, pick.choice(texts), n + 0.25] for n in range(pick.randint(20, 200))]
+    monkeypatch.setattr(fields, "FAST_FROM", 0)
+    assert rows(read_text("id,text,n\n" + "".join('{},"{}",{}\n'.format(*row) for row in grid))) == grid
+
+
 def test_it_works_without_pyarrow():
     expected = rows(read_text("id,who,n,day\n" + "01,é,5,2024-01-31\n02, é ,,\n03, ,7,2024-02-01\n" * 3000))
     program = (

@@ -28,7 +28,11 @@ class Body:
         cls, columns: Mapping[int, pd.Series], first_row: int, area: Area, casts: Casts | None = None
     ) -> Self:
         height = max(area.bottom - first_row + 1, 0)
-        kept = {at: column.iloc[:height] for at, column in columns.items() if area.left <= at <= area.right}
+        kept = {
+            at: column.iloc[:height] if height < len(column) else column
+            for at, column in columns.items()
+            if area.left <= at <= area.right
+        }
         surveys = _prepare(kept, casts or {})
         cells = pd.DataFrame(kept, copy=False)
         cells.index = pd.RangeIndex(first_row, first_row + len(cells))
@@ -48,6 +52,8 @@ class Body:
     def keeping(self, wanted: Any) -> Self:
         """`wanted` has a flag for each row."""
         count = int(np.count_nonzero(wanted))
+        if count == len(self):
+            return self
         positions = (
             slice(count) if wanted[:count].all() else np.flatnonzero(wanted)
         )  # A slice copies nothing.

@@ -46,7 +46,7 @@ def typed_frame(
     typed, remarked = {}, dict[str, list[str]]()
     for name, (cells, survey) in columns.items():
         column = _Column(name, overrides.type_of(name), habits, survey)
-        typed[name] = _narrowed(column.convert(cells)).reset_index(drop=True)
+        typed[name] = _narrowed(column.convert(cells))
         for remark in column.remarks:
             remarked.setdefault(remark, []).append(name)
     remarked = dict(sorted(remarked.items(), key=lambda each: not isinstance(each[0], Grave)))
@@ -54,7 +54,7 @@ def typed_frame(
     notes += told[:_MOST_NOTES]
     if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
         notes.append(f"Check the type of column {some(rest)} too: there are more notes like these.")
-    return pd.DataFrame(typed, copy=False)
+    return pd.DataFrame(typed, copy=False).reset_index(drop=True)
 
 
 def check_typed_names(names: list[str], overrides: Overrides) -> None:

@@ -9,6 +9,7 @@ import io
 import re
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from toolscript_guest.tables.read.columns import CODE_NAME
 from toolscript_guest.tables.read.dialect import Records, misquoted_row
 from toolscript_guest.tables.read.encoding import undecodable
 from toolscript_guest.tables.read.formats import check_cells
+from toolscript_guest.tables.read.halves import read_in_halves
 from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import ISO
@@ -31,7 +33,8 @@ from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
-_CASTS = {"i": arrow_integers, "M": arrow_dates} if HAS_ARROW else {}
+_CASTS = {"M": arrow_dates, "i": arrow_integers} if HAS_ARROW else {}
+"""The slowest first, so that the cores finish together."""
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
 _TWO_WAYS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
@@ -52,7 +55,7 @@ def read_fields(
         columns |= {at: again[at].astype(TEXT) for at in failed}
     guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
     columns |= {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
-    casts = {at: _CASTS[plan] for at, plan in plans.items() if plan in _CASTS}
+    casts = {at: cast for kind, cast in _CASTS.items() for at, plan in plans.items() if plan == kind}
     return Body.of(columns, header.start, overrides.area, casts)
 
 
@@ -123,22 +126,32 @@ def _parse(
     types = {at: _text_type() for at in range(width) if plans.get(at) not in ("f", "b")}
     if not HAS_ARROW:
         types |= {at: DIGITS for at, plan in plans.items() if plan == "i"}
+    read = partial(
+        pd.read_csv,
+        compression=None,
+        sep=records.dialect.separator,
+        skipinitialspace=records.dialect.spaced,
+        escapechar=records.dialect.escape,
+        quoting=records.dialect.quoting,
+        header=None,
+        names=range(width),
+        dtype=types,
+        keep_default_na=False,
+        na_values=[""],
+        skip_blank_lines=False,
+    )
+    data = records.data[len(above) :]
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        return pd.read_csv(
-            file if by_path else io.BytesIO(records.data[len(above) :]),
-            skiprows=start - 1 if by_path else None,
-            compression=None,
-            sep=records.dialect.separator,
-            skipinitialspace=records.dialect.spaced,
-            escapechar=records.dialect.escape,
-            quoting=records.dialect.quoting,
-            header=None,
-            names=range(width),
-            dtype=types,
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-        )
+        if len(data) >= FAST_FROM and not records.dialect.escape and _has_line_breaks(records):
+            halves = read_in_halves(read, data, records.dialect.separator, width)
+            if halves is not None:
+                return halves
+        return read(file, skiprows=start - 1) if by_path else read(io.BytesIO(data))
+
+
+def _has_line_breaks(records: Records) -> bool:
+    """Whether a cell has one, in the records that were read so far."""
+    return bytes(records.data[: records.starts[-1]]).count(b"\n") > len(records.widths)
 
 
 def _text_type() -> Any:
