@@ -38,6 +38,8 @@ def save_messy(table, folder):
     dollars = {name: table[name].map("${:,.2f}".format) for name in ("price", "amount")}
     total = f"Total,,,,,{table['quantity'].sum()},,{table['amount'].sum():.2f},,\n"
     texts = {
+        "month-first": table.to_csv(index=False, date_format="%m/%d/%Y"),
+        "line-breaks": table.replace({"note": {"paid in part": "paid\nin part"}}).to_csv(index=False),
         "total": table.to_csv(index=False) + total,
         "currency": table.assign(**dollars).to_csv(index=False),
         "decimal-comma": table.to_csv(index=False, decimal=",", date_format="%d.%m.%Y"),
@@ -81,9 +83,7 @@ def main():
     parser.add_argument("--formats", nargs="+", choices=["csv", "xlsx"], default=["csv", "xlsx"])
     parser.add_argument("--plain", action="store_true", help="as on an install without pyarrow")
     parser.add_argument("--openpyxl", action="store_true", help="also time default read_excel, which is slow")
-    parser.add_argument(
-        "--messy", action="store_true", help="also CSV files with a total, $ or decimal commas"
-    )
+    parser.add_argument("--messy", action="store_true", help="also CSV files as people save them")
     options = parser.parse_args()
     if options.plain:
         sys.modules["pyarrow"] = None

@@ -34,7 +34,7 @@ class Body:
             if area.left <= at <= area.right
         }
         surveys = _prepare(kept, casts or {})
-        cells = pd.DataFrame(kept, copy=False)
+        cells = frame_of(kept)
         cells.index = pd.RangeIndex(first_row, first_row + len(cells))
         present = np.ones(cells.shape[::-1], bool)
         for flags, (at, column) in zip(present, kept.items(), strict=True):
@@ -67,6 +67,11 @@ class Body:
         for at, values in columns.items():
             cells[at] = pd.Series(values, cells.index, dtype=cells[at].dtype)
         return replace(self, cells=cells)
+
+
+def frame_of(columns: Mapping[Any, pd.Series]) -> pd.DataFrame:
+    """The columns share one index. Given it, pandas doesn't work out their union."""
+    return pd.DataFrame(columns, next((column.index for column in columns.values()), None), copy=False)
 
 
 def _prepare(columns: dict[int, pd.Series], casts: Casts) -> dict[int, Survey]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from toolscript_guest.notes import Grave
 from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.read.body import frame_of
 from toolscript_guest.tables.read.cells import ERRORS, PLACEHOLDERS, as_texts, kind_of
 from toolscript_guest.tables.read.numbers import MOST_DIGITS, possible_marks, spelling_of
 from toolscript_guest.tables.read.overrides import Overrides
@@ -54,7 +55,7 @@ def typed_frame(
     notes += told[:_MOST_NOTES]
     if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
         notes.append(f"Check the type of column {some(rest)} too: there are more notes like these.")
-    return pd.DataFrame(typed, copy=False).reset_index(drop=True)
+    return frame_of(typed).reset_index(drop=True)
 
 
 def check_typed_names(names: list[str], overrides: Overrides) -> None:
