@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.salvage import salvage
 from toolscript_guest.wire.values import WireValueError, decode, make_encoder
+from toolscript_guest.wire.waiting import Watcher
 
 _OUT_OF_MEMORY = frames.frame([make_encoder()([frames.ANSWER, None, MemoryError.__name__])])
 
@@ -34,8 +35,7 @@ class Link:
         self._space = memoryview(bytearray(256 * 1024))
         self._reading = threading.RLock()
         self._sending = threading.Lock()
-        self._readable = select.poll()
-        self._readable.register(sock, select.POLLIN)
+        self._watcher = Watcher(sock)
 
     def send(self, *message: Any) -> None:
         self.outbox.append(self.thread.encode(list(message)))
@@ -57,7 +57,7 @@ class Link:
         if not self._reading.acquire(blocking=False):
             return False
         try:
-            if (until and until()) or (timeout and not self._readable.poll(timeout * 1000)):
+            if (until and until()) or (timeout and not self._watcher.wait(timeout)):
                 return True
             try:
                 count = self.socket.recv_into(self._space)

@@ -12,6 +12,7 @@ from toolscript.blocking import in_thread
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.salvage import salvage
 from toolscript_guest.wire.values import WireValueError, decode_untrusted
+from toolscript_guest.wire.waiting import Watcher
 
 BACKLOG = 32 * 1024 * 1024
 """Past this many bytes that the other end hasn't dealt with, the host takes on no more."""
@@ -32,9 +33,7 @@ class Link:
         self.on_drained: Callable[[], None] = _nothing
         self._socket = sock
         self._closing = False
-        self._poll = select.poll() if hasattr(select, "poll") else None
-        if self._poll is not None:
-            self._poll.register(sock, select.POLLIN)
+        self._watcher = Watcher(sock) if hasattr(select, "poll") else None
         self._frames = frames.FrameReader(limit)
         self._space = memoryview(bytearray(256 * 1024))
         self._unsent: deque[memoryview] = deque()
@@ -72,7 +71,7 @@ class Link:
 
     def read_soon(self) -> bool:
         """Block for up to a millisecond, and read if anything comes."""
-        if self._poll is None or self._listener is None or not self._poll.poll(1):
+        if self._watcher is None or self._listener is None or not self._watcher.wait(0.001):
             return False
         self._read()
         return True
