@@ -10,12 +10,13 @@ import logging
 import random
 import sys
 import textwrap
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from stand_in import choose_client, show_progress
 
-from toolscript import ToolscriptError, compare_modes, tool
+from toolscript import Sandbox, SandboxUnavailable, ToolscriptError, compare_modes, tool
 from toolscript.testing import call, follow, program
 
 TASK = "Who went over their travel budget in Q3, and by how much? Count approved travel expenses only."
@@ -125,6 +126,8 @@ def main():
     # One tool per turn takes over 15 rounds by design, which would raise an alert.
     logging.getLogger("toolscript.events").setLevel(logging.ERROR)
     print(f"Task: {TASK}\n", flush=True)
+    with suppress(SandboxUnavailable), Sandbox(on_event=show_progress):
+        pass  # The first start builds the image, which is no part of a task's time.
     comparison = compare_modes(TASK, TOOLS, client=client, on_event=show_progress)
     result = comparison.program
     for run in result.programs:

@@ -1,5 +1,6 @@
 """The process that runs programs. It takes the host's orders one at a time, and answers each."""
 
+import gc
 import signal
 import socket
 import sys
@@ -23,6 +24,9 @@ def serve(sock: socket.socket) -> None:
     """Work for the host until it closes the link, which ends the process."""
     signal.signal(signal.SIGINT, lambda *_: None)
     pandas_defaults.install()
+    gc.set_threshold(
+        5000
+    )  # Programs build many rows at once. Collecting less often saves a tenth of a `gather`.
     Worker(sock).serve()
 
 

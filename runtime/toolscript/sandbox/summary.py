@@ -47,7 +47,7 @@ def summarize(facts: Facts, tokens: int) -> str:
         ("Last expression: ", report.value or "", None),
         ("stderr:\n", report.stderr.text(), report.stderr),
         ("", _error(facts.error), None),
-        ("Notes:\n", "\n".join(f"- {note}" for note in _unusual_first(report.notes)), None),
+        ("Notes:\n", "\n".join(f"- {note}" for note in report.notes), None),
         ("Tool calls:\n", "\n".join(_calls(facts)), None),
         ("", "\n".join(_files(facts)), None),
         ("", "\n".join(_state(facts)), None),
@@ -88,14 +88,6 @@ def _error(error: ProgramError | None) -> str:
     if error.kind == "exception" and error.traceback and error.message in error.traceback:
         return error.traceback
     return f"{error.traceback}\nError ({error.kind}): {error.message}".strip()
-
-
-def _unusual_first(notes: list[str]) -> list[str]:
-    """Notes that repeat another but for the file and the numbers go last, so that a cut takes those."""
-    firsts: dict[str, str] = {}
-    for note in notes:
-        firsts.setdefault(re.sub(r"\d+", "", note.split(": ", 1)[-1]), note)
-    return list(dict.fromkeys([*firsts.values(), *notes]))
 
 
 def _calls(facts: Facts) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from itertools import islice
 
-from toolscript_guest.notes import note
+from toolscript_guest.notes import Grave, note
 from toolscript_guest.tables.edit.calculation.recalculation import Outcome
 
 _MOST_EDITS = 12
@@ -21,7 +21,7 @@ def report_edits(file: str, edits: list[str], outcome: Outcome) -> None:
 
 def report_faults(file: str, outcome: Outcome) -> None:
     if errors := [f"{cell} {code}" for cell, code in outcome.errors.items()]:
-        note(f"In {file}, {len(errors):,} formula(s) now give an error: {_some(errors, _MOST_CELLS)}.")
+        note(Grave(f"In {file}, {len(errors):,} formula(s) now give an error: {_some(errors, _MOST_CELLS)}."))
     if cells := outcome.uncalculated:
         causes = dict.fromkeys(filter(None, cells.values()))
         note(
