@@ -1,4 +1,4 @@
-"""`make bench`: every table of docs/benchmarks.md, and its chart. It takes about a quarter of an hour."""
+"""`make bench`: every table of docs/benchmarks.md, and its chart. It takes about ten minutes."""
 
 import asyncio
 import os
@@ -9,12 +9,12 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import calls, footprint, journal, starting
+from benchmarks import calls, starting
 from benchmarks.chart import draw
 from benchmarks.timing import HEADER
 
 BACKENDS = ["docker", "local"]
-SCRIPTS = ["reading", "writing", "sweep"]
+SCRIPTS = ["journal", "footprint", "reading --openpyxl", "writing --edit", "sweep"]
 
 
 async def main() -> None:
@@ -24,17 +24,15 @@ async def main() -> None:
     )
     print(HEADER)
     rows = []
-    for measured in (calls.rows([*BACKENDS, "stdio"]), starting.rows(BACKENDS), journal.rows(BACKENDS)):
+    for measured in (calls.rows([*BACKENDS, "stdio"]), starting.rows(BACKENDS)):
         async for row in measured:
             rows.append(row)
             print(row.markdown(), flush=True)
     draw(rows, Path(__file__).parents[1] / "docs" / "benchmarks.png")
-    print("", await journal.memory("docker"), sep="\n")
-    footprint.main()
 
 
 if __name__ == "__main__":
     asyncio.run(main())
     for script in SCRIPTS:
         print(f"\n## {script}\n", flush=True)
-        subprocess.run([sys.executable, "-m", f"benchmarks.{script}"], check=True)
+        subprocess.run([sys.executable, "-m", *f"benchmarks.{script}".split()], check=True)

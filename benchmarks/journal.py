@@ -57,8 +57,8 @@ async def memory(backend: str) -> str:
 
 
 async def main() -> None:
-    print(await memory("local"), HEADER, sep="\n")
-    async for row in rows(["local"]):
+    print(await memory("docker"), HEADER, sep="\n")
+    async for row in rows(["docker", "local"]):
         print(row.markdown())
 
 

@@ -5,6 +5,7 @@ Growth near 10× is linear, and less means a fixed cost. The model is scripted. 
 
 import asyncio
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -274,6 +275,7 @@ def measure(function: Callable[[int], float], size: int) -> float:
 
 
 def main(*words: str) -> None:
+    logging.disable(logging.WARNING)  # the alert on many rounds
     measure(lambda size: task([program("1"), "Ok."]), 1)  # imports, and the image
     print("| work | size | time | at 10× | growth |\n|---|---|---|---|---|")
     for name, size, function in CASES:

@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any
 from toolscript.sandbox.link import LinkBroken
 from toolscript.toolbox.call import Call, Group
 from toolscript.toolbox.route import Route
+from toolscript.toolbox.stride import Rows, Stride
 from toolscript_guest.wire import frames
 
 if TYPE_CHECKING:
     from toolscript.sandbox.switchboard import Switchboard
 
 _CHUNK_ROWS = 1000
+# After this many rows in a row, each within these seconds and bytes, the rest go in strides.
+_INSTANT_ROWS, _INSTANT, _SMALL = 50, 0.00002, 4096
 
 
 class Mapping:
@@ -25,7 +28,7 @@ class Mapping:
         self._rows = rows
         self._keep_going = keep_going
         self._group = Group(self._deliver, again=again, stops_on_failure=not keep_going)
-        self._received = self._open = self._succeeded = 0
+        self._received = self._open = self._succeeded = self._instant = 0
         self._held: list[Call] = []
         self._failure: Call | None = None
         self._ended = False
@@ -37,11 +40,17 @@ class Mapping:
             raise LinkBroken("more rows than the map announced")
         if self._group.stopped:
             return
+        first, share = self._received, size // len(rows)
+        self._received += len(rows)
+        is_instant = self._instant >= _INSTANT_ROWS and not unsendable
+        if is_instant and (valid := self._board.round.validate_together(self._route, rows)):
+            self._open += len(rows)
+            self._start_rows(first, valid, size, stride=True)
+            return
         route, group, validate = self._route, self._group, self._board.round.validate
-        share = size // len(rows)
         self._board.held_bytes += share * len(rows)
         for place, row in enumerate(rows):
-            call = Call(route, row, group, self._received + place, share)
+            call = Call(route, row, group, first + place, share)
             if type(row) is dict:
                 validate(call)
             else:
@@ -50,7 +59,6 @@ class Mapping:
                 if place in unsendable:
                     call.error = str(unsendable[place])[:600]
             self._held.append(call)
-        self._received += len(rows)
         if not route.writes or self._received == self._rows:
             self._start_held()
 
@@ -94,6 +102,43 @@ class Mapping:
                 calling.start(call)
         self.end_if_done()
 
+    def _start_rows(self, first: int, rows: Rows, size: int, *, stride: bool) -> int:
+        """Start rows that are valid, and already counted as open. Returns the number of calls that it took."""
+        count = 1 if stride else len(rows.arguments)
+        for place in range(count):
+            call = Call(self._route, rows.arguments[place], self._group, first + place, size // count)
+            call.given = rows.given[place]
+            call.stride = Stride(call, rows, self._unrolled) if stride else None
+            self._board.held_bytes += call.size
+            self._board.round.start(call)
+        return count
+
+    def _unrolled(self, call: Call, done: Rows, values: list[Any], rest: Rows) -> None:
+        """A stride has ended at `call`'s row, which is delivered as any other."""
+        self._route.tally.submitted += len(values)
+        self._deliver_together(call.tag - len(values), done, values)
+        if self._group.stopped or self._board.closed:
+            self._group.stopped = True
+            self._open -= len(rest.arguments)
+            self._route.tally.never_began += len(rest.arguments)
+        elif rest.arguments:
+            started = self._start_rows(call.tag + 1, rest, call.size, stride=len(values) >= _INSTANT_ROWS)
+            self._route.lane.queue.rotate(started)  # ahead of later rows
+
+    def _deliver_together(self, first: int, rows: Rows, values: list[Any]) -> None:
+        board, route = self._board, self._route
+        if (data := board.encode_together(values)) is not None:
+            board.round.finish_together(route, rows, values)
+            route.tally.result_bytes += len(data)
+            self._open -= len(values)
+            self._succeeded += len(values)
+            self._send(list(range(first, first + len(values))), data, {})
+            return
+        for place, value in enumerate(values):  # one of them can't be sent, or they are large
+            call = Call(route, rows.arguments[place], self._group, first + place, 0)
+            call.given, call.value, board.round.open[call] = rows.given[place], value, None
+            board.round.finish(call, "ok", None)
+
     def _deliver(self, call: Call) -> None:
         board = self._board
         self._open -= 1
@@ -103,7 +148,9 @@ class Mapping:
             self._numbers.append(call.tag)
             self._values.append(data)
             self._bytes += len(data)
+            self._instant = self._instant + 1 if call.duration < _INSTANT and len(data) < _SMALL else 0
         elif call.error is not None:
+            self._instant = 0
             self._errors[call.tag] = f"{self._route.alias}: {call.error}"
             if not self._keep_going:
                 self._failure = self._failure or call
@@ -114,11 +161,14 @@ class Mapping:
             self._send_chunk()
 
     def _send_chunk(self) -> None:
-        encode = self._board.encode
-        parts = [encode(frames.ROWS), encode(self._number), encode(self._numbers), frames.array(self._values)]
-        message = frames.array([*parts, encode(self._errors)])
+        chunk = self._numbers, frames.array(self._values), self._errors
         self._clear_chunk()
-        self._board.reply(message)
+        self._send(*chunk)
+
+    def _send(self, numbers: list[int], values: bytes, errors: dict[int, str]) -> None:
+        encode = self._board.encode
+        parts = [encode(frames.ROWS), encode(self._number), encode(numbers), values, encode(errors)]
+        self._board.reply(frames.array(parts))
 
     def _clear_chunk(self) -> None:
         self._numbers: list[int] = []

@@ -104,6 +104,7 @@ class Session:
         link.listen(take, fail)
         link.send([self.encode([frames.ORDER, name, list(arguments)])])
         try:
+            link.read_soon()  # A short program is done before the loop could sleep and wake.
             return await answer
         finally:
             link.stop_listening()

@@ -55,14 +55,14 @@ class Switchboard:
         self._searches: deque[tuple[int, str, int]] = deque()
         self._replies: list[bytes] = []
         self._reply_bytes = 0
-        self._flush_due = self._throttled = self._pinged = self._closed = False
+        self._flush_due = self._throttled = self._pinged = self.closed = False
         link.on_drained = self._throttle
         calling.linger = self._linger
 
     def receive(self, messages: list[Any], size: int) -> None:
         size //= len(messages)
         for message in messages:
-            if self._closed:
+            if self.closed:
                 self._services.listen(message)
             elif message[0] == frames.CALL:
                 self._call(message, size)
@@ -87,7 +87,7 @@ class Switchboard:
 
     def close(self) -> None:
         """Take no more calls, and answer none."""
-        self._closed = True
+        self.closed = True
         self._link.set_reading(True)
 
     def encode_result(self, call: Call) -> bytes | None:
@@ -110,9 +110,17 @@ class Switchboard:
         call.status, call.error = "failed", f"The tool ran, but its result can't be sent here. {problem}"
         return None
 
+    def encode_together(self, values: list[Any]) -> bytes | None:
+        """Many results in one step, unless they must be looked at one by one."""
+        try:
+            data = self.encode(values)
+        except ENCODE_ERRORS:
+            return None
+        return data if len(data) <= self._message_limit else None
+
     def reply(self, data: bytes) -> None:
         """Send a message: at once if nothing else is open, else with those of this turn of the loop."""
-        if self._closed:
+        if self.closed:
             return
         self._replies.append(data)
         self._reply_bytes += len(data)
@@ -217,7 +225,7 @@ class Switchboard:
 
     async def _search(self) -> None:
         """One search at a time, off the loop: the first builds the index, which may load a model."""
-        while self._searches and not self._closed:
+        while self._searches and not self.closed:
             number, query, limit = self._searches[0]
             try:
                 answer = [frames.RESULT, number, await in_thread(self._services.search, query, limit)]
@@ -229,7 +237,7 @@ class Switchboard:
     def _linger(self) -> bool:
         """A program that calls in a tight loop has its next call here sooner than the loop could turn."""
         tight = self.clock.last_stretch < _TIGHT_LOOP
-        return tight and not (self.round.open or self._closed or self._throttled) and self._link.read_soon()
+        return tight and not (self.round.open or self.closed or self._throttled) and self._link.read_soon()
 
     def _spend(self, calls: int) -> bool:
         self._calls_left -= calls
@@ -239,7 +247,7 @@ class Switchboard:
 
     def _flush(self) -> None:
         self._flush_due = False
-        if self._replies and not self._closed:
+        if self._replies and not self.closed:
             replies, self._replies, self._reply_bytes = self._replies, [], 0
             self._link.send(replies)
             self.clock.set_waiting(bool(self.round.open or self._searches))
@@ -250,6 +258,6 @@ class Switchboard:
         """Keep the host's memory flat: read no calls while many wait, and run none while results wait."""
         clogged = self._link.unsent_bytes > BACKLOG
         full = self.held_bytes > BACKLOG or len(self._calls) > _MOST_OPEN_CALLS
-        self._throttled = not self._closed and (clogged or (full and bool(self.round.open)))
+        self._throttled = not self.closed and (clogged or (full and bool(self.round.open)))
         self.round.hold(clogged)
         self._link.set_reading(not self._throttled)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from toolscript.toolbox.route import Route
+    from toolscript.toolbox.stride import Stride
 
 Status = Literal["ok", "failed", "denied", "reused", "dry_run", "cancelled", "unknown"]
 
@@ -37,7 +38,7 @@ class Call:
     """A call's arguments, progress and result. `tag` and `size` are the caller's own."""
 
     __slots__ = (
-        *("arguments", "given", "group", "key", "route", "size", "tag"),
+        *("arguments", "given", "group", "key", "route", "size", "stride", "tag"),
         *("counted", "not_before", "permit", "started", "tries", "withdrawn", "worker"),
         *("duration", "error", "status", "value"),
     )
@@ -48,6 +49,7 @@ class Call:
         self.group = group
         self.tag = tag
         self.size = size
+        self.stride: Stride | None = None
         self.given = b""
         self.key: bytes | None = None
         self.permit: object = None

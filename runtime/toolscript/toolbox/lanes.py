@@ -14,6 +14,7 @@ from typing import Any
 
 from toolscript.toolbox.call import Call
 from toolscript.toolbox.faults import reported_failure, retry_delay
+from toolscript.toolbox.stride import Skipped
 from toolscript.toolbox.tool import Tool
 
 # One try of a call: the call, the number of tries before it, its permit, and when it began.
@@ -22,10 +23,6 @@ Returned = Callable[[Job, Any, BaseException | None, float], None]
 
 _TURN = 0.005
 _QUICK = 0.0002
-
-
-class Skipped(Exception):
-    """The call was withdrawn before it began."""
 
 
 class Lane(ABC):
@@ -118,7 +115,7 @@ class TaskLane(Lane):
             try:
                 if call.withdrawn or call.group.stopped:
                     raise Skipped
-                value = await function(**call.arguments)
+                value = await (call.stride.arun(function) if call.stride else function(**call.arguments))
             except (KeyboardInterrupt, GeneratorExit):
                 raise
             except BaseException as caught:
@@ -206,6 +203,7 @@ class ThreadLane(Lane):
                 call = queue.popleft()
             except IndexError:
                 return
+            stride = call.stride
             job = self._begin(me, call)
             if not self._quick and queue and not self._waking:
                 self.wake()
@@ -214,7 +212,7 @@ class ThreadLane(Lane):
             try:
                 if call.withdrawn or call.group.stopped:
                     raise Skipped
-                value = function(**call.arguments)
+                value = stride.run(function) if stride else function(**call.arguments)
                 if type(value) is CoroutineType:
                     value = asyncio.run_coroutine_threadsafe(value, self._loop).result()
             except BaseException as caught:
@@ -222,7 +220,7 @@ class ThreadLane(Lane):
             if error is not None or (isinstance(value, dict) and ("error" in value or "is_error" in value)):
                 error = self._judge(job, value, error)
             seconds = perf_counter() - job[3]
-            self._quick = seconds < _QUICK
+            self._quick = seconds < (_TURN if stride else _QUICK)
             del self.running[me]
             self._results.put((job, value, error, seconds))
             if self._closed:

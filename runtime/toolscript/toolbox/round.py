@@ -12,6 +12,7 @@ from toolscript.toolbox.call import Call, Status
 from toolscript.toolbox.faults import describe
 from toolscript.toolbox.kept import key_of
 from toolscript.toolbox.route import Route
+from toolscript.toolbox.stride import Rows
 from toolscript.toolbox.tally import LOGGED_PER_TOOL, QUICK, Calls, shorten
 
 if TYPE_CHECKING:
@@ -85,6 +86,28 @@ class Round:
         elif not self._recall(call):
             self._approvals.submit(call)
 
+    def validate_together(self, route: Route, rows: list[Any]) -> Rows | None:
+        """A map's rows, ready to go as one stride. None if any is invalid, or must be looked at by itself."""
+        if not route.is_plain() or self._each_call or route.tally.ok < LOGGED_PER_TOOL:
+            return None
+        journal, given = self._journal, [b""] * len(rows)
+        try:
+            if journal is not None:
+                given = [
+                    journal.as_given((), r) if type(r) is dict else journal.as_given([r], {}) for r in rows
+                ]
+            return Rows(
+                [route.validate(r) if type(r) is dict else route.tool.bind([r], {}) for r in rows], given
+            )
+        except Exception:  # `validate` finds the row, and reports it
+            return None
+
+    def finish_together(self, route: Route, rows: Rows, values: list[Any]) -> None:
+        """Count and record rows of a stride that succeeded, and whose values the caller delivers."""
+        route.tally.ok += len(values)
+        if self._journal is not None:
+            self._journal.record_reads(route.tool.name, rows.given, values)
+
     def cancel(self, call: Call) -> None:
         """Withdraw a call. A write that has begun runs on, so that its outcome is known."""
         call.withdrawn = True
@@ -100,6 +123,8 @@ class Round:
     def finish(self, call: Call, status: Status, error: str | None) -> None:
         if call.status is not None:
             return
+        if call.stride is not None:
+            call.stride.unroll()
         call.status = status
         del self.open[call]
         if error is not None:

@@ -8,9 +8,10 @@ from typing import Any
 from toolscript.toolbox.call import Call, Status
 from toolscript.toolbox.faults import describe, retry_after, retry_delay, was_cut_off
 from toolscript.toolbox.gate import Gate
-from toolscript.toolbox.lanes import Job, Lane, Skipped, TaskLane, ThreadLane
+from toolscript.toolbox.lanes import Job, Lane, TaskLane, ThreadLane
 from toolscript.toolbox.permissions import Rule
 from toolscript.toolbox.quota import Permits, all_slots_stuck, patience
+from toolscript.toolbox.stride import Skipped
 from toolscript.toolbox.tally import Tally
 from toolscript.toolbox.tool import Tool
 
@@ -51,11 +52,17 @@ class Route:
         self._finish = finish
         self._count_slots()
 
+    def is_plain(self) -> bool:
+        """Whether a valid call goes straight to the lane, in no promised order."""
+        return not (self.deny or self.asks or self.keyed or self._gate or self.tool.concurrency == 1)
+
     def sweep(self, now: float) -> None:
         """End the calls that are past their timeout. One sweep for all is cheaper than a timer for each."""
         tool, lane = self.tool, self.lane
         for job in list(lane.running.values()):
             call, tries, _, started = job
+            if call.stride is not None and now - started > 0.01:
+                call.stride.unroll()  # so that the rows on either side of a slow one needn't wait for it
             if isinstance(lane, ThreadLane) and now - started > 0.01:
                 lane.suspect_blocking()
             if now - started > tool.timeout and call.status is None and call.tries == tries:
@@ -108,6 +115,8 @@ class Route:
         self._finish(call, "unknown" if unknown else "failed", describe(error))
 
     def _retry(self, call: Call, delay: float, *, whole_tool: bool) -> None:
+        if call.stride is not None:
+            call.stride.unroll()
         call.tries += 1
         call.started, call.permit = 0.0, None
         loop = asyncio.get_running_loop()

@@ -4,7 +4,7 @@ import select
 import socket
 from time import perf_counter
 
-_SPIN = 0.0001
+_SPIN = 0.0003
 _LONGEST_REST = 256
 
 
