@@ -12,7 +12,7 @@ from toolscript_guest.notes import take_notes
 from toolscript_guest.output import Stream
 from toolscript_guest.requests import Exchange
 from toolscript_guest.runner import Runner
-from toolscript_guest.supervisor.checkpoint import check_limits
+from toolscript_guest.supervisor.checkpoint import limits_checked_after
 from toolscript_guest.tables import pandas_defaults
 from toolscript_guest.wire import frames
 from toolscript_guest.workspace import Workspace
@@ -93,9 +93,9 @@ class Worker:
         for stream in self._streams:
             stream.begin()
         self._streams[0].echo = self._echo if echo else None
-        value, error = self._runner.run(source, self._policy)
+        with limits_checked_after():
+            value, error = self._runner.run(source, self._policy)
         self._streams[0].echo = None
-        check_limits()
         if self._runner.must_restart():
             return {"must_restart": True}
         return {**self.collect(), "value": value, "error": error, "unawaited": self._exchange.unawaited}

@@ -4,8 +4,8 @@ import select
 import socket
 from time import perf_counter
 
-_SPIN = 0.0003
-_LONGEST_REST = 256
+_SPIN = 0.0005
+_LONGEST_REST = 512
 
 
 class Watcher:
@@ -26,6 +26,8 @@ class Watcher:
         if self._resting:
             self._resting -= 1
             return bool(poll(seconds * 1000))
+        if poll(0):  # On a shared core the answer is often there already, which says nothing for spinning.
+            return True
         give_up = perf_counter() + _SPIN
         while not poll(0):
             if perf_counter() > give_up:
