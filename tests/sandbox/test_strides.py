@@ -14,6 +14,7 @@ from toolscript.toolbox.stride import Stride
 ROWS = 30_000
 faults = {}
 ran = []
+total = [0]
 
 
 def act(n):
@@ -44,9 +45,14 @@ async def awaited(n: int) -> object:
     return act(n)
 
 
+async def running_total(n: int) -> dict[str, list[int]]:
+    total[0] += n
+    return {"total": total}
+
+
 @pytest.fixture(scope="module")
 def shared_box():
-    with Sandbox([plain, awaited], backend="local") as box:
+    with Sandbox([plain, awaited, running_total], backend="local") as box:
         yield box
 
 
@@ -97,6 +103,18 @@ def test_the_first_failure_stops_the_rest(box, name):
     assert "row 12345: ValueError" in run.error.message
     assert run.calls.total == len(ran) == len(set(ran)) < 17_000
     assert f"{ROWS - len(ran):,} more never started" in run.summary
+
+
+def test_a_result_that_cannot_be_sent_stops_the_rest(box):
+    faults[12_345] = "opaque"
+    run = box.run(f"await awaited.map(range({ROWS}))")
+    assert "row 12345: The tool ran" in run.error.message
+    assert run.calls.total == len(ran) == 12_346
+
+
+def test_a_later_row_cannot_change_a_result(box):
+    run = box.run(f"len({{row['total'][0] for row in await running_total.map([1] * {ROWS})}})")
+    assert run.value == str(ROWS)
 
 
 def test_rows_keep_their_order_past_a_stall(box):

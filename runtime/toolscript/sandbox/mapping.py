@@ -104,18 +104,17 @@ class Mapping:
 
     def _start_rows(self, first: int, rows: Rows, size: int, *, stride: bool) -> int:
         """Start rows that are valid, and already counted as open. Returns the number of calls that it took."""
-        count = 1 if stride else len(rows.arguments)
+        count, large = 1 if stride else len(rows.arguments), min(_SMALL, self._board.message_limit)
         for place in range(count):
             call = Call(self._route, rows.arguments[place], self._group, first + place, size // count)
             call.given = rows.given[place]
-            call.stride = Stride(call, rows, self._unrolled) if stride else None
+            call.stride = Stride(call, rows, large, self._unrolled) if stride else None
             self._board.held_bytes += call.size
             self._board.round.start(call)
         return count
 
-    def _unrolled(self, call: Call, done: Rows, values: list[Any], rest: Rows) -> None:
+    def _unrolled(self, call: Call, done: Rows, values: list[bytes], rest: Rows) -> None:
         """A stride has ended at `call`'s row, which is delivered as any other."""
-        self._route.tally.submitted += len(values)
         self._deliver_together(call.tag - len(values), done, values)
         if self._group.stopped or self._board.closed:
             self._group.stopped = True
@@ -125,19 +124,12 @@ class Mapping:
             started = self._start_rows(call.tag + 1, rest, call.size, stride=len(values) >= _INSTANT_ROWS)
             self._route.lane.queue.rotate(started)  # ahead of later rows
 
-    def _deliver_together(self, first: int, rows: Rows, values: list[Any]) -> None:
-        board, route = self._board, self._route
-        if (data := board.encode_together(values)) is not None:
-            board.round.finish_together(route, rows, values)
-            route.tally.result_bytes += len(data)
-            self._open -= len(values)
-            self._succeeded += len(values)
-            self._send(list(range(first, first + len(values))), data, {})
-            return
-        for place, value in enumerate(values):  # one of them can't be sent, or they are large
-            call = Call(route, rows.arguments[place], self._group, first + place, 0)
-            call.given, call.value, board.round.open[call] = rows.given[place], value, None
-            board.round.finish(call, "ok", None)
+    def _deliver_together(self, first: int, rows: Rows, values: list[bytes]) -> None:
+        self._board.round.finish_together(self._route, rows, values)
+        self._route.tally.result_bytes += len(data := frames.array(values))
+        self._open -= len(values)
+        self._succeeded += len(values)
+        self._send(list(range(first, first + len(values))), data, {})
 
     def _deliver(self, call: Call) -> None:
         board = self._board

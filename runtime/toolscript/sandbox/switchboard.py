@@ -47,7 +47,7 @@ class Switchboard:
         self._link = link
         self._services = services
         self._max_calls = self._calls_left = limits.max_calls
-        self._message_limit = int(limits.message_mb * MB)
+        self.message_limit = int(limits.message_mb * MB)
         self._over_limit = over_limit
         self._calls: dict[int, Call] = {}
         self._maps: dict[int, Mapping] = {}
@@ -100,23 +100,15 @@ class Switchboard:
         except ENCODE_ERRORS as error:
             problem = describe(ToolError(explain(error)))  # it may quote an exception of the tool's
         else:
-            if len(data) <= self._message_limit:
+            if len(data) <= self.message_limit:
                 if route.shape is None and data not in _EMPTY and call.status == "ok":
                     route.shape = shape_of(call.value)
                 route.tally.result_bytes += len(data)
                 call.value = None
                 return data
-            problem = f"{len(data):,} bytes is over the limit of {self._message_limit:,} (message_mb)."
+            problem = f"{len(data):,} bytes is over the limit of {self.message_limit:,} (message_mb)."
         call.status, call.error = "failed", f"The tool ran, but its result can't be sent here. {problem}"
         return None
-
-    def encode_together(self, values: list[Any]) -> bytes | None:
-        """Many results in one step, unless they must be looked at one by one."""
-        try:
-            data = self.encode(values)
-        except ENCODE_ERRORS:
-            return None
-        return data if len(data) <= self._message_limit else None
 
     def reply(self, data: bytes) -> None:
         """Send a message: at once if nothing else is open, else with those of this turn of the loop."""
@@ -171,7 +163,7 @@ class Switchboard:
             case [frames.MORE, int(number), list(rows), dict(unsendable)] if rows:
                 if number in self._maps:
                     self._maps[number].add(rows, unsendable, size)
-                if self.held_bytes > 4 * max(self._message_limit, BACKLOG) and not self.round.open:
+                if self.held_bytes > 4 * max(self.message_limit, BACKLOG) and not self.round.open:
                     self._over_limit("The rows of one .map are too large (message_mb). Map them in parts.")
             case [frames.CANCEL, int(number)]:
                 if number in self._calls:

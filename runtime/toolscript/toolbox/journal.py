@@ -100,14 +100,14 @@ class Journal:
             if (number := self._intents.pop(call, None)) is not None and call.status != "unknown":
                 self._record_write(number, call)
         elif call.status == "ok":
-            self.record_reads(call.route.tool.name, [call.given], [call.value])
-
-    def record_reads(self, name: str, given: list[bytes], values: list[Any]) -> None:
-        for arguments, value in zip(given, values, strict=True):
             try:
-                data = self._encode(value)
+                data = self._encode(call.value)
             except ENCODE_ERRORS:
-                continue
+                return
+            self.record_reads(call.route.tool.name, [call.given], [data])
+
+    def record_reads(self, name: str, given: list[bytes], values: list[bytes]) -> None:
+        for arguments, data in zip(given, values, strict=True):
             self._chunks[name] += (arguments, data)
             self._chunk_bytes += len(arguments) + len(data)
             if self._chunk_bytes > _CHUNK_BYTES:

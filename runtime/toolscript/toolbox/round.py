@@ -102,8 +102,9 @@ class Round:
         except Exception:  # `validate` finds the row, and reports it
             return None
 
-    def finish_together(self, route: Route, rows: Rows, values: list[Any]) -> None:
-        """Count and record rows of a stride that succeeded, and whose values the caller delivers."""
+    def finish_together(self, route: Route, rows: Rows, values: list[bytes]) -> None:
+        """Count and record rows of a stride that succeeded, and whose encoded values the caller delivers."""
+        route.tally.submitted += len(values)
         route.tally.ok += len(values)
         if self._journal is not None:
             self._journal.record_reads(route.tool.name, rows.given, values)

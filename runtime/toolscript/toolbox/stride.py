@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable
 from time import perf_counter
-from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from toolscript_guest.wire.values import ENCODE_ERRORS, make_encoder
 
 if TYPE_CHECKING:
     from toolscript.toolbox.call import Call
@@ -27,37 +28,43 @@ class Rows(NamedTuple):
 
 
 class Stride:
-    """Runs rows back to back, up to the last, or the first that fails, may have failed or takes a while.
+    """Runs rows back to back, up to the last, or the first that may have failed, is slow or is `large`.
 
     The call that carries it then becomes that row's own call, so timeouts, retries and failures are handled where
     they always are. `unrolled` gets that call, the rows before it with their values, and the rows after it.
+    Each value is encoded at once, as the next row may change it.
     """
 
     def __init__(
-        self, call: "Call", rows: Rows, unrolled: Callable[["Call", Rows, list[Any], Rows], None]
+        self,
+        call: "Call",
+        rows: Rows,
+        large: int,
+        unrolled: Callable[["Call", Rows, list[bytes], Rows], None],
     ) -> None:
         self._call = call
         self._rows = rows
-        self._last = len(rows.arguments) - 1
         self._unrolled = unrolled
-        self._values: list[Any] = []
+        self._large = large
+        self._encode = make_encoder()
+        self._values: list[bytes] = []
         self._halted = False
         self._done = 0
         self._counting = threading.Lock()
 
     def run(self, function: Callable[..., Any]) -> Any:
         ends = perf_counter() + _LONGEST
-        for row in self._rows.arguments:
+        for row in self._rows.arguments[:-1]:
             if not self._goes_on(value := function(**row), ends):
-                break
-        return value
+                return value
+        return function(**self._rows.arguments[-1])
 
     async def arun(self, function: Callable[..., Any]) -> Any:
         ends = perf_counter() + _LONGEST
-        for row in self._rows.arguments:
+        for row in self._rows.arguments[:-1]:
             if not self._goes_on(value := await function(**row), ends):
-                break
-        return value
+                return value
+        return await function(**self._rows.arguments[-1])
 
     def unroll(self) -> None:
         """On the loop, at the stride's end, or while it waits for one row."""
@@ -72,10 +79,15 @@ class Stride:
         self._unrolled(call, rows.part(0, done), self._values[:done], rows.part(done + 1))
 
     def _goes_on(self, value: Any, ends: float) -> bool:
-        is_odd = isinstance(value, dict) and ("error" in value or "is_error" in value)
-        if is_odd or type(value) is CoroutineType or len(self._values) == self._last or perf_counter() > ends:
+        if isinstance(value, dict) and ("error" in value or "is_error" in value):
             return False
-        self._values.append(value)
+        try:
+            data = self._encode(value)
+        except ENCODE_ERRORS:
+            return False
+        if len(data) >= self._large or perf_counter() > ends:
+            return False
+        self._values.append(data)
         if self._halted:
             with self._counting:  # The call is now this row's or, if its value was counted, the next one's.
                 return len(self._values) == self._done
