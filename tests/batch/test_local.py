@@ -18,6 +18,7 @@ from toolscript import (
     run_batch,
     tool,
 )
+from toolscript.testing import ScriptedModel
 
 
 def classic():
@@ -75,7 +76,6 @@ def test_a_busy_task_takes_turns_with_the_others_at_a_tool():
         ({"files": ["gone.csv"]}, "does not exist"),
         ({"output_type": object()}, "output_type"),
         ({"limits": {"timeout": 1}}, "Limits"),
-        ({"tool_choice": "missing"}, "missing"),
         ({"backend": "podman", "mode": "auto"}, "backend"),
         ({"permissions": Permissions(allow=["missing"])}, "matches no tool"),
         ({"client": None}, "No Anthropic API key"),
@@ -93,15 +93,40 @@ def test_no_sandbox_is_raised_only_where_tasks_need_one(monkeypatch, tmp_path):
     options = {"client": obedient().client(), "backend": Docker()}
     with pytest.raises(SandboxUnavailable):
         run_batch(["say hi"], mode="program", **options)
+    with_file = {"task": "say no", "files": __file__}
+    with pytest.raises(SandboxUnavailable):
+        run_batch([with_file] * 2, **options)
     with pytest.warns(match="fell back"):
-        assert run_batch(["say hi"], **options)[0].mode == "classic"
+        failed, plain = run_batch([with_file, "say hi"], **options)
+    assert isinstance(failed, SandboxUnavailable)
+    assert plain.mode == "classic"
 
 
-def test_the_same_refusal_for_three_tasks_ends_the_batch():
-    model = obedient()
-    with pytest.raises(ModelError, match="HTTP 400"):
-        run_batch(["fail 400"] * 9, client=model.client(), mode="classic")
-    assert len(model.requests) == 3
+@pytest.mark.parametrize("status", [400, 403, 429, 500, 529])
+def test_the_same_failure_of_the_first_tasks_costs_the_others_nothing(status):
+    client = obedient().client().with_options(max_retries=0)
+    *failed, last = run_batch([f"fail {status}"] * 8 + ["say hi"], client=client, mode="classic")
+    assert [type(error) for error in failed] == [ModelError] * 8
+    assert last.answer == "hi"
+
+
+def test_the_same_mistake_in_the_first_tasks_costs_the_others_nothing():
+    Path("a.txt").touch()
+    *failed, last = run_batch([{"task": "say no", "files": "a.txt"}] * 3 + ["say hi"], **classic())
+    assert [type(error) for error in failed] == [UsageError] * 3
+    assert last.answer == "hi"
+
+
+def test_a_first_request_that_stalls_does_not_hold_up_the_others(monkeypatch):
+    monkeypatch.setattr("toolscript.batch.warmup._PATIENCE", 0.05)
+    other_has_ended = threading.Event()
+
+    def stalling(request):
+        return "two" if "Second" in str(request.body["messages"]) else str(other_has_ended.wait(10))
+
+    options = {"client": ScriptedModel(stalling).client(), "on_result": lambda *_: other_has_ended.set()}
+    results = run_batch(["First", "Second"], mode="classic", **options)
+    assert [result.answer for result in results] == ["True", "two"]
 
 
 def test_a_run_dir_belongs_to_one_batch_at_a_time():

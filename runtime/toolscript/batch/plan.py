@@ -32,7 +32,7 @@ class Plan:
     ledger: Ledger
     approver: Approver | None
     needs_sandbox: bool
-    """False where every task could fall back to classic mode."""
+    """False where some task could fall back to classic mode."""
 
 
 class Executor(Protocol):
@@ -80,7 +80,7 @@ def open_plan(
             catalog=catalog,
             ledger=ledger,
             approver=approver,
-            needs_sandbox=options.mode == "program" or any(task.files for task in tasks),
+            needs_sandbox=options.mode == "program" or all(task.files for task in tasks),
         )
 
 

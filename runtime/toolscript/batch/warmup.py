@@ -2,11 +2,13 @@
 
 import asyncio
 
-from toolscript.errors import InputFileError, ModelError, UsageError
+from toolscript.errors import ModelError
 from toolscript.events import Event, ProgramDelta, ResponseFinished, TextDelta
 
-_REFUSALS_OF_EVERY_TASK = (401, 402, 403, 404)
+# The key, the account and the model. A 403 may be a gateway's answer to one task's text.
+_REFUSALS_OF_EVERY_TASK = (401, 402, 404)
 _TRIES = 3
+_PATIENCE = 20.0
 
 
 class Warmup:
@@ -16,13 +18,17 @@ class Warmup:
         self._over = False
         self._leader: int | None = None
         self._changed = asyncio.Event()
-        self._faults: list[str] = []
+        self._faults = 0
 
     async def begin(self, index: int) -> None:
-        """Wait until this task may begin."""
-        while not self._over and self._leader is not None:
-            self._changed.clear()
-            await self._changed.wait()
+        """Wait until this task may begin, but not for long: the first request may have stalled."""
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                while not self._over and self._leader is not None:
+                    self._changed.clear()
+                    await self._changed.wait()
+        except TimeoutError:
+            self._over = True
         self._leader = index
 
     def listen(self, event: Event) -> None:
@@ -35,11 +41,9 @@ class Warmup:
         """Let the next task lead, or raise this one's error if every task would meet it."""
         if self._over or self._leader != index:
             return
-        if isinstance(outcome, ModelError | UsageError) and not isinstance(outcome, InputFileError):
-            self._faults.append(str(outcome))
-            status = getattr(outcome.__cause__, "status_code", None)
-            # Any other fault may be the task's own, unless several tasks get the same answer.
-            if status in _REFUSALS_OF_EVERY_TASK or self._faults == [str(outcome)] * _TRIES:
+        if isinstance(outcome, ModelError):
+            if getattr(outcome.__cause__, "status_code", None) in _REFUSALS_OF_EVERY_TASK:
                 raise outcome
-        self._over, self._leader = len(self._faults) == _TRIES, None
+            self._faults += 1
+        self._over, self._leader = self._faults == _TRIES, None
         self._changed.set()
