@@ -48,7 +48,7 @@ class Runner:
         self._number = 0
         self._interruptible = False
         self._interrupted_at = 0.0
-        asyncio.run = loop.run
+        vars(asyncio)["run"] = loop.run
         threading.excepthook = failures.print_thread_failure
 
     def run(self, source: str, policy: bool) -> tuple[str | None, list[str] | None]:

@@ -9,7 +9,7 @@ from importlib.util import decode_source, module_from_spec, spec_from_loader
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from toolscript.errors import ToolDefinitionError
 from toolscript.toolbox.tool import Tool
@@ -41,7 +41,7 @@ def _import(path: Path) -> ModuleType:
     while name in sys.modules or name in sys.stdlib_module_names:
         name += "_"
     loader = SourceFileLoader(name, str(source))
-    spec = spec_from_loader(name, loader)
+    spec = spec_from_loader(name, cast(Any, loader))
     assert spec is not None
     sys.modules[name] = module = module_from_spec(spec)
     # Last, so that a neighbour such as `email.py` can't replace a module that toolscript imports later.
