@@ -6,13 +6,14 @@ from itertools import groupby
 from typing import Any
 
 from toolscript.agent import demands, pictures
-from toolscript.agent.conversation import BYTES_PER_TOKEN, Block, text_block
+from toolscript.agent.conversation import Block, text_block
 from toolscript.agent.modes import FINISH_TOOL, READ_TOOL, SEARCH_TOOL, own_name
 from toolscript.agent.reply import PROGRAM_TOOL
 from toolscript.agent.task import Task
 from toolscript.blocking import in_thread
 from toolscript.errors import SandboxUnavailable, ToolError
 from toolscript.prompts import prompt
+from toolscript.sandbox.summary import BYTES_PER_TOKEN
 from toolscript.toolbox.call import Outcome
 from toolscript.toolbox.content import content_blocks
 

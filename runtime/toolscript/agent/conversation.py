@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from toolscript.agent.result import Mode
+from toolscript.sandbox.summary import BYTES_PER_TOKEN
 from toolscript.toolbox.content import Block as Block
+from toolscript.toolbox.content import encodable
 from toolscript.toolbox.content import text_block as text_block
 
 T = TypeVar("T")
 
-BYTES_PER_TOKEN = 3
 _IMAGE_TOKENS = 2000
 
 
@@ -91,7 +92,7 @@ def sendable(value: T) -> T:
     """A copy of JSON data with lone surrogates spelt out, as no request can hold one."""
     copy: Any = value
     if isinstance(value, str):
-        copy = value.encode(errors="backslashreplace").decode()
+        copy = encodable(value)
     elif isinstance(value, list):
         copy = [sendable(item) for item in value]
     elif isinstance(value, dict):

@@ -16,9 +16,10 @@ from toolscript.sandbox.link import LinkBroken
 from toolscript.sandbox.outputs import Fetched, read_file
 from toolscript.sandbox.program import Program
 from toolscript.sandbox.report import Report
-from toolscript.sandbox.services import Services, printable
+from toolscript.sandbox.services import Services
 from toolscript.sandbox.session import OrderFailed, Session
 from toolscript.sandbox.summary import Facts, summarize
+from toolscript.toolbox.content import encodable
 from toolscript.toolbox.dispatcher import Dispatcher
 from toolscript.toolbox.round import Round
 from toolscript.toolbox.tally import Calls
@@ -101,7 +102,7 @@ class Interpreter:
             return None
         except OrderFailed:
             return None
-        return printable(profile[:_PROFILE_LENGTH]) if isinstance(profile, str) else None
+        return encodable(profile[:_PROFILE_LENGTH]) if isinstance(profile, str) else None
 
     async def whole_output(self, stream: Literal["stdout", "stderr"]) -> str | None:
         """All that the last program printed there, unless the sandbox couldn't keep it."""

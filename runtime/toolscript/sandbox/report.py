@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from toolscript.sandbox.link import LinkBroken
-from toolscript.sandbox.services import printable
+from toolscript.toolbox.content import encodable
 from toolscript_guest.output import SENT_BYTES
 from toolscript_guest.workspace import MOST_FILES
 
-Text = Annotated[str, BeforeValidator(lambda text: printable(text[:200_000]) if type(text) is str else None)]
+Text = Annotated[str, BeforeValidator(lambda text: encodable(text[:200_000]) if type(text) is str else None)]
 End = Annotated[bytes, Field(max_length=SENT_BYTES, strict=True)]
 # File names may hold lone surrogates, which pydantic's `str` refuses.
 Name = Annotated[Any, AfterValidator(lambda name: name if type(name) is str else "")]

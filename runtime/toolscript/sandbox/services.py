@@ -8,6 +8,7 @@ from typing import Any
 from toolscript.errors import ToolError
 from toolscript.events import Listener, Printed
 from toolscript.toolbox.catalog import Catalog
+from toolscript.toolbox.content import encodable
 from toolscript.toolbox.faults import describe
 from toolscript_guest.wire import frames
 
@@ -38,7 +39,7 @@ class Services:
             ):
                 self._lines += 1
                 self._line_at = monotonic()
-                self._emit(Printed(printable(text[:2000])))
+                self._emit(Printed(encodable(text[:2000])))
 
     def finish(self, value: Any) -> None:
         try:
@@ -58,8 +59,3 @@ class Services:
                 f"show: the picture must be a PNG of at most {_IMAGE_SIDE} pixels a side and 3.7 MB."
             )
         self.images.append(image)
-
-
-def printable(text: str) -> str:
-    """The text with its lone surrogates spelt out, since no API or terminal takes them."""
-    return text.encode(errors="backslashreplace").decode()

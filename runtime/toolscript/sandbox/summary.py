@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from toolscript.sandbox.execution import ProgramError
 from toolscript.sandbox.outputs import Fetched
 from toolscript.sandbox.report import Printout, Report
-from toolscript.sandbox.services import Services, printable
+from toolscript.sandbox.services import Services
+from toolscript.toolbox.content import encodable
 from toolscript.toolbox.route import Route
 
 BYTES_PER_TOKEN = 3
@@ -52,7 +53,7 @@ def summarize(facts: Facts, tokens: int) -> str:
         ("", "\n".join(_files(facts)), None),
         ("", "\n".join(_state(facts)), None),
     ]
-    texts = [(printable(title + text.rstrip()).encode(), rest) for title, text, rest in parts if text.strip()]
+    texts = [(encodable(title + text.rstrip()).encode(), rest) for title, text, rest in parts if text.strip()]
     room = _fair_share([len(text) + 2 for text, _ in texts], tokens * BYTES_PER_TOKEN) - 2
     return (
         "\n\n".join(_fit(text, room, rest) for text, rest in texts) or "The program ran and printed nothing."

@@ -67,7 +67,7 @@ def blocks_of(piece: Any) -> list[Block]:
 
 
 def text_block(text: str) -> Block:
-    return {"type": "text", "text": text.encode(errors="backslashreplace").decode()}
+    return {"type": "text", "text": encodable(text)}
 
 
 def image_in(block: Block) -> Image:
@@ -120,3 +120,8 @@ def has_plain_index(table: Any) -> bool:
     """False where a pandas index holds data, such as the groups of a total."""
     index = getattr(table, "index", None)
     return index is None or (index.names == [None] and index.dtype.kind == "i")
+
+
+def encodable(text: str) -> str:
+    """The text with its lone surrogates spelt out, since no API or terminal takes them."""
+    return text.encode(errors="backslashreplace").decode()
