@@ -8,9 +8,8 @@ from toolscript_guest.requests import Exchange, Request, ToolError
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import ENCODE_ERRORS, explain, table_rows
 
-_CHUNK_ROWS = 1000
 _CHUNKS_AHEAD = 4
-_CHUNK_BYTES = 1024 * 1024
+_CHUNK_BYTES = frames.SHARED_FRAME // 2
 
 
 class Stub:
@@ -74,7 +73,7 @@ class _Map(Request):
         super().__init__(exchange, name, message)
         self._rows = rows
         self._results: list[Any] = [None] * len(rows)
-        self._ahead = len(rows) if all_at_once else _CHUNK_ROWS * _CHUNKS_AHEAD
+        self._ahead = len(rows) if all_at_once else frames.MOST_ROWS * _CHUNKS_AHEAD
         self._chunk = 16
         self._sent = 0
         self._answered = 0
@@ -101,13 +100,14 @@ class _Map(Request):
         while self._sent < len(self._rows) and self._sent - self._answered < self._ahead:
             rows = self._rows[self._sent : self._sent + self._chunk]
             data = encode_within(self.exchange, [frames.MORE, self.id, rows, {}])
+            # A large row travels alone, so that the host never refuses it for its neighbours' weight.
+            if len(rows) > 1 and (isinstance(data, str) or len(data) > frames.SHARED_FRAME):
+                self._chunk = len(rows) // 2
+                continue
             if isinstance(data, str):
-                if len(rows) > 1:
-                    self._chunk = len(rows) // 2
-                    continue
                 data = link.thread.encode([frames.MORE, self.id, [None], {0: data}])
             self._sent += len(rows)
-            self._chunk = max(1, min(_CHUNK_ROWS, 4 * len(rows), len(rows) * _CHUNK_BYTES // len(data)))
+            self._chunk = max(1, min(frames.MOST_ROWS, 4 * len(rows), len(rows) * _CHUNK_BYTES // len(data)))
             link.outbox.append(data)
 
 

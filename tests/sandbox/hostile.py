@@ -54,6 +54,8 @@ class Hostile:
             sock.sendall(framed([frames.ANSWER, b"stolen" if order == "read_file" else {}, None]))
         elif isinstance(self.payload, list):
             sock.sendall(framed(*self.payload))
+        elif callable(self.payload):
+            self.payload(sock)
         else:
             sock.sendall(self.payload)
             sock.shutdown(socket.SHUT_WR)

@@ -10,6 +10,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from toolscript_guest.wire.values import decode_untrusted
+from toolscript_guest.wire.weight import Budget
+
 PARIS = ZoneInfo("Europe/Paris")
 ZONES = [None, UTC, PARIS, ZoneInfo("America/St_Johns"), timezone(timedelta(hours=-3, seconds=7))]
 
@@ -118,3 +121,7 @@ def polars_frame():
             "lists of structs": [[{"a": date(2026, 1, 2)}], [], [None]],
         }
     )
+
+
+def on_the_host(data, megabytes=512):
+    return decode_untrusted(data, Budget(megabytes * 2**20))

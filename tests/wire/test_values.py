@@ -17,11 +17,11 @@ import polars as pl
 import pydantic
 import pytest
 
-from tests.wire.sample_values import PARIS, random_value
-from toolscript_guest.wire.values import ENCODE_ERRORS, decode, decode_untrusted, explain, make_encoder
+from tests.wire.sample_values import PARIS, on_the_host, random_value
+from toolscript_guest.wire.values import ENCODE_ERRORS, decode, explain, make_encoder
 
 encode = make_encoder()
-either_end = pytest.mark.parametrize("read", [decode, decode_untrusted])
+either_end = pytest.mark.parametrize("read", [decode, on_the_host])
 
 
 def exactly(value):
@@ -153,7 +153,8 @@ def test_the_collector_is_left_as_it_was(read):
 def test_plain_values_load_no_table_library():
     program = (
         "import sys; from toolscript_guest.wire.values import *;"
-        "decode_untrusted(make_encoder()([(1,), {2}, range(3), 1j]));"
+        "from toolscript_guest.wire.weight import Budget;"
+        "decode_untrusted(make_encoder()([(1,), {2}, range(3), 1j]), Budget(10**6));"
         "print({'numpy', 'pandas', 'polars', 'pyarrow', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

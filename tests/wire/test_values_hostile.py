@@ -14,10 +14,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tests.wire.sample_values import pandas_columns, pandas_indexes, polars_frame, random_value
+from tests.wire.sample_values import on_the_host, pandas_columns, pandas_indexes, polars_frame, random_value
 from toolscript_guest.wire import outline, untrusted
 from toolscript_guest.wire.tags import HEADS, Container, Scalar
-from toolscript_guest.wire.values import WireValueError, decode_untrusted, make_encoder
+from toolscript_guest.wire.values import WireValueError, make_encoder
 
 encode = make_encoder()
 TUPLE, SET, _, PANDAS, POLARS = (HEADS[container] for container in Container)
@@ -92,11 +92,11 @@ MALFORMED = {
 
 
 def refusal_and_peak(data):
-    outline.unit_pattern()
+    on_the_host(encode([0] * 300_000))  # compiles the patterns
     tracemalloc.start()
     try:
         with pytest.raises(WireValueError) as raised:
-            decode_untrusted(data)
+            on_the_host(data)
         return str(raised.value), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -110,42 +110,26 @@ def test_a_malformed_message_is_refused_in_little_memory(name):
 
 
 def test_the_forged_frames_differ_from_sound_ones_only_in_their_fault():
-    assert decode_untrusted(one_column(["categorical", NUMBER, buffer([0]), False]))[0].tolist() == [1]
-    assert decode_untrusted(one_polars_column(None, "times", buffer([1]), "Date", None, None)).shape == (1, 1)
+    assert on_the_host(one_column(["categorical", NUMBER, buffer([0]), False]))[0].tolist() == [1]
+    assert on_the_host(one_polars_column(None, "times", buffer([1]), "Date", None, None)).shape == (1, 1)
 
 
 def test_the_depth_limit_is_exact():
-    assert decode_untrusted(b"\x91" * outline.MAX_DEPTH + b"\xc0")
+    assert on_the_host(b"\x91" * outline.MAX_DEPTH + b"\xc0")
     with pytest.raises(WireValueError, match="nested more than 256"):
-        decode_untrusted(b"\x91" * (outline.MAX_DEPTH + 1) + b"\xc0")
-
-
-@pytest.mark.parametrize("item", [[], {}, -20, "ab", Decimal(1), set()], ids=repr)
-def test_too_many_items_are_refused_before_any_is_built(item, monkeypatch):
-    monkeypatch.setattr(outline, "MAX_WEIGHT", 10_000)
-    message, peak = refusal_and_peak(b"\x92" + encode("x" * 70_000) + array_of(100_000, encode(item)))
-    assert "too many items" in message
-    assert peak < 50_000
-
-
-def test_no_value_hides_the_items_after_it(monkeypatch):
-    monkeypatch.setattr(outline, "MAX_WEIGHT", 1_000)
-    rng = random.Random(1)
-    for value in [b"x" * 70_000, Decimal("1" * 300), *(random_value(rng, 2) for _ in range(200))]:
-        assert outline.is_too_heavy(encode([value, [[]] * 1_000]))
-        assert not outline.is_too_heavy(encode([value, [[]] * 800]))
+        on_the_host(b"\x91" * (outline.MAX_DEPTH + 1) + b"\xc0")
 
 
 def test_too_many_columns_are_refused(monkeypatch):
     monkeypatch.setattr(untrusted, "MAX_COLUMNS", 50)
     with pytest.raises(WireValueError, match="50 columns"):
-        decode_untrusted(encode([pd.DataFrame({"a": [1]})] * 50))
+        on_the_host(encode([pd.DataFrame({"a": [1]})] * 50))
 
 
 def test_a_message_has_a_deadline(monkeypatch):
     monkeypatch.setattr(untrusted, "MAX_SECONDS", 0)
     with pytest.raises(WireValueError, match="Send it in parts"):
-        decode_untrusted(encode([Decimal(1)] * 100_000))
+        on_the_host(encode([Decimal(1)] * 100_000))
 
 
 EQUAL_HASHES = [n * (2**61 - 1) for n in range(20_000)]
@@ -160,7 +144,7 @@ def test_keys_with_equal_hashes_are_refused(kind):
         one_column(["categorical", ["objects", keys], buffer([0]), 0]),
     ):
         with pytest.raises(WireValueError, match="collide"):
-            decode_untrusted(data)
+            on_the_host(data)
 
 
 def test_keys_that_share_a_probe_sequence_are_refused():
@@ -179,19 +163,13 @@ def test_keys_that_share_a_probe_sequence_are_refused():
 
     late = [key for key in range(size, 2_000_000) if joins_the_run(key)]
     with pytest.raises(WireValueError, match="collide"):
-        decode_untrusted(map_of(run + late[:60_000]))
-
-
-def test_a_million_rows_pass():
-    row = {"id": 123_456, "name": "Ada", "team": "Sales", "amount": 12.5, "paid": True, "note": None}
-    arrived = decode_untrusted(array_of(1_000_000, encode(row)))
-    assert (len(arrived), arrived[-1]) == (1_000_000, row)
+        on_the_host(map_of(run + late[:60_000]))
 
 
 def test_large_honest_keys_pass():
     for keys in (range(200_000), [(a, b) for a in range(-150, 150) for b in range(-150, 150)]):
         value = [dict.fromkeys(keys), set(keys), {2**n for n in range(2_000)}]
-        assert decode_untrusted(encode(value)) == value
+        assert on_the_host(encode(value)) == value
 
 
 def sound_messages(rng):
@@ -235,6 +213,6 @@ def test_changed_messages_raise_nothing_else(seed):
         for data in (with_bytes_changed(rng, rng.choice(sound)), swapped):
             refused += 1
             with suppress(WireValueError):
-                decode_untrusted(data)
+                on_the_host(data)
                 refused -= 1
     assert 1_000 < refused < 2_000

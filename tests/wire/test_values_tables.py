@@ -10,11 +10,11 @@ import polars as pl
 import polars.testing
 import pytest
 
-from tests.wire.sample_values import pandas_columns, pandas_indexes, polars_frame
-from toolscript_guest.wire.values import WireValueError, decode, decode_untrusted, make_encoder, table_rows
+from tests.wire.sample_values import on_the_host, pandas_columns, pandas_indexes, polars_frame
+from toolscript_guest.wire.values import WireValueError, decode, make_encoder, table_rows
 
 encode = make_encoder()
-either_end = pytest.mark.parametrize("read", [decode, decode_untrusted])
+either_end = pytest.mark.parametrize("read", [decode, on_the_host])
 
 
 def assert_crosses(frame, read):
@@ -28,7 +28,7 @@ def assert_crosses(frame, read):
 def test_a_pandas_column_keeps_its_dtype(name):
     frame = pd.DataFrame({name: pandas_columns()[name]})
     for part in (frame, frame[1:], frame[::-2], frame[:0], pd.concat([frame, frame])):
-        assert_crosses(part, decode_untrusted)
+        assert_crosses(part, on_the_host)
 
 
 @either_end
@@ -66,7 +66,7 @@ def test_unusual_storage_keeps_its_values():
             "surrogate": pd.array(["\ud800", "a"], "string[python]"),
         }
     )
-    assert decode_untrusted(encode(frame)).to_dict("list") == {
+    assert on_the_host(encode(frame)).to_dict("list") == {
         "sparse": [0, 7],
         "big endian": [1, 2],
         "surrogate": ["\ud800", "a"],
@@ -82,7 +82,8 @@ WITHOUT_PYARROW = """
 import sys
 sys.modules["pyarrow"] = sys.modules["polars"] = None
 from toolscript_guest.wire.values import decode_untrusted, make_encoder
-sys.stdout.buffer.write(make_encoder()(decode_untrusted(sys.stdin.buffer.read())))
+from toolscript_guest.wire.weight import Budget
+sys.stdout.buffer.write(make_encoder()(decode_untrusted(sys.stdin.buffer.read(), Budget(10**8))))
 """
 
 
@@ -106,7 +107,7 @@ def test_missing_polars_names_the_extra():
 def test_a_polars_column_keeps_its_dtype(name):
     frame = polars_frame().select(name)
     for part in (frame, frame[1:], frame[1:2], frame[:0], pl.concat([frame, frame], rechunk=False)):
-        polars.testing.assert_frame_equal(decode_untrusted(encode(part)), part, check_exact=True)
+        polars.testing.assert_frame_equal(on_the_host(encode(part)), part, check_exact=True)
 
 
 def test_polars_frames_cross_inside_other_values():

@@ -12,6 +12,7 @@ from toolscript.toolbox.describe.annotations import standard_typed_dicts
 from toolscript.toolbox.describe.coercion import BRANCH, guarded_validator
 from toolscript.toolbox.describe.definitions import standard
 from toolscript.toolbox.describe.schemas import rewrite
+from toolscript.toolbox.describe.typed_arguments import MOST_LISTED
 from toolscript.toolbox.faults import describe
 
 _FENCED = re.compile(r"^```(?:json)?\n(.*)^```", re.S | re.M)
@@ -88,6 +89,8 @@ def _validated(validate: Any, value: Any) -> Any:
     try:
         return validate(value, by_name=True)
     except ValidationError as error:
+        if error.error_count() > MOST_LISTED:
+            raise ToolError(f"The output is not valid: {error.error_count():,} values don't fit.") from None
         found = error.errors(include_url=False, include_input=False)
         lines = [f"{_place(each['loc'])}: {each['msg']}"[:200] for each in found[:_ERRORS_SHOWN]]
         raise ToolError(f"The output is not valid. {'; '.join(lines)}") from None

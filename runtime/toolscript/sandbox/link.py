@@ -9,15 +9,13 @@ from contextlib import suppress
 from typing import Any
 
 from toolscript.blocking import in_thread
+from toolscript.sandbox.backlog import Parcel
+from toolscript.sandbox.intake import Intake
 from toolscript_guest.wire import frames
-from toolscript_guest.wire.salvage import salvage
-from toolscript_guest.wire.values import WireValueError, decode_untrusted
+from toolscript_guest.wire.tags import WireValueError
 from toolscript_guest.wire.waiting import Watcher
 
-BACKLOG = 32 * 1024 * 1024
-"""Past this many bytes that the other end hasn't dealt with, the host takes on no more."""
-
-Receive = Callable[[list[Any], int], None]
+Receive = Callable[[list[Any], Parcel], None]
 
 
 class LinkBroken(Exception):
@@ -27,29 +25,31 @@ class LinkBroken(Exception):
 class Link:
     """Frames to and from one worker."""
 
-    def __init__(self, sock: socket.socket, limit: int) -> None:
+    def __init__(self, sock: socket.socket, message_limit: int) -> None:
         sock.setblocking(False)
         self.unsent_bytes = 0
         self.on_drained: Callable[[], None] = _nothing
+        self.is_wanted: Callable[[list[Any]], bool] = _never
+        """Whether a large request is worth reading, by its kind, id and tool."""
         self._socket = sock
         self._closing = False
         self._watcher = Watcher(sock) if hasattr(select, "poll") else None
-        self._frames = frames.FrameReader(limit)
-        self._space = memoryview(bytearray(256 * 1024))
+        self._intake = Intake(message_limit, lambda request: self.is_wanted(request))
+        self._space = memoryview(bytearray(frames.SHARED_FRAME))
         self._unsent: deque[memoryview] = deque()
         self._listener: tuple[Receive, Callable[[LinkBroken], None]] | None = None
         self._stop_reading: Callable[[], object] | None = None
         self._stop_writing: Callable[[], object] | None = None
 
     def listen(self, receive: Receive, broken: Callable[[LinkBroken], None]) -> None:
-        """Hand each frame's messages, and its size, to `receive`."""
+        """Hand each frame's messages, and their parcel, to `receive`."""
         self._listener = (receive, broken)
         self.set_reading(True)
         self._write()
 
     def stop_listening(self) -> None:
         self._listener = None
-        self.on_drained = _nothing
+        self.on_drained, self.is_wanted = _nothing, _never
         self.set_reading(False)
         self._set_writing(False)
         if self._closing:
@@ -100,17 +100,15 @@ class Link:
         try:
             if not count:
                 raise LinkBroken
-            for body in self._frames.feed(self._space[:count]):
-                try:
-                    messages = decode_untrusted(body)
-                except WireValueError:
-                    messages = salvage(body, decode_untrusted)
-                if type(messages) is not list or (len(body) > frames.SHARED_FRAME and len(messages) != 1):
+            for messages, parcel in self._intake.feed(self._space[:count]):
+                if type(messages) is not list:
                     raise LinkBroken("a frame that is not a list of messages")
                 if self._listener is not None:
-                    self._listener[0](messages, len(body))
+                    self._listener[0](messages, parcel)
         except LinkBroken as error:
             self._break(error)
+        except WireValueError as error:
+            self._break(LinkBroken(str(error).rstrip(".")))
         except Exception as error:
             self._break(LinkBroken(f"{type(error).__name__}: {str(error)[:200]}"))
 
@@ -166,3 +164,7 @@ def _watch(sock: socket.socket, ready: Callable[[], None], *, writing: bool) -> 
 
 def _nothing() -> None:
     pass
+
+
+def _never(request: list[Any]) -> bool:
+    return False

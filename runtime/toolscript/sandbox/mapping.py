@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from toolscript.sandbox.backlog import CALL_BYTES, Parcel
 from toolscript.sandbox.link import LinkBroken
 from toolscript.toolbox.call import Call, Group
 from toolscript.toolbox.route import Route
@@ -35,22 +36,23 @@ class Mapping:
         self._clear_chunk()
         route.tally.expected = max(route.tally.expected, route.tally.submitted) + rows
 
-    def add(self, rows: list[Any], unsendable: dict[Any, Any], size: int) -> None:
+    def add(self, rows: list[Any], unsendable: dict[Any, Any], parcel: Parcel) -> None:
         if self._received + len(rows) > self._rows:
             raise LinkBroken("more rows than the map announced")
         if self._group.stopped:
             return
-        first, share = self._received, size // len(rows)
+        first, doomed = self._received, False
+        parcel.spent += CALL_BYTES * len(rows)
         self._received += len(rows)
         is_instant = self._instant >= _INSTANT_ROWS and not unsendable
         if is_instant and (valid := self._board.round.validate_together(self._route, rows)):
             self._open += len(rows)
-            self._start_rows(first, valid, size, stride=True)
+            self._start_rows(first, valid, parcel, stride=True)
             return
         route, group, validate = self._route, self._group, self._board.round.validate
-        self._board.held_bytes += share * len(rows)
+        parcel.calls += len(rows)
         for place, row in enumerate(rows):
-            call = Call(route, row, group, first + place, share)
+            call = Call(route, row, group, first + place, parcel)
             if type(row) is dict:
                 validate(call)
             else:
@@ -59,7 +61,8 @@ class Mapping:
                 if place in unsendable:
                     call.error = str(unsendable[place])[:600]
             self._held.append(call)
-        if not route.writes or self._received == self._rows:
+            doomed = doomed or call.error is not None
+        if not route.writes or self._received == self._rows or (doomed and not self._keep_going):
             self._start_held()
 
     def cancel(self) -> None:
@@ -75,7 +78,8 @@ class Mapping:
         board, failure = self._board, self._failure
         board.end_map(self._number, unused=self._rows - self._received)
         self._route.tally.never_began += self._rows - self._received + len(self._held)
-        board.held_bytes -= sum(call.size for call in self._held)
+        while self._held:
+            board.backlog.release(self._held.pop().parcel)
         if failure is None:
             self._send_chunk()
             board.reply(board.encode([frames.RESULT, self._number, None]))
@@ -96,20 +100,20 @@ class Mapping:
         for call in calls:
             if group.stopped:
                 self._open -= 1
-                self._board.held_bytes -= call.size
+                self._board.backlog.release(call.parcel)
                 self._route.tally.never_began += 1
             else:
                 calling.start(call)
         self.end_if_done()
 
-    def _start_rows(self, first: int, rows: Rows, size: int, *, stride: bool) -> int:
+    def _start_rows(self, first: int, rows: Rows, parcel: Parcel, *, stride: bool) -> int:
         """Start rows that are valid, and already counted as open. Returns the number of calls that it took."""
         count, large = 1 if stride else len(rows.arguments), min(_SMALL, self._board.message_limit)
+        parcel.calls += count
         for place in range(count):
-            call = Call(self._route, rows.arguments[place], self._group, first + place, size // count)
+            call = Call(self._route, rows.arguments[place], self._group, first + place, parcel)
             call.given = rows.given[place]
             call.stride = Stride(call, rows, large, self._unrolled) if stride else None
-            self._board.held_bytes += call.size
             self._board.round.start(call)
         return count
 
@@ -121,7 +125,7 @@ class Mapping:
             self._open -= len(rest.arguments)
             self._route.tally.never_began += len(rest.arguments)
         elif rest.arguments:
-            started = self._start_rows(call.tag + 1, rest, call.size, stride=len(values) >= _INSTANT_ROWS)
+            started = self._start_rows(call.tag + 1, rest, call.parcel, stride=len(values) >= _INSTANT_ROWS)
             self._route.lane.queue.rotate(started)  # ahead of later rows
 
     def _deliver_together(self, first: int, rows: Rows, values: list[bytes]) -> None:
@@ -134,7 +138,7 @@ class Mapping:
     def _deliver(self, call: Call) -> None:
         board = self._board
         self._open -= 1
-        board.held_bytes -= call.size
+        board.backlog.release(call.parcel)
         if (data := board.encode_result(call)) is not None:
             self._succeeded += 1
             self._numbers.append(call.tag)

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +11,12 @@ from toolscript.blocking import in_thread
 from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import Event, ImageBuildProgress, Listener, SandboxStarted
 from toolscript.sandbox.backends import Backend, Enclosure, Exit, choose_backend
+from toolscript.sandbox.backlog import Parcel
 from toolscript.sandbox.limits import MB, Limits
-from toolscript.sandbox.link import Link, LinkBroken
+from toolscript.sandbox.link import Link, LinkBroken, Receive
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import make_encoder
 
-# The worker's report has both ends of both output streams, and the list of files.
-_SMALLEST_FRAME_LIMIT = 16 * MB
 _ORDER_TIMEOUT = 120.0
 
 
@@ -72,7 +71,7 @@ class Session:
         name: str,
         *arguments: Any,
         timeout: float | None = _ORDER_TIMEOUT,
-        receive: Callable[[list[Any], int], None] | None = None,
+        receive: Receive | None = None,
     ) -> Any:
         """Have the worker do something, and return its answer. `receive` gets all else that it sends."""
         if (link := self.link) is None:
@@ -84,10 +83,10 @@ class Session:
             if not answer.done():
                 answer.set_exception(error)
 
-        def take(messages: list[Any], size: int) -> None:
+        def take(messages: list[Any], parcel: Parcel) -> None:
             last = messages.pop() if messages[-1][0] == frames.ANSWER else None
             if messages and receive is not None:
-                receive(messages, size)
+                receive(messages, parcel)
             if last is not None:
                 _, value, problem = last
                 self.owed -= 1
@@ -185,8 +184,7 @@ class Session:
             raise UsageError("This sandbox is closed. Make a new one.")
 
     def _connect(self, enclosure: Enclosure, preload: bool) -> None:
-        limit = max(int(self._limits.message_mb * MB) + frames.SHARED_FRAME, _SMALLEST_FRAME_LIMIT)
-        link = Link(enclosure.start_worker(), limit)
+        link = Link(enclosure.start_worker(), int(self._limits.message_mb * MB))
         if preload:
             link.send([make_encoder()([frames.PRELOAD])])
         self.owed = 0

@@ -3,24 +3,30 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from toolscript.blocking import in_thread
 from toolscript.errors import ToolError
+from toolscript.sandbox.backlog import CALL_BYTES, Backlog, Parcel
 from toolscript.sandbox.clock import Clock
 from toolscript.sandbox.limits import MB, Limits
-from toolscript.sandbox.link import BACKLOG, Link, LinkBroken
+from toolscript.sandbox.link import Link, LinkBroken
 from toolscript.sandbox.mapping import Mapping
 from toolscript.sandbox.services import Services
 from toolscript.toolbox.call import Call, Group
+from toolscript.toolbox.describe.memory import validating
 from toolscript.toolbox.faults import describe
 from toolscript.toolbox.round import Round
 from toolscript.toolbox.shapes import shape_of
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import ENCODE_ERRORS, explain, make_encoder
 
-_MOST_OPEN_CALLS = 200_000
+_WAITING_CALLS = 64 * MB  # of memory
+_WAITING_RESULTS = 32 * MB
+_HELD_MESSAGES = 3
+_BEFORE_WEIGHING = 0.01
 _MOST_OPEN_MAPS = 100_000
 _MOST_OPEN_SEARCHES = 10_000
 _TIGHT_LOOP = 0.0002
@@ -43,7 +49,7 @@ class Switchboard:
         self.clock = Clock()
         self.encode = make_encoder()
         self.round = calling
-        self.held_bytes = 0
+        self.backlog = Backlog()
         self._link = link
         self._services = services
         self._max_calls = self._calls_left = limits.max_calls
@@ -55,28 +61,32 @@ class Switchboard:
         self._searches: deque[tuple[int, str, int]] = deque()
         self._replies: list[bytes] = []
         self._reply_bytes = 0
-        self._flush_due = self._throttled = self._pinged = self.closed = False
-        link.on_drained = self._throttle
+        self._flush_due = self._weighing_due = self._throttled = self._pinged = self.closed = False
+        link.on_drained, link.is_wanted = self._throttle, self._is_wanted
         calling.linger = self._linger
 
-    def receive(self, messages: list[Any], size: int) -> None:
-        size //= len(messages)
-        for message in messages:
-            if self.closed:
-                self._services.listen(message)
-            elif message[0] == frames.CALL:
-                self._call(message, size)
-            else:
-                self._other(message, size)
+    def receive(self, messages: list[Any], parcel: Parcel) -> None:
+        validating.budget = parcel
+        try:
+            for message in messages:
+                if self.closed:
+                    self._services.listen(message)
+                elif message[0] == frames.CALL:
+                    self._call(message, parcel)
+                else:
+                    self._other(message, parcel)
+        finally:
+            validating.budget = None
+        self.backlog.add(parcel)
         self.clock.set_waiting(bool(self.round.open or self._searches))
-        if self.held_bytes > BACKLOG or len(self._calls) > _MOST_OPEN_CALLS:
+        if self.backlog.bytes > _WAITING_CALLS:
             self._throttle()
 
     def check_on_program(self, seconds: float) -> None:
         """While calls are open, a program that waits answers a ping at once. One that doesn't is busy."""
         self._throttle()
         self.clock.set_waiting(bool(self.round.open or self._searches))
-        if not self.clock.waiting or (self._throttled and self._link.unsent_bytes <= BACKLOG):
+        if not self.clock.waiting or (self._throttled and self._link.unsent_bytes <= _WAITING_RESULTS):
             return
         if self._pinged:
             self.clock.charge(seconds)
@@ -126,7 +136,18 @@ class Switchboard:
         del self._maps[number]
         self._calls_left += unused
 
-    def _call(self, message: list[Any], size: int) -> None:
+    def _is_wanted(self, request: list[Any]) -> bool:
+        match request:
+            case [frames.CALL, int(number), str(name), *_] if not self.closed and number not in self._calls:
+                with suppress(ToolError):
+                    return bool(self.round.route(name))
+            case [frames.MORE, int(number), *_]:
+                return not self.closed and number in self._maps
+            case [frames.FAILED, int(), _]:  # stands in for `finish`
+                return not self.closed
+        return False
+
+    def _call(self, message: list[Any], parcel: Parcel) -> None:
         _, number, name, positional, keywords, again = message
         if type(number) is not int or type(positional) is not list or number in self._calls:
             raise LinkBroken("a malformed call, or an id that is in use")
@@ -138,8 +159,9 @@ class Switchboard:
         except ToolError as error:
             self.reply(self.encode([frames.FAILED, number, str(error)]))
             return
-        call = self._calls[number] = Call(route, keywords, self._groups[again is True], number, size)
-        self.held_bytes += size
+        call = self._calls[number] = Call(route, keywords, self._groups[again is True], number, parcel)
+        parcel.calls += 1
+        parcel.spent += CALL_BYTES
         if type(keywords) is dict:
             calling.validate(call, positional)
         elif type(keywords) is str:
@@ -150,28 +172,28 @@ class Switchboard:
 
     def _deliver(self, call: Call) -> None:
         del self._calls[call.tag]
-        self.held_bytes -= call.size
+        self.backlog.release(call.parcel)
         if (data := self.encode_result(call)) is not None:
             self.reply(_RESULT + self.encode(call.tag) + data)
         elif call.error is not None:
             self.reply(self.encode([frames.FAILED, call.tag, f"{call.route.alias}: {call.error}"]))
 
-    def _other(self, message: list[Any], size: int) -> None:
+    def _other(self, message: list[Any], parcel: Parcel) -> None:
         match message:
             case [frames.MAP, int(number), str(name), int(rows), bool(keep_going), bool(again)] if rows >= 0:
                 self._map(number, name, rows, keep_going, again)
-            case [frames.MORE, int(number), list(rows), dict(unsendable)] if rows:
+            case [frames.MORE, int(number), list(rows), dict(unsendable)] if (
+                0 < len(rows) <= frames.MOST_ROWS
+            ):
                 if number in self._maps:
-                    self._maps[number].add(rows, unsendable, size)
-                if self.held_bytes > 4 * max(self.message_limit, BACKLOG) and not self.round.open:
-                    self._over_limit("The rows of one .map are too large (message_mb). Map them in parts.")
+                    self._maps[number].add(rows, unsendable, parcel)
             case [frames.CANCEL, int(number)]:
                 if number in self._calls:
                     self.round.cancel(self._calls[number])
                 elif number in self._maps:
                     self._maps[number].cancel()
-            case [frames.FAILED, int(), str()]:  # a request that could not be read
-                self.reply(self.encode(message))
+            case [frames.FAILED, int(number), str(problem)]:  # a request that could not be read
+                self.reply(self.encode([frames.FAILED, number, problem[:600]]))
             case [frames.PONG]:
                 self._pinged = False
             case [frames.PRINTED, *_]:
@@ -243,13 +265,28 @@ class Switchboard:
             replies, self._replies, self._reply_bytes = self._replies, [], 0
             self._link.send(replies)
             self.clock.set_waiting(bool(self.round.open or self._searches))
-            if self._throttled or self._link.unsent_bytes > BACKLOG:
+            if self._throttled or self._link.unsent_bytes > _WAITING_RESULTS:
                 self._throttle()
 
     def _throttle(self) -> None:
         """Keep the host's memory flat: read no calls while many wait, and run none while results wait."""
-        clogged = self._link.unsent_bytes > BACKLOG
-        full = self.held_bytes > BACKLOG or len(self._calls) > _MOST_OPEN_CALLS
-        self._throttled = not self.closed and (clogged or (full and bool(self.round.open)))
+        backlog, clogged = self.backlog, self._link.unsent_bytes > _WAITING_RESULTS
+        if backlog.bytes > _WAITING_CALLS and not self.round.open:
+            # Rows for a tool that writes wait for the last of them, so reading has to go on.
+            backlog.weigh()
+            if backlog.bytes > max(_HELD_MESSAGES * self.message_limit, _WAITING_CALLS):
+                self._over_limit("The rows of one .map are too large (message_mb). Map them in parts.")
+        full = backlog.bytes > _WAITING_CALLS and bool(self.round.open)
+        if full and backlog.unweighed and not self._weighing_due:
+            self._weighing_due = True
+            asyncio.get_running_loop().call_later(_BEFORE_WEIGHING, self._weigh)
+        self._throttled = not self.closed and (clogged or full)
         self.round.hold(clogged)
         self._link.set_reading(not self._throttled)
+
+    def _weigh(self) -> None:
+        """Quick calls have made room by now. Slow ones may be lighter than they were counted."""
+        self._weighing_due = False
+        if self._throttled and not self.closed:
+            self.backlog.weigh()
+            self._throttle()

@@ -35,20 +35,22 @@ class Group:
 
 
 class Call:
-    """A call's arguments, progress and result. `tag` and `size` are the caller's own."""
+    """A call's arguments, progress and result. `tag` and `parcel` are the caller's own."""
 
     __slots__ = (
-        *("arguments", "given", "group", "key", "route", "size", "stride", "tag"),
+        *("arguments", "given", "group", "key", "parcel", "route", "stride", "tag"),
         *("counted", "not_before", "permit", "started", "tries", "withdrawn", "worker"),
         *("duration", "error", "status", "value"),
     )
 
-    def __init__(self, route: "Route", arguments: dict[str, Any], group: Group, tag: int, size: int) -> None:
+    def __init__(
+        self, route: "Route", arguments: dict[str, Any], group: Group, tag: int, parcel: Any = None
+    ) -> None:
         self.route = route
         self.arguments = arguments
         self.group = group
         self.tag = tag
-        self.size = size
+        self.parcel = parcel
         self.stride: Stride | None = None
         self.given = b""
         self.key: bytes | None = None

@@ -126,7 +126,7 @@ class Dispatcher:
                 group = Group(lambda call: tell(call.tag, _outcome(call)), again=given.get("_again") is True)
                 arguments = {key: value for key, value in given.items() if key != "_again"}
                 try:
-                    call = Call(calling.route(name), arguments, group, index, 0)
+                    call = Call(calling.route(name), arguments, group, index)
                 except ToolError as error:
                     tell(index, Outcome(error=str(error)))
                 else:

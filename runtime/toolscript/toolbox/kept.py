@@ -15,6 +15,8 @@ from toolscript_guest.wire.values import ENCODE_ERRORS, make_encoder
 
 _EXAMPLES = 10
 _UNKNOWN_SHOWN = 100
+_SPELT_OUT = 200
+_PIECE = 1024 * 1024
 
 
 class KeptWrites:
@@ -26,7 +28,7 @@ class KeptWrites:
         self._used: Counter[bytes] = Counter()
         self._new: list[tuple[bytes, Any]] = []
         self._made: Counter[str] = Counter()
-        self._latest: deque[tuple[str, dict[str, Any]]] = deque(maxlen=_EXAMPLES)
+        self._latest: deque[str] = deque(maxlen=_EXAMPLES)
 
     def __len__(self) -> int:
         return sum(map(len, self._saved.values()))
@@ -79,7 +81,7 @@ class KeptWrites:
         """All writes so far, in a few lines, for a conversation that didn't see them."""
         lines = [f"{name}: {count} made" for name, count in self._made.items()]
         if lines:
-            lines += ["The latest:", *(f"  {name}({shorten(arguments)})" for name, arguments in self._latest)]
+            lines += ["The latest:", *(f"  {text}" for text in self._latest)]
         if kept := len(self):
             lines.append(
                 f"{kept} of them are kept: an equal call gets the saved result and does not run again."
@@ -90,11 +92,12 @@ class KeptWrites:
         return "\n".join(lines)
 
     def _note(self, name: str, key: bytes, arguments: dict[str, Any], *, made: bool) -> None:
+        text = f"{name}({shorten(arguments)})"
         if made:
             self._made[name] += 1
-            self._latest.append((name, arguments))
+            self._latest.append(text)
         else:
-            self.unknown[key] = f"{name}({shorten(arguments)})"
+            self.unknown[key] = text
 
 
 def key_of(tool: Tool, arguments: dict[str, Any]) -> bytes:
@@ -105,8 +108,10 @@ def key_of(tool: Tool, arguments: dict[str, Any]) -> bytes:
 
 def _canonical(value: Any) -> Any:
     """The value without what doesn't make a call different: the order of keys, and 1.0 for 1."""
-    if value is None or type(value) in (str, bool, bytes):
+    if value is None or type(value) is bool:
         return value
+    if type(value) is str or type(value) is bytes:
+        return value if len(value) <= _SPELT_OUT else _digest(value)
     if type(value) is int:
         return value if value.bit_length() < 2000 else ("int", hex(value))  # too long to print in decimal
     if isinstance(value, float):
@@ -124,10 +129,19 @@ def _canonical(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return _canonical({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
     try:
-        return ("value", make_encoder()(value))
+        return ("value", _digest(make_encoder()(value)))
     except ENCODE_ERRORS:
         # What pydantic builds from text, such as a URL or a secret.
         return ("text", str(getattr(value, "get_secret_value", lambda: value)()))
+
+
+def _digest(value: str | bytes) -> tuple[str, str]:
+    """Written out with escapes, a long text would take up to ten times its own memory."""
+    digest = hashlib.blake2b(digest_size=16)
+    for start in range(0, len(value), _PIECE):
+        piece = value[start : start + _PIECE]
+        digest.update(piece.encode(errors="surrogatepass") if isinstance(piece, str) else piece)
+    return type(value).__name__, digest.hexdigest()
 
 
 def _is_made_up(model: BaseModel, name: str) -> bool:

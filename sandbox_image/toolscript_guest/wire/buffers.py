@@ -22,6 +22,11 @@ def write_buffer(values: NDArray[Any]) -> Buffer:
     return [name, np.ascontiguousarray(values, DTYPES[name]).view(np.uint8).data]
 
 
+def cells_in(buffer: Buffer) -> int:
+    name, data = buffer
+    return len(data) // DTYPES[name].itemsize
+
+
 def read_buffer(buffer: Buffer, kinds: str = "biufcmM") -> NDArray[Any]:
     """A writable array, whose dtype is of one of numpy's `kinds`."""
     name, data = buffer

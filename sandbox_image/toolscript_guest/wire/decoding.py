@@ -7,6 +7,7 @@ from msgpack import unpackb
 
 from .scalars import READERS
 from .tags import Container, WireValueError
+from .weight import ENTRY
 
 Bytes = bytes | bytearray | memoryview
 
@@ -22,8 +23,8 @@ class Decoder:
     def admit_column(self) -> None:
         """Called before a DataFrame's column or index is built."""
 
-    def admit_labels(self, count: int) -> None:
-        """Called before labels are made that took few bytes or none to send."""
+    def admit_memory(self, kept: int, passing: int = 0) -> None:
+        """Called before building more than a copy of what was sent. `passing` bytes are soon free again."""
 
     def decode(self, data: Bytes) -> Any:
         try:
@@ -60,6 +61,7 @@ class Decoder:
             return self.read_polars(items)
         try:
             self.admit_keys(items)
+            self.admit_memory(ENTRY * len(items))
             return set(items) if container is Container.SET else frozenset(items)
         except TypeError:
             return items  # Frozen dataclasses and models arrive as dicts, which no set can hold.

@@ -29,7 +29,9 @@ ORDER = 14  # name of a worker's method, arguments
 PRELOAD = 15
 
 SHARED_FRAME = 256 * 1024
-"""A larger frame from the guest holds one message, so that the host knows what each call weighs."""
+"""A larger frame from the guest holds one message, which the host weighs before it builds any of it."""
+MOST_ROWS = 1000
+"""In one MORE."""
 
 _HEADER = struct.Struct(">IBI")
 _LENGTH = struct.Struct(">I")
@@ -56,8 +58,11 @@ class FrameReader:
     def __init__(self, limit: int = 2**32) -> None:
         self._limit = limit
         self._buffer = bytearray()
+        self._unwanted = 0
 
     def feed(self, data: memoryview) -> list[bytearray]:
+        if self._unwanted:
+            data, self._unwanted = data[self._unwanted :], max(self._unwanted - len(data), 0)
         buffer = self._buffer
         buffer += data
         bodies: list[bytearray] = []
@@ -67,10 +72,25 @@ class FrameReader:
                 raise FrameTooLarge(f"a message of {end:,} bytes, over the limit of {self._limit:,}")
             if len(buffer) < end:
                 break
-            if len(buffer) == end:  # the usual case, with no copy
-                del buffer[:4]
-                self._buffer = bytearray()
-                return [*bodies, buffer]
-            bodies.append(buffer[4:end])
-            del buffer[:end]
+            if len(buffer) > 2 * end:
+                bodies.append(buffer[4:end])
+                del buffer[:end]
+            else:  # The smaller part is the one that is copied.
+                self._buffer = buffer[end:]
+                del buffer[end:], buffer[:4]
+                bodies.append(buffer)
+                buffer = self._buffer
         return bodies
+
+    def arriving(self) -> int:
+        """The size of the body that has come in part, or 0."""
+        return _LENGTH.unpack_from(self._buffer)[0] if len(self._buffer) >= 4 else 0
+
+    def so_far(self) -> memoryview:
+        """That part. Release it before the next `feed`."""
+        return memoryview(self._buffer)[4:]
+
+    def drop(self) -> None:
+        """Forget that part, and pass over the rest when it comes."""
+        self._unwanted = self.arriving() + 4 - len(self._buffer)
+        self._buffer = bytearray()

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .buffers import Buffer, list_of, read_buffer, read_offsets, require
+from .buffers import Buffer, cells_in, list_of, read_buffer, read_offsets, require
 from .decoding import Decoder
 from .scalars import named_zone
+from .weight import ENTRY, OBJECT, SLOT, TEXT, width_of
 
 Parts = list[Any]
 
@@ -41,7 +42,7 @@ class PandasReader:
 
     def table(self, index: Parts, header: Parts, columns: list[Parts]) -> Any:
         rows, names = self.index(*index), self.index(*header)
-        self.decoder.admit_labels(0 if columns else len(rows))
+        self.decoder.admit_memory(0, passing=0 if columns else OBJECT * len(rows))
         cells = [self.column(*column) for column in columns]
         require(all(len(column) == len(rows) for column in cells), "a DataFrame's columns differ in length")
         # In a Series, objects stay objects: the DataFrame would otherwise guess a dtype for them.
@@ -74,7 +75,7 @@ class PandasReader:
     def coded(self, column: Parts, buffer: Buffer) -> tuple[Any, Any]:
         """Distinct labels, and each row's place among them. pandas' own check can be flooded with collisions."""
         labels, codes = self.labels(column), read_buffer(buffer, "i")
-        self.decoder.admit_labels(len(labels))
+        self.decoder.admit_memory(ENTRY * len(labels), passing=2 * OBJECT * len(labels) + SLOT * len(codes))
         keys = labels.tolist()
         self.decoder.admit_keys(keys)
         require(len(set(keys)) == len(keys), "labels are repeated")
@@ -109,13 +110,16 @@ class PandasReader:
 
     def periods(self, ordinals: Buffer, frequency: str) -> Any:
         require(FREQUENCY.fullmatch(frequency), "a period's frequency is unknown")
+        require(ordinals[0] == "int64", "a period is too narrow")
         return pd.arrays.PeriodArray(read_buffer(ordinals, "i"), dtype=pd.PeriodDtype(frequency))
 
     def intervals(self, left: Parts, right: Parts, closed: str) -> Any:
         require(
             {left[0], right[0]} <= {"plain", "zoned", "masked"}, "an interval's ends aren't numbers or times"
         )
-        return pd.arrays.IntervalArray.from_arrays(self.column(*left), self.column(*right), closed)
+        starts, ends = self.column(*left), self.column(*right)
+        self.decoder.admit_memory(2 * SLOT * max(len(starts), len(ends)))
+        return pd.arrays.IntervalArray.from_arrays(starts, ends, closed)
 
     def strings(self, cells: list[str | None], blank_is_nan: bool) -> Any:
         try:
@@ -124,6 +128,7 @@ class PandasReader:
             return pd.array(cells, dtype=text_dtype(blank_is_nan, "python"))
 
     def utf8(self, data: bytes, bounds: Buffer, blanks: Buffer, blank_is_nan: bool) -> Any:
+        self.decoder.admit_memory(SLOT // 2 * cells_in(bounds), passing=SLOT * cells_in(bounds))
         offsets, blank, dtype = (
             read_offsets(bounds, len(data)),
             read_buffer(blanks, "b"),
@@ -131,6 +136,7 @@ class PandasReader:
         )
         require(type(data) is bytes and len(offsets) == len(blank) + 1, "a text column's parts don't fit")
         if dtype.storage == "python":
+            self.decoder.admit_memory(TEXT * len(blank) + width_of(data) * len(data), TEXT * len(blank))
             cells = self.objects([data[start:end].decode() for start, end in pairwise(offsets.tolist())])
             cells[blank] = None
             return pd.array(cells, dtype=dtype)
@@ -144,12 +150,12 @@ class PandasReader:
 
     def arrow(self, column: Parts, type_name: str) -> Any:
         """Nested and decimal types, and any type where pyarrow is missing, stay as they were sent."""
-        require(column[0] != "arrow", "a column is wrapped twice")
+        require(column[0] in ("plain", "masked", "zoned", "objects"), "a column is wrapped wrongly")
         cells = self.column(*column)
         with suppress(ImportError):
             import pyarrow as pa
 
-            if column[0] in ("plain", "masked", "zoned"):
+            if column[0] != "objects":
                 return pd.arrays.ArrowExtensionArray(pa.array(cells, from_pandas=True))
             if type_name in ARROW_CELLS:
                 values = list_of(ARROW_CELLS[type_name], cells.tolist())

@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .buffers import Buffer, list_of, read_buffer, read_offsets, require
+from .buffers import Buffer, cells_in, list_of, read_buffer, read_offsets, require
 from .decoding import Decoder
 from .scalars import named_zone
+from .weight import SLOT
 
 Parts = list[Any]
 
@@ -44,6 +45,7 @@ class PolarsReader:
         self.nesting -= 1
         if blanks is None:
             return cells
+        self.decoder.admit_memory(2 * SLOT * (cells_in(blanks) - len(cells)), 4 * SLOT * cells_in(blanks))
         blank = read_buffer(blanks, "b")
         # A blank struct or array takes as much room as a full one, so the sender must pay for its items.
         sent = np.ones_like(blank) if isinstance(cells.dtype, pl.Struct | pl.Array) else ~blank
@@ -77,6 +79,7 @@ class PolarsReader:
     def times(
         self, buffer: Buffer, kind: str, unit: Literal["ms", "us", "ns"], zone: str | None
     ) -> pl.Series:
+        self.decoder.admit_memory(SLOT * cells_in(buffer), passing=3 * SLOT * cells_in(buffer))
         ticks = read_buffer(buffer, "i").astype(np.int64)
         dtype: pl.DataType
         if kind == "Date":
@@ -97,6 +100,7 @@ class PolarsReader:
     def lists(self, column: Parts, bounds: Buffer, size: int | None) -> pl.Series:
         items = self.column(*column)
         require(items.dtype != pl.Object, "a list holds objects")
+        self.decoder.admit_memory(SLOT * cells_in(bounds), passing=8 * SLOT * (cells_in(bounds) + len(items)))
         lengths = np.diff(read_offsets(bounds, len(items)))
         rows = pl.DataFrame({"row": np.repeat(np.arange(len(lengths)), lengths), "items": items})
         filled = rows.group_by("row", maintain_order=True).agg("items")["items"]

@@ -1,14 +1,16 @@
 """Reading a frame of which one value can't be read, so that one call fails and not the whole link."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from msgpack import Unpacker
+from msgpack import OutOfData, Unpacker
 
 from . import frames
 from .tags import WireValueError
 
-_MOST_ROWS = 10_000
+HEAD = 2048
+"""The bytes at the start of a message that say which request it is."""
 
 
 def salvage(body: bytearray, decode: Callable[[bytearray], Any]) -> list[Any]:
@@ -18,7 +20,7 @@ def salvage(body: bytearray, decode: Callable[[bytearray], Any]) -> list[Any]:
         try:
             messages.append(decode(data))
         except WireValueError as error:
-            messages.append(_stand_in(data, str(error)))
+            messages.append(stand_in(data[:HEAD], str(error)))
     return messages
 
 
@@ -33,25 +35,23 @@ def _cut(body: bytearray) -> Iterator[bytearray]:
         yield body[start : reader.tell()]
 
 
-def _stand_in(data: bytearray, problem: str) -> list[Any]:
-    reader = _reader(data, max_array_len=0, max_map_len=0, max_ext_len=0, max_bin_len=0, max_str_len=1000)
-    reader.read_array_header()
-    kind, number = reader.unpack(), reader.unpack()
-    if kind == frames.CALL:
-        return [kind, number, reader.unpack(), [], problem, False]
-    if kind == frames.MORE and (rows := reader.read_array_header()) <= _MOST_ROWS:
-        return [
-            kind,
-            number,
-            [None] * rows,
-            dict.fromkeys(range(rows), f"In this row or one near it: {problem}"),
-        ]
-    if kind in (frames.FINISH, frames.RESULT, frames.ROWS):
-        return [frames.FAILED, number, problem]
+def stand_in(head: bytes | bytearray, problem: str) -> list[Any]:
+    """Word that the message which begins so can't be read. Raises if it is no request that can fail."""
+    reader = _reader(head, max_array_len=0, max_map_len=0, max_ext_len=0, max_bin_len=0, max_str_len=1000)
+    with suppress(ValueError, OutOfData):
+        reader.read_array_header()
+        kind, number = reader.unpack(), reader.unpack()
+        if kind == frames.CALL:
+            return [kind, number, reader.unpack(), [], problem, False]
+        if kind == frames.MORE and (rows := reader.read_array_header()) <= frames.MOST_ROWS:
+            reason = f"In this row or one near it: {problem}"
+            return [kind, number, [None] * rows, dict.fromkeys(range(rows), reason)]
+        if kind in (frames.FINISH, frames.RESULT, frames.ROWS):
+            return [frames.FAILED, number, problem]
     raise WireValueError(problem)
 
 
-def _reader(data: bytearray, **limits: int) -> Any:
+def _reader(data: bytes | bytearray, **limits: int) -> Any:
     reader = Unpacker(max_buffer_size=len(data) + 1, **limits)
     reader.feed(data)
     return reader

@@ -9,8 +9,9 @@ from time import thread_time
 from typing import Any
 
 from .decoding import Bytes, Decoder
-from .outline import check_outline
+from .frames import SHARED_FRAME
 from .tags import Container, Scalar, WireValueError
+from .weight import ENTRY, OBJECT, SLOT, TEXT, WIDEST_ROW, Budget
 
 MAX_LENGTH = 10_000_000
 """Items in one list, set or dict."""
@@ -18,8 +19,6 @@ MAX_DIGITS = 40_000
 """Of an int or a Decimal, written out in full: `int(Decimal("1e999999999"))` would stall the host."""
 MAX_COLUMNS = 20_000
 """In all of a message's DataFrames."""
-MAX_LABELS = 2_000_000
-"""Categories, values of an index's levels, and rows that have no columns, in all of a message's DataFrames."""
 MAX_SECONDS = 20
 SECONDS, SECONDS_PER_BYTE = 3, 1e-6
 """Processor time for one message, up to `MAX_SECONDS`."""
@@ -31,27 +30,32 @@ HASHING_SECONDS, HASHING_SECONDS_PER_KEY = 0.5, 2e-6
 SALTED = frozenset({str, bytes})
 QUICK_TO_COMPARE = SALTED | {int, float, bool, date, type(None)}
 STEPS_PER_CLOCK_READING = 1024
+COLUMN_BYTES = 2048
 COLLIDING = "The keys of a dict or set collide in its hash table. Send them as a list, or as text."
 
 
 class WaryDecoder(Decoder):
-    """Decodes one message."""
+    """Decodes one message whose outline is sound, and spends what that could not show from the budget."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, budget: Budget) -> None:
+        self.budget = budget
         self.deadline = thread_time() + min(MAX_SECONDS, SECONDS + SECONDS_PER_BYTE * size)
         self.hashing_left = HASHING_SECONDS
-        self.steps = self.columns = self.labels = self.open_heads = 0
+        self.steps = self.columns = self.open_heads = 0
+        self.shared_keys: set[str] = set()
 
     def decode(self, data: Bytes) -> Any:
-        check_outline(data)
         lengths = {"max_array_len": MAX_LENGTH, "max_map_len": MAX_LENGTH}
+        spent, read_row = self.budget.spent, self.read_row if len(data) > SHARED_FRAME else None
         try:
-            value = self.unpack(data, strict_map_key=True, **lengths)
-        except WireValueError:
+            value = self.unpack(data, strict_map_key=True, object_hook=read_row, **lengths)
+        except (WireValueError, UnicodeError):
             raise
         except ValueError:
             # Probably a key that isn't text. Looking at every dict's keys is too slow to do at first.
-            self.columns = self.labels = self.open_heads = 0
+            self.budget.spent = spent
+            self.columns = self.open_heads = 0
+            self.shared_keys.clear()
         else:
             return self.finished(value)
         return self.finished(
@@ -82,24 +86,38 @@ class WaryDecoder(Decoder):
 
     def read_container(self, container: Container, items: list[Any]) -> Any:
         self.open_heads -= 1
+        if container is Container.PANDAS or container is Container.POLARS:
+            self.budget.spend(0, passing=bytes_in(items))  # Its columns are copies, and then the parts go.
         return super().read_container(container, items)
+
+    def read_map(self, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+        return self.read_row(super().read_map(pairs))
+
+    def read_row(self, row: dict[Any, Any]) -> dict[Any, Any]:
+        """Pay for the keys that this row doesn't share with others, as the outline took it to."""
+        if len(row) <= WIDEST_ROW and not self.shared_keys.issuperset(row):
+            own = row.keys() - self.shared_keys
+            texts = [key for key in own if type(key) is str]
+            self.budget.spend(len(own) * (SLOT + TEXT) + len(texts) * OBJECT)
+            self.shared_keys.update(texts)
+        return row
 
     def admit_column(self) -> None:
         self.check_clock()
+        self.budget.spend(COLUMN_BYTES)
         self.columns += 1
         if self.columns > MAX_COLUMNS:
             raise WireValueError(f"DataFrames sent together may have {MAX_COLUMNS:,} columns in all.")
 
-    def admit_labels(self, count: int) -> None:
-        self.labels += count
-        if self.labels > MAX_LABELS:
-            raise WireValueError(f"DataFrames sent together may have {MAX_LABELS:,} distinct labels in all.")
+    def admit_memory(self, kept: int, passing: int = 0) -> None:
+        self.budget.spend(kept, passing)
 
     def admit_keys(self, keys: Sequence[Any]) -> None:
         harmless = QUICK_TO_COMPARE if len(keys) <= MAX_EQUAL_HASHES else SALTED
         if len(keys) < 2 or harmless.issuperset(map(type, keys)):
             return
         self.check_clock()
+        self.budget.spend(0, passing=2 * ENTRY * len(keys))
         started = thread_time()
         hashes = sorted(map(hash, keys))
         self.hashing_left += 4 * (thread_time() - started)  # Long keys are slow without colliding.
@@ -122,6 +140,13 @@ class WaryDecoder(Decoder):
             before = now
             if self.hashing_left < 0 or now > self.deadline:
                 raise WireValueError(COLLIDING)
+
+
+def bytes_in(parts: list[Any]) -> int:
+    """The bytes of the buffers among a DataFrame's parts."""
+    return sum(
+        len(part) if type(part) is bytes else bytes_in(part) if type(part) is list else 0 for part in parts
+    )
 
 
 def digits(number: int | Decimal) -> float:

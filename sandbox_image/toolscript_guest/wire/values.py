@@ -9,9 +9,11 @@ from msgpack import Packer, unpackb
 
 from .decoding import Bytes, Decoder
 from .encoding import packable
-from .outline import MAX_DEPTH
+from .frames import SHARED_FRAME
+from .outline import MAX_DEPTH, Nesting, Outline
 from .tags import WireValueError
 from .untrusted import WaryDecoder
+from .weight import Budget
 
 __all__ = [
     "ENCODE_ERRORS",
@@ -62,8 +64,11 @@ def decode(data: Bytes) -> Any:
     return TRUSTING.decode(data) if len(data) < LARGE else without_collection(TRUSTING.decode, data)
 
 
-def decode_untrusted(data: Bytes) -> Any:
-    """The value that the sandbox sent. Whatever the bytes, this raises only `WireValueError`."""
+def decode_untrusted(data: Bytes, budget: Budget, *, is_weighed: bool = False) -> Any:
+    """The value that the sandbox sent. Whatever the bytes, this raises only `WireValueError`.
+
+    A message larger than a shared frame is weighed first, unless an `Outline` has done that already.
+    """
     if len(data) <= MAX_DEPTH:
         # Too short to pass any limit, which spares the usual small call every check.
         try:
@@ -71,11 +76,18 @@ def decode_untrusted(data: Bytes) -> Any:
         except ValueError:
             pass
     try:
-        return without_collection(WaryDecoder(len(data)).decode, data)
+        if len(data) <= SHARED_FRAME:
+            nesting = Nesting()
+            nesting.follow(data)
+            nesting.end()
+        elif not is_weighed:
+            Outline(len(data), budget).scan(memoryview(data))
+        return without_collection(WaryDecoder(len(data), budget).decode, data)
     except WireValueError:
         raise
     except Exception as error:
-        raise WireValueError(f"A message is malformed or too large: {error!r:.200}") from None
+        reason = f"{type(error).__name__}: {error!s:.200}"
+        raise WireValueError(f"A message is malformed or too large: {reason}") from None
 
 
 def not_plain(code: int, data: bytes) -> NoReturn:

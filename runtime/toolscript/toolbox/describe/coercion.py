@@ -16,6 +16,7 @@ from typing import Any
 from pydantic_core import SchemaValidator, core_schema
 
 from .json_values import LONGEST_INT_BITS, exact_float, is_table, rows_of, table_types
+from .memory import with_fields_paid
 
 Node = dict[str, Any]
 
@@ -89,6 +90,8 @@ def guard(node: Node) -> Any:
         return core_schema.chain_schema([checked, node])
     if kind == "dict" and node.get("keys_schema", {}).get("type", "any") not in ("any", "str"):
         return core_schema.no_info_wrap_validator_function(with_every_key, node)
+    if kind in ("model-fields", "dataclass-args", "typed-dict"):
+        return before(partial(with_fields_paid, len(node["fields"])), node)
     if kind == "definition-ref":
         return before(spend, node)
     return before(GUARDS[kind], node) if kind in GUARDS else node

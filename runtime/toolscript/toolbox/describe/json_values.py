@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
+from .memory import pay_for_rows
 from .mistakes import brief
 
 DEEPEST = 100
@@ -37,6 +38,7 @@ def table_types() -> tuple[type, ...]:
 def rows_of(table: Any) -> list[dict[Any, Any]]:
     from toolscript_guest.wire.values import table_rows
 
+    pay_for_rows(table)
     return table_rows(table)
 
 
