@@ -17,6 +17,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from toolscript_guest import failures, loop
+from toolscript_guest.exit_functions import ExitFunctions
 from toolscript_guest.last_expression import text_of
 from toolscript_guest.namespace import NOTHING, Namespace
 from toolscript_guest.open_files import Open
@@ -45,6 +46,7 @@ class Runner:
         self._exchange = exchange
         self._loop = loop.Loop()
         self._open = Open()
+        self._exit_functions = ExitFunctions()
         self._number = 0
         self._interruptible = False
         self._interrupted_at = 0.0
@@ -117,15 +119,18 @@ class Runner:
             result = eval(code, variables)
             if code.co_flags & inspect.CO_COROUTINE:
                 self._loop.run_until_complete(result)
-        except SystemExit as exit:
-            if exit.code not in (None, 0):
+        except (Exception, SystemExit) as error:
+            if not isinstance(error, SystemExit) or error.code not in (None, 0):
+                self._exit_functions.run()
                 raise
         value = variables.pop(_VALUE, None)
         _wait_for_threads(float("inf"), daemons=False)
+        self._exit_functions.run()
         return None if value is None or value is NOTHING else text_of(value)
 
     def _end(self) -> None:
         self._exchange.interrupted = False
+        self._exit_functions.forget()  # those of a program that was stopped
         if not self._loop.is_running():  # on a thread that the program left going
             self._loop.end_program()
         self._exchange.end_program()

@@ -15,6 +15,9 @@ from toolscript import Limits, Sandbox
         ("import sys; print(sys.stdout.name, sys.stdout.mode)", "<stdout> w"),
         ("import sys; sys.setrecursionlimit(30)", ""),
         ("10**5000", ""),
+        ("import atexit; atexit.register(print, 3); atexit.register(print, 2); print(1)", "1\n2\n3"),
+        ("import atexit; atexit.register(print, 'no'); atexit.unregister(print)", ""),
+        ("import atexit; f = atexit.register(lambda: print(echo.sync(1))); raise SystemExit", "1"),
         ("import os, shutil; shutil.rmtree(os.getcwd(), ignore_errors=True)", ""),
         ("import os; os.chmod('.', 0)", ""),
         ("asyncio.get_event_loop().stop()", ""),
@@ -34,6 +37,12 @@ def test_a_file_left_open_comes_out_whole(box, opening):
         f"import csv, pathlib; writer = None; writer = csv.writer({opening}); writer.writerow('ab')"
     )
     assert run.files[0].read_bytes() == b"a,b\r\n"
+
+
+def test_exit_functions_run_after_a_failure_and_one_that_fails_stops_no_other(box):
+    run = box.run("import atexit; atexit.register(print, 'saved'); atexit.register(int, 'x'); 1 / 0")
+    assert (run.stdout, run.error.message) == ("saved\n", "ZeroDivisionError: division by zero")
+    assert "ValueError" in run.stderr
 
 
 def test_a_threads_traceback_has_only_the_programs_lines(box):
