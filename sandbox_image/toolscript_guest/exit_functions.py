@@ -28,8 +28,8 @@ class ExitFunctions:
 
     def run(self) -> None:
         """The last first, as in Python, where one that fails is reported and doesn't stop the others."""
-        waiting, self._waiting = self._waiting, []
-        for function, positional, keywords in reversed(waiting):
+        while self._waiting:
+            function, positional, keywords = self._waiting.pop()
             try:
                 function(*positional, **keywords)
             except (Exception, SystemExit) as error:

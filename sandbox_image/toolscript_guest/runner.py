@@ -113,19 +113,33 @@ class Runner:
         self._exchange.running, self._exchange.interrupted, self._exchange.unawaited = True, False, 0
 
     def _execute(self, code: CodeType) -> str | None:
+        failure = text = None
+        try:
+            text = self._evaluate(code)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            failure = error
+        self._exit_functions.run()  # not in the handler, or a failure of theirs would tell of this one too
+        if failure is None:
+            return text
+        try:
+            raise failure
+        finally:
+            del failure  # It refers to this frame, and the cycle would keep the program's values alive.
+
+    def _evaluate(self, code: CodeType) -> str | None:
         variables = self.namespace.variables
         variables.pop(_VALUE, None)
         try:
             result = eval(code, variables)
             if code.co_flags & inspect.CO_COROUTINE:
                 self._loop.run_until_complete(result)
-        except (Exception, SystemExit) as error:
-            if not isinstance(error, SystemExit) or error.code not in (None, 0):
-                self._exit_functions.run()
+        except SystemExit as exit:
+            if exit.code not in (None, 0):
                 raise
         value = variables.pop(_VALUE, None)
         _wait_for_threads(float("inf"), daemons=False)
-        self._exit_functions.run()
         return None if value is None or value is NOTHING else text_of(value)
 
     def _end(self) -> None:

@@ -34,6 +34,9 @@ class Hostile:
     def interrupt(self):
         pass
 
+    def wait_for_interrupts(self):
+        pass
+
     def stop_worker(self):
         return Exit("stopped", "")
 

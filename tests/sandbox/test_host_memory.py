@@ -1,8 +1,10 @@
 """The host's memory doesn't grow with what a sandbox sends, and honest programs don't pay for that."""
 
 import asyncio
+import socket
 import struct
 import sys
+import time
 import tracemalloc
 from contextlib import contextmanager
 from typing import Any
@@ -33,6 +35,10 @@ async def take_rows(x: list[dict]) -> int:
 
 
 async def take_settings(x: list[Settings]) -> int:
+    return len(x)
+
+
+async def take_either(x: list[Settings | dict]) -> int:
     return len(x)
 
 
@@ -119,21 +125,31 @@ def test_any_other_huge_message_ends_the_worker(head):
         "take_rows(pd.DataFrame({'a': np.zeros(3_000_000, 'int8')}))",
         "take_rows(pd.DataFrame({'a' * 100_000: range(10_000)}))",
         "take_rows(pd.DataFrame({'a': pd.Categorical(['a' * 100_000]).repeat(10_000)}))",
+        "take_rows(pl.DataFrame({'a': pl.DataFrame({'b' * 100_000: range(10_000)}).to_struct()}))",
     ],
 )
 def test_a_small_message_that_would_unpack_to_gigabytes_is_a_tool_error(backend, call):
     with Sandbox([take, take_rows], backend=backend) as box:
-        box.run("import numpy as np, pandas as pd\nawait take_rows(pd.DataFrame({'a': [1]}))")
+        box.run(
+            "import numpy as np, pandas as pd, polars as pl\nawait take_rows([pd.DataFrame(), pl.DataFrame()])"
+        )
         with peak_under(24):
             message = box.run(f"await {call}").error.message
     assert "of the host's memory (message_mb). Send it in parts" in message
 
 
 @pytest.mark.parametrize(
-    "call", ["take_settings([{}] * 100_000)", "take_line({str(n): 0 for n in range(100_000)})"]
+    "call",
+    [
+        "take_settings([{}] * 100_000)",
+        "take_either([{}] * 100_000)",
+        "take_line({str(n): 0 for n in range(100_000)})",
+    ],
 )
 def test_what_validation_builds_is_paid_for(call):
-    with Sandbox([take_settings, take_line], backend="local", limits=Limits(message_mb=16)) as box:
+    with Sandbox(
+        [take_settings, take_either, take_line], backend="local", limits=Limits(message_mb=16)
+    ) as box:
         with peak_under(48):
             assert "of the host's memory" in box.run(f"await {call}").error.message
         assert box.run("await take_settings([{}] * 10_000)").value == "10000"
@@ -199,3 +215,73 @@ def test_many_writes_are_still_approved_in_one_question():
     with Sandbox([save], backend="local", permissions=permissions) as box:
         assert box.run("await save.map([{'text': f'{n:500}'} for n in range(5000)])").error is None
     assert asked == [5000]
+
+
+def test_a_large_call_holds_up_only_the_next_large_one(backend):
+    released, running = asyncio.Event(), []
+
+    @tool(timeout=10)
+    async def wait(x: Any) -> int:
+        running.append(1)
+        await released.wait()
+        await asyncio.sleep(0.5)
+        count = len(running)
+        running.pop()
+        return count
+
+    async def release() -> None:
+        released.set()
+
+    code = "rows = [{'n': 1000}] * 400_000\n(await asyncio.gather(wait(rows), release(), wait(rows), wait(rows)))"
+    with Sandbox([wait, release], backend=backend) as box:
+        assert box.run(code).value == "[1, None, 1, 1]"
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["['\\x01' * 200] * 30_000", "[bytes(6_000_000)]", "reduce(lambda v, _: frozenset([v]), range(30), 'a')"],
+)
+def test_a_writes_key_and_its_line_in_the_log_are_never_written_out_whole(value):
+    save = tool(lambda x: None, name="save", effect="write")
+    with Sandbox([save], backend="local", permissions=Permissions(allow=["save"])) as box, peak_under(20):
+        assert box.run(f"from functools import reduce\nawait save({value})").error is None
+
+
+def test_cancelled_writes_are_not_kept_after_they_ran():
+    @tool(effect="write")
+    async def save(x: bytes) -> None:
+        await asyncio.sleep(0.1)
+
+    code = """
+for n in range(8):
+    call = asyncio.create_task(save(bytes([n]) * 4_000_000))
+    await asyncio.sleep(0.06)
+    call.cancel()
+    await asyncio.sleep(0.1)
+"""
+    with Sandbox([save], backend="local", permissions=Permissions(allow=["save"])) as box, peak_under(20):
+        assert box.run(code).calls.counts == {"save": 8}
+
+
+def test_the_results_of_unfinished_maps_do_not_pile_up():
+    async def fetch(n: int) -> str:
+        return "x" * 200_000
+
+    def send(sock):
+        for n in range(1000):
+            sock.sendall(framed([frames.MAP, n, "fetch", 2, False, False], [frames.MORE, n, [{"n": n}], {}]))
+            if n % 100 == 0:
+                time.sleep(0.02)
+        time.sleep(0.5)
+        sock.shutdown(socket.SHUT_RDWR)
+
+    guest = Hostile()
+    guest.payload = send
+    with Sandbox([fetch], backend=guest) as box, peak_under(64):
+        assert box.run("").calls.counts["fetch"] > 150
+
+
+def test_cached_results_wait_for_room_like_any_other():
+    fetch = tool(lambda n: "x" * 1_000_000, name="fetch", effect="read", cache=True)
+    with Sandbox([fetch], backend="local") as box, peak_under(64):
+        assert box.run("sum(map(len, await fetch.map([{'n': 1}] * 300)))").value == "300000000"

@@ -11,6 +11,7 @@ from tests.sandbox.hostile import Hostile
 from tests.sandbox.sample_tools import TOOLS, printed
 from toolscript import Limits, Sandbox
 from toolscript.events import ImageBuildProgress
+from toolscript_guest.supervisor.control import Channel, Message
 
 LOOPS = [
     "while True: await echo(1)",
@@ -143,3 +144,19 @@ def test_closing_does_not_wait_for_an_image():
     box.close()
     built.set()
     assert closed.wait(30)
+
+
+def test_an_interrupt_that_is_slow_to_arrive_does_not_hit_the_next_program(backend, monkeypatch):
+    send = Channel.send
+
+    def send_late(channel, message, payload=b""):
+        time.sleep(0.5 * (message is Message.INTERRUPT))
+        send(channel, message, payload)
+
+    monkeypatch.setattr(Channel, "send", send_late)
+    with Sandbox(TOOLS, backend=backend, limits=Limits(max_calls=1)) as box:
+        assert (
+            box.run("kept = 1; asyncio.gather(echo(1), echo(2)); await asyncio.sleep(0.05)").error.kind
+            == "limit"
+        )
+        assert printed(box, "import time; time.sleep(0.8); print(kept)") == "1"

@@ -42,7 +42,8 @@ def test_a_file_left_open_comes_out_whole(box, opening):
 def test_exit_functions_run_after_a_failure_and_one_that_fails_stops_no_other(box):
     run = box.run("import atexit; atexit.register(print, 'saved'); atexit.register(int, 'x'); 1 / 0")
     assert (run.stdout, run.error.message) == ("saved\n", "ZeroDivisionError: division by zero")
-    assert "ValueError" in run.stderr
+    assert "ValueError" in run.stderr and "ZeroDivisionError" not in run.stderr
+    assert box.run("import atexit; rows = [1]; atexit.register(rows.clear); rows").value == "[1]"
 
 
 def test_a_threads_traceback_has_only_the_programs_lines(box):

@@ -13,11 +13,12 @@ CALL_BYTES = 320
 class Parcel(Budget):
     """One frame's values. They count until its last call has ended, as any one call may have them all."""
 
-    __slots__ = ("calls", "unweighed", "weight")
+    __slots__ = ("calls", "is_large", "unweighed", "weight")
 
     def __init__(self, limit: int, unweighed: bytearray | None = None) -> None:
         self.limit = limit
         self.spent = self.calls = self.weight = 0
+        self.is_large = unweighed is None
         self.unweighed = unweighed
 
 
@@ -25,7 +26,7 @@ class Backlog:
     """Weighing a small frame takes as long as reading it, so until `weigh` each counts as the worst it could be."""
 
     def __init__(self) -> None:
-        self.bytes = 0
+        self.bytes = self.large_bytes = 0
         self.unweighed: set[Parcel] = set()
 
     def add(self, parcel: Parcel) -> None:
@@ -38,12 +39,14 @@ class Backlog:
             parcel.weight += DENSEST * len(parcel.unweighed)
             self.unweighed.add(parcel)
         self.bytes += parcel.weight
+        self.large_bytes += parcel.weight * parcel.is_large
 
     def release(self, parcel: Parcel) -> None:
         """One of the parcel's calls has ended."""
         parcel.calls -= 1
         if not parcel.calls and parcel.weight:
             self.bytes -= parcel.weight
+            self.large_bytes -= parcel.weight * parcel.is_large
             self.unweighed.discard(parcel)
             parcel.unweighed = None
 

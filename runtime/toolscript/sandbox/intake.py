@@ -14,7 +14,7 @@ from toolscript_guest.wire.values import WireValueError, decode_untrusted
 _OWN_MESSAGE = 16 * MB
 """The limit for the worker's own messages. Its report has the ends of the output, and the list of files."""
 _UNPACKS = 32
-"""How many times its size a large message may become. Rows of one small number come to 28."""
+"""How many times its size a large message may become. Usual rows come to under 10, and empty lists to 80."""
 _ONE_MESSAGE = frames.array([b""])
 _USERS_DATA = (frames.CALL, frames.MORE, frames.FINISH)
 
@@ -84,4 +84,4 @@ class Intake:
 
 
 def _refusal(head: bytes, error: WireValueError) -> Opened:
-    return [stand_in(head[len(_ONE_MESSAGE) :], str(error))], Parcel(0)
+    return [stand_in(head[len(_ONE_MESSAGE) :], str(error))], Parcel(0, unweighed=bytearray())

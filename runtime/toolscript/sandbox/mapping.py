@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from toolscript.sandbox.backlog import CALL_BYTES, Parcel
+from toolscript.sandbox.limits import MB
 from toolscript.sandbox.link import LinkBroken
 from toolscript.toolbox.call import Call, Group
 from toolscript.toolbox.route import Route
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from toolscript.sandbox.switchboard import Switchboard
 
 _CHUNK_ROWS = 1000
+_GATHERED = 8 * MB
+"""Past this many bytes in the unfinished chunks of all maps, each result is sent by itself."""
 # After this many rows in a row, each within these seconds and bytes, the rest go in strides.
 _INSTANT_ROWS, _INSTANT, _SMALL = 50, 0.00002, 4096
 
@@ -58,8 +61,8 @@ class Mapping:
             else:
                 call.arguments = {}
                 validate(call, [row])
-                if place in unsendable:
-                    call.error = str(unsendable[place])[:600]
+                if type(problem := unsendable.get(place)) is str:
+                    call.error = problem[:600]
             self._held.append(call)
             doomed = doomed or call.error is not None
         if not route.writes or self._received == self._rows or (doomed and not self._keep_going):
@@ -84,6 +87,8 @@ class Mapping:
             self._send_chunk()
             board.reply(board.encode([frames.RESULT, self._number, None]))
             return
+        board.gathered_bytes -= self._bytes
+        self._clear_chunk()
         message = (
             f"{self._route.alias}.map, row {failure.tag}: {failure.error} ({self._succeeded:,} of "
             f"{self._rows:,} rows succeeded. With return_exceptions=True, each row gets its result or error.)"
@@ -143,21 +148,28 @@ class Mapping:
             self._succeeded += 1
             self._numbers.append(call.tag)
             self._values.append(data)
-            self._bytes += len(data)
+            self._gather(len(data))
             self._instant = self._instant + 1 if call.duration < _INSTANT and len(data) < _SMALL else 0
         elif call.error is not None:
             self._instant = 0
             self._errors[call.tag] = f"{self._route.alias}: {call.error}"
+            self._gather(len(call.error))
             if not self._keep_going:
                 self._failure = self._failure or call
                 self._group.stopped |= call.status != "denied"
         if not self._open:
             self.end_if_done()
-        if len(self._values) + len(self._errors) >= _CHUNK_ROWS or self._bytes > frames.SHARED_FRAME:
+        is_full = len(self._values) + len(self._errors) >= _CHUNK_ROWS or self._bytes > frames.SHARED_FRAME
+        if is_full or (self._bytes and board.gathered_bytes > _GATHERED):
             self._send_chunk()
+
+    def _gather(self, size: int) -> None:
+        self._bytes += size
+        self._board.gathered_bytes += size
 
     def _send_chunk(self) -> None:
         chunk = self._numbers, frames.array(self._values), self._errors
+        self._board.gathered_bytes -= self._bytes
         self._clear_chunk()
         self._send(*chunk)
 

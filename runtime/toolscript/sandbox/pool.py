@@ -97,6 +97,9 @@ class _Warm:
     def interrupt(self) -> None:
         self._enclosure.interrupt()
 
+    def wait_for_interrupts(self) -> None:
+        self._enclosure.wait_for_interrupts()
+
     def stop_worker(self) -> Exit:
         return self._enclosure.stop_worker()
 

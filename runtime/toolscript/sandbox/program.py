@@ -74,6 +74,8 @@ class Program:
                 fault = str(error)
         if self.report is not None:
             self._take_error(self.report)
+            if self._stopped_at is not None:
+                await self._session.wait_for_interrupts()
         elif not self._buried:
             self._buried = True
             await self._bury_worker(fault)

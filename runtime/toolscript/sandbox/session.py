@@ -114,6 +114,11 @@ class Session:
         if self._enclosure is not None:
             self._enclosure.interrupt()
 
+    async def wait_for_interrupts(self) -> None:
+        """They don't travel on the link, so a late one could stop the next program."""
+        if self._enclosure is not None:
+            await in_thread(self._enclosure.wait_for_interrupts)
+
     async def stop_worker(self) -> Exit:
         """Kill the worker if it still lives, and say why it ended. The next `start` makes another."""
         link, self.link = self.link, None

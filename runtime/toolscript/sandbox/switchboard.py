@@ -25,7 +25,7 @@ from toolscript_guest.wire.values import ENCODE_ERRORS, explain, make_encoder
 
 _WAITING_CALLS = 64 * MB  # of memory
 _WAITING_RESULTS = 32 * MB
-_HELD_MESSAGES = 3
+_HELD_MESSAGES = 4
 _BEFORE_WEIGHING = 0.01
 _MOST_OPEN_MAPS = 100_000
 _MOST_OPEN_SEARCHES = 10_000
@@ -50,6 +50,7 @@ class Switchboard:
         self.encode = make_encoder()
         self.round = calling
         self.backlog = Backlog()
+        self.gathered_bytes = 0
         self._link = link
         self._services = services
         self._max_calls = self._calls_left = limits.max_calls
@@ -61,12 +62,13 @@ class Switchboard:
         self._searches: deque[tuple[int, str, int]] = deque()
         self._replies: list[bytes] = []
         self._reply_bytes = 0
-        self._flush_due = self._weighing_due = self._throttled = self._pinged = self.closed = False
-        link.on_drained, link.is_wanted = self._throttle, self._is_wanted
+        self._flush_due = self._weighing_due = self._large_arrives = False
+        self._throttled = self._pinged = self.closed = False
+        link.on_drained, link.is_wanted = self._throttle, self._expect
         calling.linger = self._linger
 
     def receive(self, messages: list[Any], parcel: Parcel) -> None:
-        validating.budget = parcel
+        self._large_arrives, validating.budget = False, parcel
         try:
             for message in messages:
                 if self.closed:
@@ -79,7 +81,7 @@ class Switchboard:
             validating.budget = None
         self.backlog.add(parcel)
         self.clock.set_waiting(bool(self.round.open or self._searches))
-        if self.backlog.bytes > _WAITING_CALLS:
+        if self._throttled or self.backlog.bytes > _WAITING_CALLS:
             self._throttle()
 
     def check_on_program(self, seconds: float) -> None:
@@ -135,6 +137,12 @@ class Switchboard:
     def end_map(self, number: int, unused: int) -> None:
         del self._maps[number]
         self._calls_left += unused
+
+    def _expect(self, request: list[Any]) -> bool:
+        """A large request begins to arrive. Returns whether it is worth reading."""
+        self._large_arrives = self._is_wanted(request)
+        self._throttle()
+        return self._large_arrives
 
     def _is_wanted(self, request: list[Any]) -> bool:
         match request:
@@ -276,7 +284,9 @@ class Switchboard:
             backlog.weigh()
             if backlog.bytes > max(_HELD_MESSAGES * self.message_limit, _WAITING_CALLS):
                 self._over_limit("The rows of one .map are too large (message_mb). Map them in parts.")
-        full = backlog.bytes > _WAITING_CALLS and bool(self.round.open)
+        # Large calls hold up only the next large one, so that small ones and cancels still get through.
+        in_the_way = backlog.bytes if self._large_arrives else backlog.bytes - backlog.large_bytes
+        full = in_the_way > _WAITING_CALLS and bool(self.round.open)
         if full and backlog.unweighed and not self._weighing_due:
             self._weighing_due = True
             asyncio.get_running_loop().call_later(_BEFORE_WEIGHING, self._weigh)

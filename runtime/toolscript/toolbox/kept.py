@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 from collections import Counter, deque
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -15,7 +16,7 @@ from toolscript_guest.wire.values import ENCODE_ERRORS, make_encoder
 
 _EXAMPLES = 10
 _UNKNOWN_SHOWN = 100
-_SPELT_OUT = 200
+_SPELT_OUT = 32
 _PIECE = 1024 * 1024
 
 
@@ -103,45 +104,50 @@ class KeptWrites:
 def key_of(tool: Tool, arguments: dict[str, Any]) -> bytes:
     """A digest that equal calls share, in any process."""
     identity = tool.key(arguments) if tool.key else arguments
-    return hashlib.blake2b(ascii((tool.name, _canonical(identity))).encode(), digest_size=16).digest()
+    return _digest("call", [ascii(tool.name), _canonical(identity)]).encode()
 
 
-def _canonical(value: Any) -> Any:
-    """The value without what doesn't make a call different: the order of keys, and 1.0 for 1."""
+def _canonical(value: Any) -> str:
+    """A short line for the value, without what doesn't make a call different: the order of keys, and 1.0 for 1."""
     if value is None or type(value) is bool:
-        return value
+        return str(value)
     if type(value) is str or type(value) is bytes:
-        return value if len(value) <= _SPELT_OUT else _digest(value)
+        return ascii(value) if len(value) <= _SPELT_OUT else _digest(type(value).__name__, _pieces(value))
     if type(value) is int:
-        return value if value.bit_length() < 2000 else ("int", hex(value))  # too long to print in decimal
+        return hex(value)
     if isinstance(value, float):
-        return int(value) if value.is_integer() else float(value)
+        return hex(int(value)) if value.is_integer() else float.__repr__(value)
     if isinstance(value, Decimal):
-        return value.as_integer_ratio() if value.is_finite() and abs(value.adjusted()) < 1000 else str(value)
+        is_usual = value.is_finite() and abs(value.adjusted()) < 1000
+        return _digest("decimal", map(hex, value.as_integer_ratio()) if is_usual else [str(value)])
     if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
+        return _digest("list", map(_canonical, value))
     if isinstance(value, dict):
-        return dict(sorted(((ascii(_canonical(k)), _canonical(v)) for k, v in value.items()), key=_first))
+        return _digest("dict", sorted(f"{_canonical(k)} {_canonical(v)}" for k, v in value.items()))
     if isinstance(value, set | frozenset):
-        return ("set", sorted(ascii(_canonical(item)) for item in value))
+        return _digest("set", sorted(map(_canonical, value)))
     if isinstance(value, BaseModel):
         return _canonical({name: item for name, item in value if not _is_made_up(value, name)})
     if dataclasses.is_dataclass(value):
         return _canonical({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
     try:
-        return ("value", _digest(make_encoder()(value)))
+        return _digest("value", [make_encoder()(value)])
     except ENCODE_ERRORS:
         # What pydantic builds from text, such as a URL or a secret.
-        return ("text", str(getattr(value, "get_secret_value", lambda: value)()))
+        return _digest("text", [str(getattr(value, "get_secret_value", lambda: value)())])
 
 
-def _digest(value: str | bytes) -> tuple[str, str]:
-    """Written out with escapes, a long text would take up to ten times its own memory."""
-    digest = hashlib.blake2b(digest_size=16)
-    for start in range(0, len(value), _PIECE):
-        piece = value[start : start + _PIECE]
-        digest.update(piece.encode(errors="surrogatepass") if isinstance(piece, str) else piece)
-    return type(value).__name__, digest.hexdigest()
+def _digest(kind: str, parts: Iterable[str | bytes]) -> str:
+    """One part at a time, so that a large value is never written out whole."""
+    digest = hashlib.blake2b(digest_size=16, person=kind.encode())
+    for part in parts:
+        digest.update(part.encode(errors="surrogatepass") if isinstance(part, str) else part)
+        digest.update(b"\n")
+    return digest.hexdigest()
+
+
+def _pieces(value: str | bytes) -> Iterable[str | bytes]:
+    return (value[start : start + _PIECE] for start in range(0, len(value), _PIECE))
 
 
 def _is_made_up(model: BaseModel, name: str) -> bool:
@@ -149,7 +155,3 @@ def _is_made_up(model: BaseModel, name: str) -> bool:
     if name in model.model_fields_set:
         return False
     return type(model).model_fields[name].default_factory not in (None, list, dict, set)
-
-
-def _first(pair: tuple[str, Any]) -> str:
-    return pair[0]

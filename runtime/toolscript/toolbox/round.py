@@ -1,7 +1,7 @@
 """The path of a call: validate, permit, recall, and on to its route. One round is one program or one reply."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -43,6 +43,7 @@ class Round:
         self._each_call = getattr(dispatcher.emit, "each_call", False)
         self._approvals = Approvals(dispatcher.permissions, dispatcher.always, self._emit, self._decided)
         self._followers: dict[bytes, list[Call]] = {}
+        self._cached: deque[Call] = deque()
         self._withdrawn_writes: dict[bytes | None, Call] = {}
         self._began = self._reported_at = perf_counter()
         self._reported: Counter[str] = Counter()
@@ -151,6 +152,9 @@ class Round:
             self._held = held
             for route in self.routes.values():
                 route.lane.hold() if held else route.lane.resume()
+            while self._cached and not self._held:
+                if (call := self._cached.popleft()).status is None:
+                    self._recall(call)
 
     async def settle(self, patience: float) -> None:
         """Cancel all that is open, and wait up to `patience` seconds for the writes that have begun."""
@@ -194,6 +198,8 @@ class Round:
             self.finish(call, "dry_run", None)
         elif call.group.again:
             return False
+        elif route.tool.cache and key in dispatcher.cache and self._held:
+            self._cached.append(call)  # Each answer is another copy on its way.
         elif route.tool.cache and key in dispatcher.cache:
             call.value = dispatcher.cache[key]
             self.finish(call, "reused", None)
@@ -231,6 +237,8 @@ class Round:
 
     def _remember(self, call: Call) -> None:
         assert call.key is not None
+        if self._withdrawn_writes.get(call.key) is call:
+            del self._withdrawn_writes[call.key]
         if call.route.writes and call.status in ("ok", "unknown"):
             self._dispatcher.kept.record(call)
         if call.route.tool.cache and call.status in ("ok", "reused"):

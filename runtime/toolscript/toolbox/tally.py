@@ -4,6 +4,7 @@ import math
 import reprlib
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from toolscript.events import ToolCalled, ToolTotals
@@ -12,7 +13,13 @@ LOGGED_PER_TOOL = 200
 _LOG_LENGTH = 2000
 QUICK = 0.001
 
-_repr = reprlib.Repr()
+
+class _Repr(reprlib.Repr):
+    def repr_bytes(self, value: bytes, level: int) -> str:
+        return self.repr_instance(value[:100], level)
+
+
+_repr = _Repr()
 _repr.maxstring = _repr.maxother = 80
 _repr.maxlevel = 3
 
@@ -78,11 +85,11 @@ class Tally:
 
 def shorten(arguments: dict[str, Any]) -> str:
     """Arguments as they would be typed, cut to a line."""
-    return ", ".join(f"{key}={_short(value)}" for key, value in list(arguments.items())[:12])[:400]
+    return ", ".join(f"{key!s:.100}={_short(value)}" for key, value in islice(arguments.items(), 12))[:400]
 
 
 def _short(value: Any) -> str:
     try:
-        return _repr.repr(value[:100] if isinstance(value, bytes) else value)
+        return _repr.repr(value)
     except ValueError:  # an int of more digits than Python will print
         return "…"

@@ -21,6 +21,7 @@ class Message(IntEnum):
     STOPPED = 7
     DATA = 8  # This and CREDIT belong to the relay.
     CREDIT = 9
+    ECHO = 10  # Answered by itself, once all before it is done.
 
 
 class Channel:

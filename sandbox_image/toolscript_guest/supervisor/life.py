@@ -47,6 +47,8 @@ class Supervisor:
             self._channel.send(Message.STOPPED, self.stop_worker().encode())
         elif message is Message.INTERRUPT and self._worker:
             self._worker.interrupt()
+        elif message is Message.ECHO:
+            self._channel.send(Message.ECHO)
         elif message in (Message.DATA, Message.CREDIT) and self._relay:
             self._relay.accept(message, payload)
 

@@ -78,7 +78,7 @@ def _row(size: int) -> int:
 
 def _other(token: bytes) -> int:
     kind = token[0]
-    if kind < 0x80 or kind in (0xC0, 0xC2, 0xC3, 0xCC):
+    if kind < 0x80 or kind >= 0xFB or kind in (0xC0, 0xC2, 0xC3, 0xCC):
         return SLOT  # Python has these already.
     if kind < 0xA0 or kind in (0xDC, 0xDD):
         return SLOT + LIST

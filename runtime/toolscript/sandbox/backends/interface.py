@@ -26,6 +26,9 @@ class Enclosure(Protocol):
     def interrupt(self) -> None:
         """Send the worker SIGINT, without waiting."""
 
+    def wait_for_interrupts(self) -> None:
+        """Return once the worker has had each of them."""
+
     def stop_worker(self) -> Exit:
         """Kill the worker and all that it started, in bounded time, and say why it ended."""
 

@@ -70,6 +70,10 @@ class Supervised:
     def interrupt(self) -> None:
         self._commands.put((Message.INTERRUPT, b""))
 
+    def wait_for_interrupts(self) -> None:
+        with self._asking:
+            self._ask(Message.ECHO, (Message.ECHO,), _STOP_SECONDS)
+
     def stop_worker(self) -> Exit:
         with self._asking:
             reply = self._ask(Message.STOP, (Message.STOPPED,), _STOP_SECONDS)

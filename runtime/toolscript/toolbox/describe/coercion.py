@@ -16,7 +16,7 @@ from typing import Any
 from pydantic_core import SchemaValidator, core_schema
 
 from .json_values import LONGEST_INT_BITS, exact_float, is_table, rows_of, table_types
-from .memory import with_fields_paid
+from .memory import with_errors_paid, with_model_paid
 
 Node = dict[str, Any]
 
@@ -51,7 +51,7 @@ def guarded(schema: Any, extra: str | None = None, *, is_output: bool = False) -
             node[key] = inner(schema[key], extra)
     reference = node.pop("ref", None)
     is_projection = is_output and not has_optional_field(schema)
-    node = guard(tightened(node, "ignore" if is_projection else extra))
+    node = guard(tightened(node, "ignore" if is_projection else extra), is_output)
     return {**node, "ref": reference} if reference else node
 
 
@@ -80,7 +80,7 @@ def tightened(node: Node, extra: str | None) -> Node:
     return node
 
 
-def guard(node: Node) -> Any:
+def guard(node: Node, is_output: bool) -> Any:
     kind = node.get("sub_type") if node.get("type") == "enum" else node.get("type")
     if kind == "is-instance" and node["cls"] in table_types():
         return before(partial(as_table, node["cls"]), node)
@@ -91,10 +91,20 @@ def guard(node: Node) -> Any:
     if kind == "dict" and node.get("keys_schema", {}).get("type", "any") not in ("any", "str"):
         return core_schema.no_info_wrap_validator_function(with_every_key, node)
     if kind in ("model-fields", "dataclass-args", "typed-dict"):
-        return before(partial(with_fields_paid, len(node["fields"])), node)
+        return paid_for(node, is_output)
     if kind == "definition-ref":
         return before(spend, node)
     return before(GUARDS[kind], node) if kind in GUARDS else node
+
+
+def paid_for(node: Node, is_output: bool) -> Any:
+    fields, paid = len(node["fields"]), node
+    # An output may be JSON text, which pydantic reads by other rules once a function has seen it.
+    if not is_output:
+        paid = before(partial(with_errors_paid, fields), paid)
+    if node["type"] == "typed-dict":
+        return paid
+    return core_schema.no_info_after_validator_function(partial(with_model_paid, fields), paid)
 
 
 def before(function: Callable[[Any], Any], schema: Any) -> Any:

@@ -1,16 +1,22 @@
-"""What validation builds beyond a copy of its input, paid for before it is built."""
+"""What validation builds from a sandbox's message, paid for from that message's budget."""
 
 import threading
+from collections.abc import Iterator
 from typing import Any
 
-from toolscript_guest.wire.weight import NUMBER, SLOT, Budget
+from toolscript_guest.wire.tags import WireValueError
+from toolscript_guest.wire.weight import LIST, NUMBER, SLOT, Budget
 
-_ROW, _MODEL, _ERROR = 192, 320, 400
+_ROW, _CELL, _MODEL, _ERROR = 192, NUMBER + 3 * SLOT, 320, 400
+
+
+class TooLarge(Exception):
+    """No `ValueError`, which a union would take for a reason to try its next branch."""
 
 
 class _Validating(threading.local):
     budget: Budget | None = None
-    """That of the sandbox's message which this thread is handing out, if there is one."""
+    """That of the message which this thread is handing out, if there is one."""
 
 
 validating = _Validating()
@@ -18,32 +24,55 @@ validating = _Validating()
 
 def pay_for_rows(table: Any) -> None:
     """Before a DataFrame becomes rows, in which a cell of one byte is an entry in a dict."""
-    if (budget := validating.budget) is None:
+    if validating.budget is None:
         return
-    if len(table) and not len(table.columns):
+    if len(table) and not len(table.columns):  # Its rows cost nothing to send.
         raise ValueError("Input is a DataFrame that has no columns")
-    budget.spend(len(table) * (_ROW + (NUMBER + 3 * SLOT) * len(table.columns)))
-    _pay_for_texts(table, budget)
+    for cost in _costs_of_rows(table):
+        _spend(cost)
 
 
-def with_fields_paid(fields: int, given: Any) -> Any:
-    """A model takes room for all its fields, however few are given, and an error for each unknown key."""
-    if type(given) is dict and len(given) != fields and (budget := validating.budget) is not None:
-        if len(given) < fields:
-            budget.spend(_MODEL * (not given) + NUMBER * (fields - len(given)))
-        else:
-            budget.spend(0, passing=_ERROR * len(given))
+def with_model_paid(fields: int, model: Any) -> Any:
+    """A model takes room for all its fields, however few were given."""
+    _spend(_MODEL + NUMBER * fields)
+    return model
+
+
+def with_errors_paid(fields: int, given: Any) -> Any:
+    """pydantic makes an error for each unknown key."""
+    if type(given) is dict and len(given) > fields:
+        _spend(0, passing=_ERROR * len(given))
     return given
 
 
-def _pay_for_texts(table: Any, budget: Budget) -> None:
-    """A name or a category is sent once, but JSON and a call's key spell it out for each row."""
+def _spend(kept: int, passing: int = 0) -> None:
+    if (budget := validating.budget) is not None:
+        try:
+            budget.spend(kept, passing)
+        except WireValueError as error:
+            raise TooLarge(str(error)) from None
+
+
+def _costs_of_rows(table: Any) -> Iterator[int]:
+    """A name or a category is sent once, but JSON spells it out for each row."""
     from toolscript_guest.wire.values import make_encoder
 
     encode = make_encoder()
-    for name in table.columns:
-        budget.spend(len(table) * len(encode(name)))
-    for place, dtype in enumerate(table.dtypes):
-        if str(dtype) == "category":
-            for label, count in table.iloc[:, place].value_counts(sort=False).items():
-                budget.spend(count * len(encode(label)))
+    yield len(table) * _ROW
+    for place, (name, dtype) in enumerate(zip(table.columns, table.dtypes, strict=True)):
+        yield len(table) * (_CELL + len(encode(name)))
+        if not hasattr(table, "iloc"):
+            yield from _costs_of_nested(table.to_series(place))
+        elif str(dtype) == "category":
+            counts = table.iloc[:, place].value_counts(sort=False)
+            yield from (count * len(encode(label)) for label, count in counts.items())
+
+
+def _costs_of_nested(column: Any) -> Iterator[int]:
+    """In polars, whose cells may be structs or lists."""
+    if hasattr(column.dtype, "fields"):
+        yield from _costs_of_rows(column.struct.unnest())
+    elif hasattr(column.dtype, "inner"):
+        items = column.explode()
+        yield len(column) * LIST + len(items) * _CELL
+        yield from _costs_of_nested(items)

@@ -7,6 +7,7 @@ from pydantic_core import ErrorDetails, ValidationError
 
 from .coercion import BRANCH, TooMuchWork, guarded_validator
 from .interface import Keywords, Parameter
+from .memory import TooLarge
 from .mistakes import bad_arguments, brief, place, unknown
 
 # Listing errors costs far more than finding them.
@@ -30,6 +31,8 @@ def make_validate(
             raise bad_arguments(problems(error, known)) from None
         except TooMuchWork:
             raise bad_arguments(["they are nested too deeply to check"]) from None
+        except TooLarge:
+            raise
         except Exception as error:
             raise bad_arguments([f"checking them raised {type(error).__name__}"]) from error
         return validated
