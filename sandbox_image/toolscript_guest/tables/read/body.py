@@ -1,17 +1,15 @@
 """The cells below a header, on their way to becoming a table."""
 
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from toolscript_guest.tables.read.casts import casting
 from toolscript_guest.tables.read.overrides import Area
-from toolscript_guest.tables.read.text import TEXT, Survey, blanked
-
-Casts = Mapping[int, Callable[[pd.Series], pd.Series]]
+from toolscript_guest.tables.read.text import TEXT, Survey, blanked, filled
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Body:
 
     @classmethod
     def of(
-        cls, columns: Mapping[int, pd.Series], first_row: int, area: Area, casts: Casts | None = None
+        cls, columns: Mapping[int, pd.Series], first_row: int, area: Area, casts: Mapping[int, str] | None = None
     ) -> Self:
         height = max(area.bottom - first_row + 1, 0)
         kept = {
@@ -33,13 +31,13 @@ class Body:
             for at, column in columns.items()
             if area.left <= at <= area.right
         }
-        surveys = _prepare(kept, casts or {})
+        surveys = _prepare(kept, {at: kind for at, kind in (casts or {}).items() if at in kept})
         cells = frame_of(kept)
         cells.index = pd.RangeIndex(first_row, first_row + len(cells))
         present = np.ones(cells.shape[::-1], bool)
         for flags, (at, column) in zip(present, kept.items(), strict=True):
             if surveys.get(at, Survey()).blanks:
-                np.logical_not(column.array.isna(), out=flags)
+                flags[:] = filled(column)
         return cls(cells, present, surveys)
 
     def __len__(self) -> int:
@@ -74,14 +72,16 @@ def frame_of(columns: Mapping[Any, pd.Series]) -> pd.DataFrame:
     return pd.DataFrame(columns, next((column.index for column in columns.values()), None), copy=False)
 
 
-def _prepare(columns: dict[int, pd.Series], casts: Casts) -> dict[int, Survey]:
-    """Casts the columns in place and surveys the text. A cast frees the interpreter, so threads share them."""
+def _prepare(columns: dict[int, pd.Series], casts: Mapping[int, str]) -> dict[int, Survey]:
+    """Casts the columns in place, and surveys those that are text."""
     surveys = {}
-    with ThreadPoolExecutor(2) as cores:
-        queued = {at: cores.submit(casts[at], columns[at]) for at in casts if at in columns}
-        for at in [*(columns.keys() - queued), *queued]:
-            if at in queued:
-                columns[at] = queued[at].result()
+
+    def survey_texts(positions: Iterable[int]) -> None:
+        for at in positions:
             if columns[at].dtype == TEXT:
                 columns[at], surveys[at] = blanked(columns[at])
+
+    with casting(columns, casts):
+        survey_texts(columns.keys() - casts)
+    survey_texts(casts)
     return surveys

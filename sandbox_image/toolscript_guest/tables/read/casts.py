@@ -1,5 +1,9 @@
 """Whole columns of plain integers or dates, converted in one step when that loses nothing."""
 
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,30 +15,39 @@ from toolscript_guest.tables.read.text import arrow_bytes
 DIGITS = np.dtype(f"S{MOST_DIGITS + 1}")
 
 
-def arrow_dates(column: pd.Series) -> pd.Series:
-    """The column as dates, or as text unless all are in the standard spelling with no time zone."""
+@contextmanager
+def casting(columns: dict[int, pd.Series], kinds: Mapping[int, str]) -> Iterator[None]:
+    """Converts columns of text in place, to integers ("i") or dates ("M"), on another core while the block runs.
+
+    A column stays text if a number has a leading zero, too many digits or another character, or if a date has
+    a time zone or isn't in the standard spelling. The other thread makes few calls, as each needs the interpreter.
+    """
+    slowest_first = sorted(kinds, key=kinds.__getitem__)
+    jobs = {at: partial(_cast, columns[at].array.__arrow_array__(), kinds[at]) for at in slowest_first}
+    with ThreadPoolExecutor(1) as other_core:
+        queued = {at: other_core.submit(job) for at, job in jobs.items()}
+        yield
+        for at in [at for at, kind in kinds.items() if kind == "i" and not _is_plain(columns[at])]:
+            queued.pop(at).cancel()
+        for at in reversed(queued):
+            if (cast := jobs[at]() if queued[at].cancel() else queued[at].result()) is not None:
+                has_gaps = kinds[at] == "i" and cast.null_count
+                values = pd.Int64Dtype().__from_arrow__(cast) if has_gaps else _joined(cast)
+                columns[at] = pd.Series(values, columns[at].index, copy=False)
+
+
+def _cast(texts: Any, kind: str) -> Any:
     import pyarrow
 
     try:
-        dates = column.array.__arrow_array__().cast(pyarrow.timestamp("us"))
+        return texts.cast(pyarrow.int64() if kind == "i" else pyarrow.timestamp("us"))
     except pyarrow.ArrowInvalid:
-        return column
-    return pd.Series(_joined(dates), copy=False)
+        return None
 
 
-def arrow_integers(column: pd.Series) -> pd.Series:
-    """The column as integers, or as text if any has a leading zero, too many digits or another character."""
-    import pyarrow
-
-    blanks, pieces = arrow_bytes(column)
-    if not all(_are_plain(text, starts, ends - starts) for text, starts, ends in pieces if len(text)):
-        return column
-    try:
-        numbers = column.array.__arrow_array__().cast(pyarrow.int64())
-    except pyarrow.ArrowInvalid:
-        return column
-    values = pd.Int64Dtype().__from_arrow__(numbers) if blanks else _joined(numbers)
-    return pd.Series(values, copy=False)
+def _is_plain(column: pd.Series) -> bool:
+    _, pieces = arrow_bytes(column)
+    return all(_are_plain(text, starts, ends - starts) for text, starts, ends in pieces if len(text))
 
 
 def _joined(array: Any) -> Any:

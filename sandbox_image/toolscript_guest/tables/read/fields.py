@@ -18,7 +18,7 @@ import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.casts import DIGITS, arrow_dates, arrow_integers, fixed_width_integers
+from toolscript_guest.tables.read.casts import DIGITS, fixed_width_integers
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import CODE_NAME
 from toolscript_guest.tables.read.dialect import Records, misquoted_row
@@ -33,8 +33,7 @@ from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
-_CASTS = {"M": arrow_dates, "i": arrow_integers} if HAS_ARROW else {}
-"""The slowest first, so that the cores finish together."""
+_CASTS = ("M", "i") if HAS_ARROW else ()
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
 _TWO_WAYS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
@@ -52,10 +51,10 @@ def read_fields(
     columns = {at: _checked(column, plans.get(at)) for at, column in split.items()}
     if failed := [at for at, column in columns.items() if column is None]:
         again = _split(records, header.start, {at: plans[at] for at in plans.keys() - failed}, file)
-        columns |= {at: again[at].astype(TEXT) for at in failed}
+        columns |= {at: _as_text(again[at]) for at in failed}
     guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
     columns |= {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
-    casts = {at: cast for kind, cast in _CASTS.items() for at, plan in plans.items() if plan == kind}
+    casts = {at: plan for at, plan in plans.items() if plan in _CASTS}
     return Body.of(columns, header.start, overrides.area, casts)
 
 
@@ -163,10 +162,17 @@ def _text_type() -> Any:
     return pd.ArrowDtype(pyarrow.large_string())
 
 
+def _as_text(column: pd.Series) -> pd.Series:
+    if not isinstance(column.dtype, pd.ArrowDtype):
+        return column.astype(TEXT)
+    texts = pd.arrays.ArrowStringArray(column.array.__arrow_array__(), dtype=TEXT)  # `astype` is slower.
+    return pd.Series(texts, column.index, copy=False)
+
+
 def _checked(column: pd.Series, plan: str | None) -> Any:
     """The column, or None if reading it by its plan may have lost something."""
     if plan is None or plan in _CASTS or not len(column):
-        return column.astype(TEXT)
+        return _as_text(column)
     if plan == "i":
         return fixed_width_integers(column.to_numpy())
     if column.dtype.kind != plan:

@@ -71,8 +71,9 @@ def _repeated_headers(body: Body, header: Header) -> tuple[list[int], int | None
 
 def _starting_with(cells: pd.DataFrame, like: Row, words: list[Any]) -> list[Row]:
     """The rows that have one of the words, in any case, where `like` has its first."""
-    columns = [at for at, kind in like.kinds.items() if kind == "text" and at in cells]
-    if not columns or any(cells[at].dtype.kind in "biufM" for at in columns):
+    kinds = {at: dtype.kind for at, dtype in cells.dtypes.items()}
+    columns = [at for at, kind in like.kinds.items() if kind == "text" and at in kinds]
+    if not columns or any(kinds[at] in "biufM" for at in columns):
         return []
     words = [word for word in (*words, like.cells[columns[0]]) if isinstance(word, str)]
     cased = {each for word in words for each in (word, word.lower(), word.upper(), word.title())}
@@ -159,9 +160,10 @@ def _without_totals(body: Body, summing: Sequence[int], overrides: Overrides, no
 
 
 def _tell_of_gaps(body: Body, blanks: pd.Index, notes: list[str]) -> None:
-    inside = blanks[(blanks > body.rows[0]) & (blanks < body.rows[-1])]
-    if len(inside):
+    if len(blanks) and len(inside := blanks[(blanks > body.rows[0]) & (blanks < body.rows[-1])]):
         notes.append(f"Skipped blank {rows_named(inside)}. If another table starts there, pass range=.")
+    if body.present[:2].all() and len(body.present) > 1:
+        return
     filled = body.present.sum(axis=0, dtype=np.uint16)
     if filled.min() == 1 and (filled.max() > 2 or filled[-1] < filled[:-1].min()):
         lone = rows_named(body.rows[filled == 1])

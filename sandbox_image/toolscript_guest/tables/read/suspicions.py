@@ -2,11 +2,10 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from toolscript_guest.notes import Grave
-from toolscript_guest.tables.read.text import TEXT, is_one_length
+from toolscript_guest.tables.read.text import TEXT, cells_at, is_one_length
 from toolscript_guest.tables.read.wording import rows_named
 
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])")
@@ -33,15 +32,12 @@ def _may_be_days(name: str, column: pd.Series) -> bool:
     )
 
 
-def _without_zeros(column: pd.Series) -> pd.Index:
+def _without_zeros(column: pd.Series) -> pd.Index | list[int]:
     """The rows of numbers that are shorter than the column's zero-padded ones, as 200 is beside 0200."""
-    none = column.index[:0]
     if not any(
-        isinstance(text, str) and text.isdigit() for text in np.asarray(column.array[:_PROBE], object)
-    ):
-        return none
-    if is_one_length(column):
-        return none
+        isinstance(text, str) and text.isdigit() for text in cells_at(column, 0, _PROBE)
+    ) or is_one_length(column):
+        return []
     lengths = column.str.len()
     is_digits, has_zero = column.str.isdigit(), column.str.startswith("0") & (lengths > 1)
     return column.index[is_digits & ~has_zero & (lengths < lengths[is_digits & has_zero].min())]

@@ -88,7 +88,8 @@ def _may_have_labels(body: pd.DataFrame, present: Any) -> bool:
     positions, texts = {0, *range(len(body) - _EDGE, len(body))}, {}
     for flags, (at, column) in zip(present, body.items(), strict=True):
         if column.dtype.kind in "if":
-            values = column.to_numpy() if flags.all() else column.to_numpy(na_value=0)
+            # `argmax` would copy the read-only view that `to_numpy` gives.
+            values = np.asarray(column.array) if flags.all() else column.to_numpy(na_value=0)
             positions |= {int(values.argmax()), int(values.argmin())}
         elif column.dtype.kind == "O":
             texts[at] = column.array
