@@ -23,7 +23,11 @@ class Body:
 
     @classmethod
     def of(
-        cls, columns: Mapping[int, pd.Series], first_row: int, area: Area, casts: Mapping[int, str] | None = None
+        cls,
+        columns: Mapping[int, pd.Series],
+        first_row: int,
+        area: Area,
+        casts: Mapping[int, str] | None = None,
     ) -> Self:
         height = max(area.bottom - first_row + 1, 0)
         kept = {

@@ -5,7 +5,6 @@ whose first values are plain numbers or dates is converted at once, checked for 
 if the check fails.
 """
 
-import io
 import re
 import warnings
 from collections.abc import Mapping
@@ -21,10 +20,10 @@ from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.casts import DIGITS, fixed_width_integers
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import CODE_NAME
-from toolscript_guest.tables.read.dialect import Records, misquoted_row
+from toolscript_guest.tables.read.dialect import Dialect, Records, misquoted_row
 from toolscript_guest.tables.read.encoding import undecodable
 from toolscript_guest.tables.read.formats import check_cells
-from toolscript_guest.tables.read.halves import read_in_halves
+from toolscript_guest.tables.read.halves import Stream, read_in_halves
 from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import ISO
@@ -139,13 +138,22 @@ def _parse(
         na_values=[""],
         skip_blank_lines=False,
     )
-    data = records.data[len(above) :]
+    data = memoryview(records.data)[len(above) :]
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        if len(data) >= FAST_FROM and not records.dialect.escape and _has_line_breaks(records):
-            halves = read_in_halves(read, data, records.dialect.separator, width)
+        if (
+            len(data) >= FAST_FROM
+            and not records.dialect.escape
+            and (not by_path or _has_line_breaks(records))
+        ):
+            halves = read_in_halves(read, data, partial(_is_record, records.dialect, width))
             if halves is not None:
                 return halves
-        return read(file, skiprows=start - 1) if by_path else read(io.BytesIO(data))
+        return read(file, skiprows=start - 1) if by_path else read(Stream(data))
+
+
+def _is_record(dialect: Dialect, width: int, line: bytes) -> bool:
+    """Of a first row that had more fields, pandas would make an index."""
+    return list(map(len, Records(line, dialect))) == [width] and not misquoted_row(line, dialect)
 
 
 def _has_line_breaks(records: Records) -> bool:

@@ -1,7 +1,6 @@
-"""pandas reads on one core once a cell has several lines. Two halves, cut between records, use two."""
+"""pandas reads on one core unless it opens the file itself and no cell has several lines. Two halves use two."""
 
-import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -9,28 +8,42 @@ import pandas as pd
 _SEARCH_BYTES = 1 << 14
 
 
+class Stream:
+    """Bytes that pandas takes as they are. It would decode a `BytesIO` and encode it again."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._rest = data
+
+    def read(self, size: int = -1) -> bytes:
+        taken = self._rest[:size] if size >= 0 else self._rest
+        self._rest = self._rest[len(taken) :]
+        return bytes(taken)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.read().splitlines(keepends=True))
+
+
 def read_in_halves(
-    read: Callable[[io.BytesIO], pd.DataFrame], data: bytes | memoryview, separator: str, width: int
+    read: Callable[[Stream], pd.DataFrame], data: memoryview, is_record: Callable[[bytes], bool]
 ) -> pd.DataFrame | None:
     """None if no cut is found. One inside a cell leaves the first half with an open quote, and is refused."""
-    if (cut := _likely_record(data, separator.encode(), width)) is None:
+    if (cut := _likely_record(data, is_record)) is None:
         return None
     try:
-        with ThreadPoolExecutor(2) as cores:
-            halves = list(cores.map(lambda half: read(io.BytesIO(half)), (data[:cut], data[cut:])))
+        with ThreadPoolExecutor(1) as other_core:
+            second = other_core.submit(read, Stream(data[cut:]))
+            return pd.concat([read(Stream(data[:cut])), second.result()], ignore_index=True)
     except pd.errors.ParserError:
         return None
-    # pandas makes an index of the fields by which a first row is too long.
-    return pd.concat(halves, ignore_index=True) if isinstance(halves[1].index, pd.RangeIndex) else None
 
 
-def _likely_record(data: bytes | memoryview, separator: bytes, width: int) -> int | None:
+def _likely_record(data: memoryview, is_record: Callable[[bytes], bool]) -> int | None:
     """The offset of a line near the middle that looks like a whole record."""
     middle = len(data) // 2
     first, *lines = bytes(data[middle : middle + _SEARCH_BYTES]).split(b"\n")
     offset = middle + len(first) + 1
     for line in lines[:-1]:
-        if line.count(separator) == width - 1 and line.count(b'"') % 2 == 0:
+        if is_record(line):
             return offset
         offset += len(line) + 1
     return None
