@@ -34,10 +34,14 @@ def ledger(rows):
 
 
 def save_messy(table, folder):
-    """The same table as people save it. pandas leaves these amounts as text, and the total as a row."""
+    """The same table as people save it, and two others. pandas leaves these amounts as text, and the total as a row."""
     dollars = {name: table[name].map("${:,.2f}".format) for name in ("price", "amount")}
     total = f"Total,,,,,{table['quantity'].sum()},,{table['amount'].sum():.2f},,\n"
     texts = {
+        "ascii": table.assign(customer=table["customer"].str.removeprefix("Grün & Söhne, ")).to_csv(
+            index=False
+        ),
+        "integers": table[["account", "quantity"] * 5].set_axis(list(table), axis=1).to_csv(index=False),
         "month-first": table.to_csv(index=False, date_format="%m/%d/%Y"),
         "line-breaks": table.replace({"note": {"paid in part": "paid\nin part"}}).to_csv(index=False),
         "total": table.to_csv(index=False) + total,

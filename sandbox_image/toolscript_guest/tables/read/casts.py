@@ -32,7 +32,7 @@ def casting(columns: dict[int, pd.Series], kinds: Mapping[int, str]) -> Iterator
         for at in reversed(queued):
             if (cast := jobs[at]() if queued[at].cancel() else queued[at].result()) is not None:
                 has_gaps = kinds[at] == "i" and cast.null_count
-                values = pd.Int64Dtype().__from_arrow__(cast) if has_gaps else _joined(cast)
+                values = pd.Int64Dtype().__from_arrow__(cast) if has_gaps else joined(cast)
                 columns[at] = pd.Series(values, columns[at].index, copy=False)
 
 
@@ -50,9 +50,13 @@ def _is_plain(column: pd.Series) -> bool:
     return all(_are_plain(text, starts, ends - starts) for text, starts, ends in pieces if len(text))
 
 
-def _joined(array: Any) -> Any:
-    """As a numpy array that can be changed, unlike Arrow's own."""
-    return np.concatenate(array.chunks or [array.to_numpy()])
+def joined(array: Any) -> Any:
+    """As a numpy array that can be changed, unlike Arrow's own. It takes memory that Arrow has just freed."""
+    import pyarrow
+
+    pieces = [chunk.to_numpy(zero_copy_only=False) for chunk in array.chunks] or [array.to_numpy()]
+    room = pyarrow.allocate_buffer(len(array) * pieces[0].itemsize)
+    return np.concatenate(pieces, out=np.frombuffer(room, pieces[0].dtype))
 
 
 def _are_plain(text: Any, starts: Any, lengths: Any) -> bool:

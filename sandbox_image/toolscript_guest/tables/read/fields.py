@@ -1,92 +1,78 @@
-"""Splits the rows below a text file's header into columns, with pandas' C parser.
+"""Splits the rows below a text file's header into columns.
 
 Reading every field as text and then converting it takes several times as long as `read_csv`. So a column
 whose first values are plain numbers or dates is converted at once, checked for any loss, and is text
 if the check fails.
 """
 
-import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.casts import DIGITS, fixed_width_integers
 from toolscript_guest.tables.read.cells import Row
-from toolscript_guest.tables.read.columns import CODE_NAME
 from toolscript_guest.tables.read.dialect import Dialect, Records, misquoted_row
 from toolscript_guest.tables.read.encoding import undecodable
 from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.halves import Stream, read_in_halves
 from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.parsing import ISO
+from toolscript_guest.tables.read.plans import may_be_codes, plans_for
 from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
 
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
 _CASTS = ("M", "i") if HAS_ARROW else ()
-_INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
-_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
-_TWO_WAYS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
 _GUARDED_TEXT = r'^="([^"]*)"$'
 """Exports write ="007" to keep a spreadsheet from dropping the zeros."""
+
+Split = Callable[[dict[int, str]], Any]
+"""From the plans to the columns, by their positions."""
 
 
 def read_fields(
     records: Records, header: Header, head: list[Row], overrides: Overrides, file: Path | None
 ) -> Body:
     """`file`, if given, holds the records' bytes, after any byte order mark."""
-    sample = [row for row in head if row.number >= header.start]
-    plans = _plans(header, sample, _last_rows(records), overrides) if len(records.data) >= FAST_FROM else {}
-    split = _split(records, header.start, plans, file)
-    columns = {at: _checked(column, plans.get(at)) for at, column in split.items()}
+    sample, dialect = [row for row in head if row.number >= header.start], records.dialect
+    plans: dict[int, str] = {}
+    split: Split = partial(_split, records, header.start, file=file)
+    if len(records.data) >= FAST_FROM:
+        tail = b"".join(bytes(records.data[-_TAIL_BYTES:]).splitlines(keepends=True)[1:][-_TAIL_LINES:])
+        # A total or a footnote in a column of numbers would cost a second reading, if it came unforeseen.
+        last = list(Records(tail, dialect))
+        plans = plans_for(header, sample, last, overrides)
+        if HAS_ARROW and _looks_even(records, header.start, last) and not misquoted_row(tail, dialect):
+            split = partial(_split_lines, records, header.start, split)
+    columns = {at: _checked(column, plans.get(at)) for at, column in split(plans).items()}
     if failed := [at for at, column in columns.items() if column is None]:
-        again = _split(records, header.start, {at: plans[at] for at in plans.keys() - failed}, file)
+        again = split({at: plans[at] for at in plans.keys() - failed})
         columns |= {at: _as_text(again[at]) for at in failed}
     guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
     columns |= {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
-    casts = {at: plan for at, plan in plans.items() if plan in _CASTS}
+    casts = {at: plan for at, plan in plans.items() if plan in _CASTS and columns[at].dtype == TEXT}
     return Body.of(columns, header.start, overrides.area, casts)
 
 
-def _last_rows(records: Records) -> list[list[str]]:
-    """A total or a footnote in a column of numbers would cost a second reading, if it came unforeseen."""
-    lines = bytes(records.data[-_TAIL_BYTES:]).splitlines(keepends=True)[1:]
-    return list(Records(b"".join(lines[-_TAIL_LINES:]), records.dialect))
+def _looks_even(records: Records, start: int, last: list[list[str]]) -> bool:
+    """Whether the first and last lines are each one record of the full width, in the usual dialect."""
+    widths = {*records.widths[start - 1 :], *map(len, last)} - {0}
+    is_usual = records.dialect == Dialect(records.dialect.separator) and records.dialect.separator.isascii()
+    return bool(last) and is_usual and widths == {max(records.widths)} and not _has_line_breaks(records)
 
 
-def _plans(header: Header, sample: list[Row], last: list[list[str]], overrides: Overrides) -> dict[int, str]:
-    """By column, the numpy kind that its first and last values promise."""
-    plans = {}
-    as_text = isinstance(overrides.types, Mapping) and not overrides.types.keys() <= {*header.names.values()}
-    for at, name in header.names.items():
-        texts = [row.cells[at] for row in sample if at in row.cells]
-        if as_text or not texts or overrides.type_of(name):
-            continue
-        texts += [row[at] for row in last if at < len(row) and row[at]]
-        may_be_decimal = overrides.decimal != "," and not CODE_NAME.search(name)
-        if all(map(_INTEGER.fullmatch, texts)):
-            plans[at] = "i"
-        elif HAS_ARROW and all(map(ISO.fullmatch, texts)):
-            plans[at] = "M"
-        elif all(text.lower() in ("true", "false") for text in texts):
-            if len(texts) == len(sample) + len(last):  # The parser has no booleans with blanks.
-                plans[at] = "b"
-        elif (
-            may_be_decimal
-            and all(map(_DECIMAL.fullmatch, texts))
-            and not all(map(_TWO_WAYS.fullmatch, texts))
-        ):
-            plans[at] = "f"
-    return plans
+def _split_lines(records: Records, start: int, otherwise: Split, plans: dict[int, str]) -> Any:
+    from toolscript_guest.tables.read.lines import read_lines
+
+    data = memoryview(records.data)[records.starts[start - 1] :]
+    return read_lines(data, records.dialect.separator, max(records.widths), plans) or otherwise(plans)
 
 
 def _split(records: Records, start: int, plans: dict[int, str], file: Path | None) -> pd.DataFrame:
@@ -179,12 +165,12 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 def _checked(column: pd.Series, plan: str | None) -> Any:
     """The column, or None if reading it by its plan may have lost something."""
+    if column.dtype == TEXT or (column.dtype.kind == plan == "M"):
+        return column
     if plan is None or plan in _CASTS or not len(column):
         return _as_text(column)
     if plan == "i":
         return fixed_width_integers(column.to_numpy())
     if column.dtype.kind != plan:
         return None
-    if plan == "f" and max(np.fmax.reduce(column.to_numpy()), -np.fmin.reduce(column.to_numpy())) >= 1e11:
-        return None
-    return column
+    return None if plan == "f" and may_be_codes(column.to_numpy()) else column
