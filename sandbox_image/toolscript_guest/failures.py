@@ -10,6 +10,7 @@ PROGRAM_FILE = "<program"
 _TEXT_LENGTH = 20_000
 _DATA_EXTRA = ("duckdb", "matplotlib", "polars", "pyarrow")
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_THREAD = ("can't start new thread", "Failed to launch worker thread")  # Python's words, and Arrow's
 
 
 def describe(error: BaseException) -> list[str]:
@@ -31,7 +32,7 @@ def describe(error: BaseException) -> list[str]:
             "limit",
             f"The sandbox's disk is full (disk_mb). Delete files or write less. {message}",
         )
-    elif isinstance(error, RuntimeError) and "can't start new thread" in message:
+    elif any(words in message for words in _NO_THREAD):
         kind, message = "limit", f"The program reached the limit on threads. Use fewer. {message}"
     return [kind, _cut(message), _cut("".join(report.format()).strip())]
 

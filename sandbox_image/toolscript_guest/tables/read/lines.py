@@ -4,7 +4,7 @@ Where it cuts a file inside a quoted cell it drops a row without a word, so rows
 """
 
 import re
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,7 @@ def _parse(data: memoryview, separator: str, width: int, types: dict[int, Any]) 
     # Each block is a piece of each column, and the later steps pay for each piece.
     block = min(max(len(data) // _BLOCKS + 1, _SMALLEST_BLOCK), _LARGEST_BLOCK)
     return csv.read_csv(
-        pa.BufferReader(data),
+        pa.BufferReader(_as_arrows(data)),
         csv.ReadOptions(column_names=names, block_size=block),
         csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
         csv.ConvertOptions(
@@ -61,13 +61,22 @@ def _parse(data: memoryview, separator: str, width: int, types: dict[int, Any]) 
     )
 
 
+def _as_arrows(data: memoryview) -> Any:
+    """Arrow's threads let go of their input late. If it were Python's, that could abort a process as it exits."""
+    if isinstance(whole := data.obj, pa.Buffer):
+        return whole.slice(pa.py_buffer(data).address - whole.address, len(data))
+    copy = pa.allocate_buffer(len(data))
+    memoryview(copy).cast("B")[:] = data
+    return copy
+
+
 def _lines_if_quoted(data: memoryview) -> int | None:
     """A lone carriage return ends a line too, as Arrow may cut there."""
-    if cast(bytes, data.obj).find(b'"', 0) < 0:  # in the whole file, which may be mapped
-        return None
     codes, lines = np.frombuffer(data, np.uint8), 1
-    for start in range(0, len(codes), _COUNTED_AT_ONCE):
-        part = codes[start : start + _COUNTED_AT_ONCE + 1]
+    parts = [codes[start : start + _COUNTED_AT_ONCE + 1] for start in range(0, len(codes), _COUNTED_AT_ONCE)]
+    if not any(ord('"') in part for part in parts):
+        return None
+    for part in parts:
         is_feed = part == ord("\n")
         lines += int(np.count_nonzero(is_feed[:-1]))
         if (is_return := part[:-1] == ord("\r")).any():
