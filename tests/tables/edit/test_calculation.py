@@ -99,6 +99,16 @@ def test_a_number_kept_as_text_counts_in_arithmetic_but_not_in_sumproduct():
     assert after_setting_a1(formulas | {"B1": 2, "B2": "1,000", "B3": "7", "B4": 1})[:3] == [20, 10_000, 20]
 
 
+@pytest.mark.parametrize("held", [(0.05, 1000, 0.05), ("5%", "1,000", "5%")], ids=["numbers", "text"])
+def test_a_criterion_that_spells_an_amount_finds_it(held):
+    criteria = ['"5%"', '"<>5%"', '"=1,000"', "D1", '"<>"&D1', '"7%"', "D2"]
+    contents = {f"B{n}": cell for n, cell in enumerate(held, 1)} | {"D1": "5%"}
+    contents |= {f"C{n}": (f"=SUMIFS(A1:A3,B1:B3,{each})", 0) for n, each in enumerate(criteria, 1)}
+    with edit_workbook(cells(NUMBERS | contents)) as book:
+        book.set("S", "A1", 10)
+        assert [row[0] for row in book.get("S", "C1:C7")] == [13, 2, 2, 13, 2, 0, 0]
+
+
 def test_a_loop_that_reads_formulas_and_sets_other_cells_calculates_once(monkeypatch):
     runs = []
     find = recalculation._formulas

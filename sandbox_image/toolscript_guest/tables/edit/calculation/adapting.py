@@ -19,6 +19,8 @@ from toolscript_guest.tables.edit.calculation.extras import (
     EACH,
     IN_CASE,
     NEAR_ZERO,
+    SPELT_AMOUNT,
+    spelt_amount,
 )
 from toolscript_guest.tables.excel.functions import (
     FORCE_ARRAYS,
@@ -146,7 +148,10 @@ class _Adapter:
             terms.append(self.expression(items, keeps_arrays, is_single))
             if name == "LET" and at % 2 and terms[-1].is_array:
                 self._array_variables.add(terms[-2].text.upper())
-        terms = [_argument(name, at, term) for at, term in enumerate(terms)]
+        terms = [
+            _criterion(term, terms[at - 1]) if takes_criterion(name, at) else _argument(name, at, term)
+            for at, term in enumerate(terms)
+        ]
         result = self._result(call, terms)
         return result.through(IN_CASE[name]) if name in IN_CASE else replace(result, may_be_text=True)
 
@@ -180,13 +185,22 @@ def _argument(function: str, position: int, term: _Term) -> _Term:
         return _Term(f'IF({term.text}>="",0,{term.text})', is_array=True)  # Text counts as 0, even "7".
     if function == "SEARCH" and position < 2:
         return term.through(IN_CASE["LOWER"])
-    if takes_criterion(function, position) and term.may_be_text and not term.is_array:
-        return term.through(AS_CRITERION)
     if function in TAKE_NUMBERS and (term.may_be_text or term.is_array):
         term = term.through(AS_NUMBER)
     return (
         term.through(AS_SHOWN) if (function in TAKE_TEXT or function == "INT") and not term.is_exact else term
     )
+
+
+def _criterion(term: _Term, cells: _Term) -> _Term:
+    """In Excel, "5%" finds that text and the number 0.05. The engine is asked for the one that the cells hold."""
+    if term.is_array or not term.may_be_text:
+        return term
+    if term.is_exact and not spelt_amount(term.text[1:-1]):
+        return term.through(AS_CRITERION)
+    spelt = f"{SPELT_AMOUNT}({term.text})"
+    holds_text = f'IF({spelt}="",FALSE,COUNTIF({cells.text},{spelt})>0)'
+    return _Term(f"IF({holds_text},{term.text},{AS_CRITERION}({term.text}))")
 
 
 def _listed(term: _Term) -> list[str]:

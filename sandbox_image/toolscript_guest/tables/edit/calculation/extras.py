@@ -12,6 +12,7 @@ AS_SHOWN = "TOOLSCRIPT.AS.SHOWN"
 AS_COMPARED = "TOOLSCRIPT.AS.COMPARED"
 AS_NUMBER = "TOOLSCRIPT.AS.NUMBER"
 AS_CRITERION = "TOOLSCRIPT.AS.CRITERION"
+SPELT_AMOUNT = "TOOLSCRIPT.SPELT.AMOUNT"
 EACH = "TOOLSCRIPT.EACH"
 IN_CASE = {"LOWER": "TOOLSCRIPT.LOWER", "UPPER": "TOOLSCRIPT.UPPER"}
 NEAR_ZERO = "TOOLSCRIPT.NEAR.ZERO"
@@ -27,7 +28,8 @@ ERRORS = {
 }
 
 _AMOUNT = re.compile(r"(-?)\$?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?)(%?)", re.ASCII)
-_INEQUALITY = re.compile(r"([<>]=?)(.+)")
+_CRITERION = re.compile(r"(<>|[<>]=?|=?)(.*)", re.DOTALL)
+_EQUALITIES = ("", "=", "<>")
 
 
 def engine_settings(date1904: bool) -> formualizer.WorkbookConfig:
@@ -44,6 +46,7 @@ def add_extras(engine: formualizer.Workbook, config: formualizer.WorkbookConfig)
         AS_COMPARED: lambda value: _in_case(str.lower, _as_shown(value)),
         AS_NUMBER: lambda value: each.number_in(value) if isinstance(value, str) else value,
         AS_CRITERION: _as_criterion,
+        SPELT_AMOUNT: spelt_amount,
         IN_CASE["LOWER"]: partial(_in_case, str.lower),
         IN_CASE["UPPER"]: partial(_in_case, str.upper),
     }
@@ -81,8 +84,17 @@ def _amount(text: str) -> float | None:
 
 
 def _as_criterion(value: Any) -> Any:
-    match = _INEQUALITY.fullmatch(value) if isinstance(value, str) else None
-    return f"{match[1]}{amount}" if match and (amount := _amount(match[2])) is not None else value
+    """The engine finds no number in "5%" or ">$1,000"."""
+    match = _CRITERION.fullmatch(value) if isinstance(value, str) else None
+    amount = _amount(match[2]) if match and (match[1] not in _EQUALITIES or spelt_amount(value)) else None
+    return f"{match[1]}{amount}" if match and amount is not None else value
+
+
+def spelt_amount(criterion: Any) -> str:
+    """The "5%" of a criterion such as "<>5%", which may be meant for numbers or for text. Else nothing."""
+    match = _CRITERION.fullmatch(criterion) if isinstance(criterion, str) else None
+    is_spelt = match and match[1] in _EQUALITIES and re.search("[%$,(]", match[2])
+    return match[2] if match and is_spelt and _amount(match[2]) is not None else ""
 
 
 def _near_zero(result: Any, operand: Any) -> Any:
