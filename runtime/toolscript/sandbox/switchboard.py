@@ -284,7 +284,7 @@ class Switchboard:
             backlog.weigh()
             if backlog.bytes > max(_HELD_MESSAGES * self.message_limit, _WAITING_CALLS):
                 self._over_limit("The rows of one .map are too large (message_mb). Map them in parts.")
-        # Large calls hold up only the next large one, so that small ones and cancels still get through.
+        # Large calls hold up the link only from the next large one on. Until then, cancels get through.
         in_the_way = backlog.bytes if self._large_arrives else backlog.bytes - backlog.large_bytes
         full = in_the_way > _WAITING_CALLS and bool(self.round.open)
         if full and backlog.unweighed and not self._weighing_due:

@@ -2,16 +2,19 @@
 
 import random
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from tests.tables.read.files import notes, read_text, rows
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read import fields, lines
+from toolscript_guest.tables.read.casts import DIGITS, fixed_width_numbers
 
 COLUMNS = {
     "count": lambda pick: str(pick.randint(-999, 10**6)),
     "price": lambda pick: f"{pick.uniform(-900, 900):.2f}",
+    "level": lambda pick: pick.choice([f"{pick.uniform(0, 900):.2f}", "0.5", "7"]),
     "paid": lambda pick: pick.choice(["True", "False"]),
     "day": lambda pick: f"2024-{pick.randint(1, 12):02}-{pick.randint(1, 28):02}",
     "moment": lambda pick: f"2024-03-{pick.randint(1, 28):02} 10:{pick.randint(0, 59):02}:00",
@@ -36,6 +39,11 @@ ODD_CELLS = [
         "1",
         "TRUE",
         "tRUE",
+        "0000-01-01",
+        "-0.5",
+        "008.45",
+        "1.2.3",
+        "-",
     ),
     *("2024-02-30", "2024-01-01T10:00:00Z", "2024-01-01 10:00:00.123456789", '"12"', 'a"b', '"a"b', '"open'),
     *('"two\nlines"', '"a\n\nb"', '"ends\n"', '"cr\rhere"'),
@@ -54,8 +62,8 @@ def a_file(pick):
                 del row[pick.randrange(len(names)) :]
             case _ if row:
                 at, cell = pick.randrange(len(row)), pick.choice(ODD_CELLS)
-                # Among amounts of many widths, these two are numbers in a large file.
-                row[at] = "" if cell in ("007", "1e5") and names[at : at + 1] == ["price"] else cell
+                # Among amounts, these are numbers in a large file.
+                row[at] = "" if cell in ("007", "008.45", "1e5") and names[at : at + 1] == ["price"] else cell
     ending = pick.choice(["\n", "\r\n"])
     return ending.join(map(separator.join, grid)) + pick.choice(["", ending, ending * 2])
 
@@ -108,9 +116,32 @@ def test_a_lone_cell_of_two_lines_is_whole_wherever_a_block_ends(ending, by_arro
 @pytest.mark.parametrize("is_even", [True, False], ids=["Arrow", "pandas"])
 def test_a_rare_code_keeps_its_zeros_among_those_that_look_like_decimals(is_even):
     codes = [f"{100 + n % 900}.{n % 9 + 1}" for n in range(20_000)]
-    codes[9_000] = "008.45"
+    codes[3], codes[9_000] = "38.9", "008.45"
     text = "diagnosis,n,note\n" + "".join(f"{code},1{',' * is_even}\n" for code in codes)
     assert read_text(text)["diagnosis"].tolist() == codes
+
+
+@pytest.mark.parametrize(
+    "odd", ["", "-0.25", "0", "1234567.1234567", "008.45", "-01.5", "1.2.3", "12E3", ".5", "-", "1" * 16]
+)
+def test_decimals_are_read_exactly_without_arrow_too(odd):
+    texts = ["250.01", "0.1", "7", odd]
+    numbers = fixed_width_numbers(np.array(texts, DIGITS), with_points=True)
+    if odd in ("", "-0.25", "0", "1234567.1234567"):
+        np.testing.assert_array_equal(numbers, [float(text or "nan") for text in texts])
+    else:
+        assert numbers is None
+
+
+def test_rows_below_a_range_have_no_say_in_its_types():
+    table = read_text("a,b\n" + "1,2\n" * 20_000 + "5.5,2\n", range="A1:B100")
+    assert table.dtypes.tolist() == ["int64", "int64"]
+
+
+def test_a_separator_that_arrow_refuses():
+    assert read_text(
+        "a\0b\n" + "1\0002\n" * 20_000, separator="\0", encoding="utf-8", format="csv"
+    ).shape == (20_000, 2)
 
 
 def test_the_table_can_be_changed(by_arrow, monkeypatch):

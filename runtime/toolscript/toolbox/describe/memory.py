@@ -4,13 +4,14 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from toolscript.errors import ToolError
 from toolscript_guest.wire.tags import WireValueError
 from toolscript_guest.wire.weight import LIST, NUMBER, SLOT, Budget
 
 _ROW, _CELL, _MODEL, _ERROR = 192, NUMBER + 3 * SLOT, 320, 400
 
 
-class TooLarge(Exception):
+class TooLarge(ToolError):
     """No `ValueError`, which a union would take for a reason to try its next branch."""
 
 

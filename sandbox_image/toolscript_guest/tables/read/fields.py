@@ -11,25 +11,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.casts import DIGITS, fixed_width_integers
+from toolscript_guest.tables.read.casts import DIGITS, fixed_width_numbers
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.dialect import Dialect, Records, misquoted_row
 from toolscript_guest.tables.read.encoding import undecodable
 from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.halves import Stream, read_in_halves
 from toolscript_guest.tables.read.header import Header
-from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.plans import may_be_codes, plans_for
+from toolscript_guest.tables.read.overrides import Area, Overrides
+from toolscript_guest.tables.read.plans import plans_for
 from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
 
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
-_CASTS = ("M", "i") if HAS_ARROW else ()
+_CASTS = ("M", "c", "i") if HAS_ARROW else ()
 _GUARDED_TEXT = r'^="([^"]*)"$'
 """Exports write ="007" to keep a spreadsheet from dropping the zeros."""
 
@@ -48,7 +49,7 @@ def read_fields(
         tail = b"".join(bytes(records.data[-_TAIL_BYTES:]).splitlines(keepends=True)[1:][-_TAIL_LINES:])
         # A total or a footnote in a column of numbers would cost a second reading, if it came unforeseen.
         last = list(Records(tail, dialect))
-        plans = plans_for(header, sample, last, overrides)
+        plans = plans_for(header, sample, last if overrides.area.bottom == Area().bottom else [], overrides)
         if HAS_ARROW and _looks_even(records, header.start, last) and not misquoted_row(tail, dialect):
             split = partial(_split_lines, records, header.start, split)
     columns = {at: _checked(column, plans.get(at)) for at, column in split(plans).items()}
@@ -64,7 +65,9 @@ def read_fields(
 def _looks_even(records: Records, start: int, last: list[list[str]]) -> bool:
     """Whether the first and last lines are each one record of the full width, in the usual dialect."""
     widths = {*records.widths[start - 1 :], *map(len, last)} - {0}
-    is_usual = records.dialect == Dialect(records.dialect.separator) and records.dialect.separator.isascii()
+    is_usual = (
+        records.dialect == Dialect(records.dialect.separator) and "\0" < records.dialect.separator < "\x7f"
+    )
     return bool(last) and is_usual and widths == {max(records.widths)} and not _has_line_breaks(records)
 
 
@@ -109,7 +112,7 @@ def _parse(
     )
     types = {at: _text_type() for at in range(width) if plans.get(at) not in ("f", "b")}
     if not HAS_ARROW:
-        types |= {at: DIGITS for at, plan in plans.items() if plan == "i"}
+        types |= {at: DIGITS for at, plan in plans.items() if plan in ("c", "i")}
     read = partial(
         pd.read_csv,
         compression=None,
@@ -169,8 +172,9 @@ def _checked(column: pd.Series, plan: str | None) -> Any:
         return column
     if plan is None or plan in _CASTS or not len(column):
         return _as_text(column)
-    if plan == "i":
-        return fixed_width_integers(column.to_numpy())
+    if plan in ("c", "i"):
+        return fixed_width_numbers(column.to_numpy(), with_points=plan == "c")
     if column.dtype.kind != plan:
         return None
-    return None if plan == "f" and may_be_codes(column.to_numpy()) else column
+    values = column.to_numpy()
+    return None if plan == "f" and max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= 1e11 else column

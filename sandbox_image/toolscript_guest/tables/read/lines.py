@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from toolscript_guest.tables.read.casts import joined
+from toolscript_guest.tables.read.casts import are_real_dates, joined
 from toolscript_guest.tables.read.text import TEXT
 
 _TYPES = {"f": pa.float64(), "b": pa.bool_(), "M": pa.timestamp("us")}
@@ -19,6 +19,8 @@ _UNFIT_COLUMN = re.compile(r"In CSV column #(\d+): .*conversion error")
 _TRIES = 3
 _BLOCKS, _SMALLEST_BLOCK, _LARGEST_BLOCK = 8, 1 << 18, 1 << 22
 _COUNTED_AT_ONCE = 1 << 18
+
+pa.enable_signal_handlers(False)  # Arrow's own handler sometimes loses an interrupt.
 
 
 def read_lines(
@@ -85,14 +87,12 @@ def _lines_if_quoted(data: memoryview) -> int | None:
 
 
 def _cells(column: Any) -> Any:
-    """None for booleans with blanks, and for numbers of which one was spelt "nan"."""
+    """None for booleans with blanks, dates in the year 0, and numbers of which one was spelt "nan"."""
     if column.type == pa.large_string():
         return pd.arrays.ArrowStringArray(column, dtype=TEXT)
     if column.type == pa.bool_() and column.null_count:
         return None
     values = joined(column)
-    return (
-        None
-        if values.dtype.kind == "f" and np.count_nonzero(np.isnan(values)) > column.null_count
-        else values
-    )
+    if values.dtype.kind == "f" and np.count_nonzero(np.isnan(values)) > column.null_count:
+        return None
+    return values if values.dtype.kind != "M" or are_real_dates(values) else None

@@ -1,34 +1,37 @@
 """Which columns of a text file can be converted while it is parsed."""
 
-import math
 import re
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
 
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import CODE_NAME
-from toolscript_guest.tables.read.header import HEAD_ROWS, Header
+from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import ISO
 from toolscript_guest.tables.read.text import HAS_ARROW
 
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
+_CODE = re.compile(r"\d+(\.\d{1,6})?")
+_AMOUNT_NAME = re.compile(r"(?i)(?<![a-z])(amount|balance|cost|price|revenue|salary|total)s?$")
 _TWO_WAYS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
 
 
 def plans_for(
     header: Header, sample: list[Row], last: list[list[str]], overrides: Overrides
 ) -> dict[int, str]:
-    """By column, the numpy kind that its first and last values promise."""
+    """By column, what its first and last values promise.
+
+    That is numpy's kind (b, f, i or M), or "c" for decimals that may be codes, as 250.01 is beside 008.45.
+    Only their text can show that, so they take longer than amounts, in which a leading zero means nothing.
+    """
     plans = {}
     as_text = isinstance(overrides.types, Mapping) and not overrides.types.keys() <= {*header.names.values()}
     for at, name in header.names.items():
         texts = [row.cells[at] for row in sample if at in row.cells]
         if as_text or not texts or overrides.type_of(name):
             continue
+        is_amount = _AMOUNT_NAME.search(name) or not all(map(_CODE.fullmatch, texts))
         texts += [row[at] for row in last if at < len(row) and row[at]]
         may_be_decimal = overrides.decimal != "," and not CODE_NAME.search(name)
         if all(map(_INTEGER.fullmatch, texts)):
@@ -43,18 +46,5 @@ def plans_for(
             and all(map(_DECIMAL.fullmatch, texts))
             and not all(map(_TWO_WAYS.fullmatch, texts))
         ):
-            plans[at] = "f"
+            plans[at] = "f" if is_amount else "c"
     return plans
-
-
-def may_be_codes(values: Any) -> bool:
-    """Whether these floats may have lost something that only their text shows.
-
-    A very large one may be a long id. And where the first all have as many digits, a smaller one may have
-    been padded to that width, as 008.45 is among diagnoses such as 250.01.
-    """
-    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
-    if max(most, -least) >= 1e11:
-        return True
-    widths = {len(str(int(value))) for value in values[: HEAD_ROWS // 2].tolist() if not math.isnan(value)}
-    return len(widths) == 1 and least >= 0 and len(str(int(least))) < widths.pop()
