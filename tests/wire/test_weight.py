@@ -14,6 +14,7 @@ import pytest
 from tests.wire.sample_values import on_the_host, random_value
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.outline import Outline
+from toolscript_guest.wire.tags import HEADS, Container
 from toolscript_guest.wire.values import WireValueError, decode_untrusted, make_encoder
 from toolscript_guest.wire.weight import DENSEST, Budget
 
@@ -141,3 +142,12 @@ def test_a_million_rows_fit_the_default():
     row = {"id": 123_456, "name": "Ada", "team": "Sales", "amount": 12.5, "paid": True, "note": None}
     arrived = on_the_host(frames.array([encode(row)] * 1_000_000))
     assert (len(arrived), arrived[-1]) == (1_000_000, row)
+
+
+def test_a_forged_column_earns_nothing_back():
+    """More cells than blanks would pay for the other messages of its frame."""
+    column = [["bool", b""], "numbers", ["int8", bytes(200_000)]]
+    budget = Budget(2**30)
+    with pytest.raises(WireValueError):
+        decode_untrusted(encode([HEADS[Container.POLARS], ["a", column]]), budget)
+    assert budget.spent >= 0

@@ -45,7 +45,9 @@ class PolarsReader:
         self.nesting -= 1
         if blanks is None:
             return cells
-        self.decoder.admit_memory(2 * SLOT * (cells_in(blanks) - len(cells)), 4 * SLOT * cells_in(blanks))
+        count = cells_in(blanks)
+        require(count >= len(cells), "a column's blanks don't fit its cells")
+        self.decoder.admit_memory(2 * SLOT * (count - len(cells)), passing=4 * SLOT * count)
         blank = read_buffer(blanks, "b")
         # A blank struct or array takes as much room as a full one, so the sender must pay for its items.
         sent = np.ones_like(blank) if isinstance(cells.dtype, pl.Struct | pl.Array) else ~blank
