@@ -19,7 +19,7 @@ from toolscript.sandbox.backends.local import Local
 
 _ENFORCED = {backend.name: backend.enforces for backend in (Docker, Local)}
 _EXTRAS = {
-    "data": "edit_workbook, charts, polars, DuckDB and Parquet",
+    "data": "charts, polars, DuckDB and Parquet",
     "mcp": "MCP servers and toolscript mcp",
     "search": "hybrid search",
     "sql": "SQL databases other than SQLite",
