@@ -17,7 +17,6 @@ from toolscript.events import Listener
 from toolscript.sandbox.sandbox import Sandbox
 from toolscript.toolbox.catalog import Catalog, ToolSource, distinct
 from toolscript.toolbox.dispatcher import Dispatcher
-from toolscript.toolbox.permissions import Permissions
 from toolscript.toolbox.tool import Tool
 
 
@@ -71,9 +70,7 @@ def open_plan(
                 options,
                 client=client,
                 max_cost=ledger.budget(options.max_cost) if facts_of(options.model).price else None,
-                permissions=Permissions(
-                    rules.allow, rules.deny, approver.approve if approver else None, rules.dry_run
-                ),
+                permissions=rules.with_approver(approver.approve if approver else None),
             ),
             tools=own,
             sources=[each for each in given if not callable(each) and hasattr(each, "tools")],

@@ -20,8 +20,6 @@ from toolscript.cli.terminal import Terminal, plain
 from toolscript.errors import ModelError, UsageError
 from toolscript.observe.text import counted, dollars, one_line, seconds
 
-_SECONDS_BETWEEN_LOG_LINES = 10
-
 
 def read_tasks(path: Path) -> list[str | dict[str, Any]]:
     """A line that begins with a brace or is one quoted string is JSON. Blank lines are skipped."""
@@ -69,8 +67,7 @@ class BatchProgress(Progress):
         while self._next in self._unwritten:
             self._write(self._next)
             self._next += 1
-        if self._live is None and time.monotonic() - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
-            self._logged = time.monotonic()
+        if self._takes_turn_to_log():
             self._terminal.say(Text(self._figures()))
 
     def _write(self, index: int) -> None:

@@ -117,10 +117,15 @@ class Progress:
         return Group(*parts, self._spinner)
 
     def _log_now_and_then(self) -> None:
-        if self._live is None and time.monotonic() - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
-            self._logged = time.monotonic()
+        if self._takes_turn_to_log():
             for tool in self._tools.values():
                 self._terminal.say(Text(f"{one_line(tool.tool)}: {pace(tool)}"))
+
+    def _takes_turn_to_log(self) -> bool:
+        is_due = self._live is None and time.monotonic() - self._logged >= _SECONDS_BETWEEN_LOG_LINES
+        if is_due:
+            self._logged = time.monotonic()
+        return is_due
 
 
 def highlighted(code: str) -> Text:

@@ -32,7 +32,7 @@ class Mapping:
         self._rows = rows
         self._keep_going = keep_going
         self._group = Group(self._deliver, again=again, stops_on_failure=not keep_going)
-        self._received = self._open = self._succeeded = self._instant = 0
+        self._received = self._open = self._succeeded = self._instant = self._bytes = 0
         self._held: list[Call] = []
         self._failure: Call | None = None
         self._ended = False
@@ -87,7 +87,6 @@ class Mapping:
             self._send_chunk()
             board.reply(board.encode([frames.RESULT, self._number, None]))
             return
-        board.gathered_bytes -= self._bytes
         self._clear_chunk()
         message = (
             f"{self._route.alias}.map, row {failure.tag}: {failure.error} ({self._succeeded:,} of "
@@ -169,7 +168,6 @@ class Mapping:
 
     def _send_chunk(self) -> None:
         chunk = self._numbers, frames.array(self._values), self._errors
-        self._board.gathered_bytes -= self._bytes
         self._clear_chunk()
         self._send(*chunk)
 
@@ -182,4 +180,4 @@ class Mapping:
         self._numbers: list[int] = []
         self._values: list[bytes] = []
         self._errors: dict[int, str] = {}
-        self._bytes = 0
+        self._gather(-self._bytes)

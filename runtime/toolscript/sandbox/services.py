@@ -10,11 +10,10 @@ from toolscript.events import Listener, Printed
 from toolscript.toolbox.catalog import Catalog
 from toolscript.toolbox.content import encodable
 from toolscript.toolbox.faults import describe
+from toolscript.toolbox.image import LARGEST_BYTES, LONGEST_SIDE
 from toolscript_guest.wire import frames
 
 _MOST_IMAGES = 8
-_IMAGE_BYTES = 3_700_000  # 5 MB in base64, which every provider accepts
-_IMAGE_SIDE = 2000
 _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _LINES_IN_FULL = 2000
 
@@ -54,8 +53,8 @@ class Services:
         if len(self.images) >= _MOST_IMAGES:
             raise ToolError(f"show: one program can show {_MOST_IMAGES} pictures. Save the others as files.")
         sides = struct.unpack_from(">II", image, 16) if image.startswith(_PNG_START) and image[24:] else (0,)
-        if not all(0 < side <= _IMAGE_SIDE for side in sides) or len(image) > _IMAGE_BYTES:
+        if not all(0 < side <= LONGEST_SIDE for side in sides) or len(image) > LARGEST_BYTES:
             raise ToolError(
-                f"show: the picture must be a PNG of at most {_IMAGE_SIDE} pixels a side and 3.7 MB."
+                f"show: the picture must be a PNG of at most {LONGEST_SIDE} pixels a side and 3.7 MB."
             )
         self.images.append(image)

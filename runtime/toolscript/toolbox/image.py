@@ -7,8 +7,8 @@ from typing import Any
 
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 # What every cloud takes, however many pictures a request holds. The bytes are 5 MB in base64.
-_LONGEST_SIDE = 2000
-_LARGEST_BYTES = 3_700_000
+LONGEST_SIDE = 2000
+LARGEST_BYTES = 3_700_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def fitted(image: Image) -> list[Image | str]:
     try:
         with PIL.Image.open(io.BytesIO(image.data), formats=_FORMATS) as picture:
             picture.load()
-            if max(picture.size) <= _LONGEST_SIDE and len(image.data) <= _LARGEST_BYTES:
+            if max(picture.size) <= LONGEST_SIDE and len(image.data) <= LARGEST_BYTES:
                 # A camera's JPEG with a second frame is called MPO.
                 return [Image(image.data, f"image/{picture.format}".lower().replace("mpo", "jpeg"))]
             return _smaller(picture)
@@ -46,7 +46,7 @@ def _smaller(picture: Any) -> list[Image | str]:
 
     small, data = exif_transpose(picture).convert("RGBA"), io.BytesIO()
     width, height = small.size
-    small.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    small.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     small.save(data, "WEBP", quality=90, alpha_quality=50, method=0)
     # A model that clicks on a screenshot needs the scale.
     note = f"[A picture of {width}x{height} pixels, shown at {small.width}x{small.height}.]"

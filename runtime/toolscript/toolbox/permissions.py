@@ -72,6 +72,9 @@ class Permissions:
         self.approve = approve
         self.dry_run = dry_run
 
+    def with_approver(self, approve: Callable[[list[ApprovalRequest]], Any] | None) -> "Permissions":
+        return Permissions(self.allow, self.deny, approve, self.dry_run)
+
     def rules_for(self, name: str, catalog: Catalog) -> tuple[list[Rule], list[Rule]]:
         """A tool's allow and deny rules. One that was renamed for a clash is still denied by its own name."""
         names = name, catalog.alias(name)

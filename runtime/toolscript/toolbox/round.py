@@ -198,11 +198,12 @@ class Round:
             self.finish(call, "dry_run", None)
         elif call.group.again:
             return False
-        elif route.tool.cache and key in dispatcher.cache and self._held:
-            self._cached.append(call)  # Each answer is another copy on its way.
         elif route.tool.cache and key in dispatcher.cache:
-            call.value = dispatcher.cache[key]
-            self.finish(call, "reused", None)
+            if self._held:
+                self._cached.append(call)  # Each answer is another copy on its way.
+            else:
+                call.value = dispatcher.cache[key]
+                self.finish(call, "reused", None)
         elif dispatcher.kept.reuse(call) if route.writes else self._journal and self._journal.recall(call):
             self.finish(call, "reused", None)
         elif route.tool.cache and key in self._followers:

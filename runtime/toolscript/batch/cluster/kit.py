@@ -44,9 +44,7 @@ class Kit:
             self.options,
             client=worker_client(line),
             max_cost=_Budget(line) if self.has_budget else None,
-            permissions=Permissions(
-                rules.allow, rules.deny, approve if self.has_approver else None, rules.dry_run
-            ),
+            permissions=rules.with_approver(approve if self.has_approver else None),
         )
 
 
@@ -60,7 +58,7 @@ def pack_kit(plan: Plan, tasks: list[Assignment]) -> tuple[bytes, Classes]:
         client=None,
         max_cost=None,
         on_event=None,
-        permissions=Permissions(rules.allow, rules.deny, None, rules.dry_run),
+        permissions=rules.with_approver(None),
         model_options=for_worker(plan.options.model_options),
     )
     sources = [(source.name, list(map(description_of, source.tools()))) for source in plan.sources]

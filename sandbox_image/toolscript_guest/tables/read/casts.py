@@ -13,7 +13,7 @@ from toolscript_guest.tables.read.numbers import MOST_DIGITS
 from toolscript_guest.tables.read.text import arrow_bytes
 
 DIGITS = np.dtype(f"S{MOST_DIGITS + 1}")
-_TENS = np.array([float(10**power) for power in range(256)])
+_TENS = np.array([float(10**power) for power in range(DIGITS.itemsize)])
 _FIRST_DAY = np.datetime64("0001-01-01", "us")
 
 

@@ -25,7 +25,7 @@ from toolscript_guest.tables.read.halves import Stream, read_in_halves
 from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.overrides import Area, Overrides
 from toolscript_guest.tables.read.plans import plans_for
-from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
+from toolscript_guest.tables.read.text import HAS_ARROW, TEXT, arrow_texts
 
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
@@ -162,8 +162,7 @@ def _text_type() -> Any:
 def _as_text(column: pd.Series) -> pd.Series:
     if not isinstance(column.dtype, pd.ArrowDtype):
         return column.astype(TEXT)
-    texts = pd.arrays.ArrowStringArray(column.array.__arrow_array__(), dtype=TEXT)  # `astype` is slower.
-    return pd.Series(texts, column.index, copy=False)
+    return pd.Series(arrow_texts(column.array.__arrow_array__()), column.index, copy=False)
 
 
 def _checked(column: pd.Series, plan: str | None) -> Any:

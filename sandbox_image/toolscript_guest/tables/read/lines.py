@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from toolscript_guest.tables.read.casts import are_real_dates, joined
-from toolscript_guest.tables.read.text import TEXT
+from toolscript_guest.tables.read.text import arrow_texts
 
 _TYPES = {"f": pa.float64(), "b": pa.bool_(), "M": pa.timestamp("us")}
 _UNFIT_COLUMN = re.compile(r"In CSV column #(\d+): .*conversion error")
@@ -28,10 +28,11 @@ def read_lines(
 ) -> dict[int, pd.Series] | None:
     """Each column as its plan has it, or else as text. None unless every line is a record of this width."""
     types = {at: _TYPES[plan] for at, plan in plans.items() if plan in _TYPES}
+    buffer = _as_arrows(data)
     for tries_left in reversed(range(_TRIES)):
         types = types if tries_left else {}
         try:
-            table = _parse(data, separator, width, types)
+            table = _parse(buffer, separator, width, types)
         except pa.ArrowInvalid as error:
             if not (unfit := _UNFIT_COLUMN.match(str(error))) or types.pop(int(unfit[1]), None) is None:
                 break
@@ -45,12 +46,12 @@ def read_lines(
     return None
 
 
-def _parse(data: memoryview, separator: str, width: int, types: dict[int, Any]) -> Any:
+def _parse(buffer: Any, separator: str, width: int, types: dict[int, Any]) -> Any:
     names = [str(at) for at in range(width)]
     # Each block is a piece of each column, and the later steps pay for each piece.
-    block = min(max(len(data) // _BLOCKS + 1, _SMALLEST_BLOCK), _LARGEST_BLOCK)
+    block = min(max(len(buffer) // _BLOCKS + 1, _SMALLEST_BLOCK), _LARGEST_BLOCK)
     return csv.read_csv(
-        pa.BufferReader(_as_arrows(data)),
+        pa.BufferReader(buffer),
         csv.ReadOptions(column_names=names, block_size=block),
         csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
         csv.ConvertOptions(
@@ -89,7 +90,7 @@ def _lines_if_quoted(data: memoryview) -> int | None:
 def _cells(column: Any) -> Any:
     """None for booleans with blanks, dates in the year 0, and numbers of which one was spelt "nan"."""
     if column.type == pa.large_string():
-        return pd.arrays.ArrowStringArray(column, dtype=TEXT)
+        return arrow_texts(column)
     if column.type == pa.bool_() and column.null_count:
         return None
     values = joined(column)

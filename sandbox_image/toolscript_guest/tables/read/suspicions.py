@@ -34,9 +34,8 @@ def _may_be_days(name: str, column: pd.Series) -> bool:
 
 def _without_zeros(column: pd.Series) -> pd.Index | list[int]:
     """The rows of numbers that are shorter than the column's zero-padded ones, as 200 is beside 0200."""
-    if not any(
-        isinstance(text, str) and text.isdigit() for text in cells_at(column, 0, _PROBE)
-    ) or is_one_length(column):
+    has_numbers = any(isinstance(text, str) and text.isdigit() for text in cells_at(column, 0, _PROBE))
+    if not has_numbers or is_one_length(column):
         return []
     lengths = column.str.len()
     is_digits, has_zero = column.str.isdigit(), column.str.startswith("0") & (lengths > 1)
