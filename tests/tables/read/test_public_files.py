@@ -43,3 +43,13 @@ def test_public_tables(public_data):
             assert cell["value"] in (value, str(value)), name
         for column, total in case["sums"].items():
             assert table[column].sum() == pytest.approx(total), name
+
+
+def test_public_files_of_odd_cells(public_data):
+    folder = public_data / "sheets" / "public"
+    dates = [row[0] for row in rows(read_table(folder / "calamine__date.ods"))]
+    assert dates == ["2021-01-01", "2021-01-01 10:10:10", "10:10:10", "10:10:10.123456"]
+    assert rows(read_table(folder / "calamine__date_1904.xlsx"))[0][0] == "2021-01-01"
+    assert "A1, A2, A3, A4, A5, A6, A7" in notes(read_table(folder / "calamine__errors.xlsx"))
+    skipped = read_table(folder / "csvkit__test_skip_lines.xlsx")
+    assert "The header is row 4" in notes(skipped) and skipped["column_H"].count() == 1
