@@ -1,6 +1,7 @@
-"""A large text file goes through one of three parsers, and which one never shows."""
+"""A large text file has its columns converted whole, and gives the same table as a small one."""
 
 import random
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 
 from tests.tables.read.files import notes, read_text, rows
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read import fields, lines
+from toolscript_guest.tables.read import body, casts, fields
 from toolscript_guest.tables.read.casts import DIGITS, fixed_width_numbers
 
 COLUMNS = {
@@ -22,32 +23,15 @@ COLUMNS = {
     "zip": lambda pick: f"{pick.randint(0, 9999):05}",
 }
 ODD_CELLS = [
-    *(
-        "",
-        " ",
-        '""',
-        "007",
-        "-0",
-        "+5",
-        "0x1F",
-        "1e5",
-        "nan",
-        "NaN",
-        "inf",
-        "n/a",
-        "1" * 16,
-        "1",
-        "TRUE",
-        "tRUE",
-        "0000-01-01",
-        "-0.5",
-        "008.45",
-        "1.2.3",
-        "-",
-    ),
+    *("", " ", '""', "nan", "NaN", "inf", "n/a", "-", "TRUE", "tRUE", "1", "-0", "+5", " 5", "0x1F", "1e5"),
+    *("007", "00", "-05", "00.5", "008.45", "-0.5", ".5", "-.5", "1.2.3", "0000-01-01"),
+    *("9" * 15, "1" * 16, "9" * 19, "9" * 20, "1" * 16 + ".5", "0." + "1" * 20),
+    *("2024-01-01 10", "2024-01-01T10:00", "2024-01-01", "2024-01-01 24:00:00", "2024-01-01 10:00:60"),
     *("2024-02-30", "2024-01-01T10:00:00Z", "2024-01-01 10:00:00.123456789", '"12"', 'a"b', '"a"b', '"open'),
     *('"two\nlines"', '"a\n\nb"', '"ends\n"', '"cr\rhere"'),
 ]
+NUMBERS_AMONG_AMOUNTS = ("007", "008.45", "00", "-05", "00.5", "1e5")
+"""In a large file."""
 
 
 def a_file(pick):
@@ -62,8 +46,7 @@ def a_file(pick):
                 del row[pick.randrange(len(names)) :]
             case _ if row:
                 at, cell = pick.randrange(len(row)), pick.choice(ODD_CELLS)
-                # Among amounts, these are numbers in a large file.
-                row[at] = "" if cell in ("007", "008.45", "1e5") and names[at : at + 1] == ["price"] else cell
+                row[at] = "" if cell in NUMBERS_AMONG_AMOUNTS and names[at : at + 1] == ["price"] else cell
     ending = pick.choice(["\n", "\r\n"])
     return ending.join(map(separator.join, grid)) + pick.choice(["", ending, ending * 2])
 
@@ -75,49 +58,61 @@ def outcome(text):
         return str(error)
 
 
+def assert_alike_when_large(text, monkeypatch):
+    general = outcome(text)
+    with monkeypatch.context() as patch:
+        patch.setattr(fields, "FAST_FROM", 0)
+        fast = outcome(text)
+    if isinstance(general, str) or isinstance(fast, str):
+        assert str(fast) == str(general)
+    else:
+        pd.testing.assert_frame_equal(fast, general, check_exact=True)
+        assert notes(fast) == notes(general)
+
+
 @pytest.fixture
-def by_arrow(monkeypatch):
-    """Cuts files into many blocks, and lists for each reading whether Arrow's parser gave the table."""
-    answers, read_lines = [], lines.read_lines
-    monkeypatch.setattr(lines, "_SMALLEST_BLOCK", 256)
-    monkeypatch.setattr(lines, "_BLOCKS", 1000)
-    monkeypatch.setattr(lines, "read_lines", lambda *given: answers.append(got := read_lines(*given)) or got)
-    return answers
+def cast_plans(monkeypatch):
+    """The plans by which columns were converted whole."""
+    seen = set()
+
+    @contextmanager
+    def casting(columns, plans):
+        with casts.casting(columns, plans) as converted:
+            yield converted
+        seen.update(plans[at] for at in converted)
+
+    monkeypatch.setattr(body, "casting", casting)
+    return seen
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_seeded_files(seed, by_arrow, monkeypatch):
+def test_seeded_files(seed, cast_plans, monkeypatch):
     pick = random.Random(seed)
-    for text in (a_file(pick) for _ in range(25)):
-        with monkeypatch.context() as patch:
-            general = outcome(text)
-            patch.setattr(fields, "FAST_FROM", 0)
-            fast = [outcome(text)]
-            patch.setattr(fields, "_looks_even", lambda *given: False)
-            fast.append(outcome(text))
-        for table in fast:
-            if isinstance(general, str) or isinstance(table, str):
-                assert str(table) == str(general)
-            else:
-                pd.testing.assert_frame_equal(table, general, check_exact=True)
-                assert notes(table) == notes(general)
-    assert any(by_arrow)
+    for _ in range(25):
+        assert_alike_when_large(a_file(pick), monkeypatch)
+    assert cast_plans == set(casts.CASTS)
+
+
+@pytest.mark.parametrize("name", ["count", "level", "day", "moment"])
+def test_each_odd_cell_deep_in_a_column(name, monkeypatch):
+    pick = random.Random(0)
+    cells = [COLUMNS[name](pick) for _ in range(140)]
+    for cells[115] in ODD_CELLS:
+        assert_alike_when_large(f"{name},n\n" + "".join(f"{cell},x\n" for cell in cells), monkeypatch)
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r", "\r\n"])
-def test_a_lone_cell_of_two_lines_is_whole_wherever_a_block_ends(ending, by_arrow, monkeypatch):
+def test_a_lone_cell_of_two_lines_is_whole_wherever_the_file_is_cut(ending, monkeypatch):
     monkeypatch.setattr(fields, "FAST_FROM", 0)
     for place in range(130, 170):
-        grid = [[f"a long first line{ending}second" if n == place else "plain", n] for n in range(200)]
+        grid = [[f"a long first line{ending}second" if n == place else "plain", n] for n in range(300)]
         assert rows(read_text("text,n\n" + "".join('"{}",{}\n'.format(*row) for row in grid))) == grid
-    assert by_arrow == [None] * 40
 
 
-@pytest.mark.parametrize("is_even", [True, False], ids=["Arrow", "pandas"])
-def test_a_rare_code_keeps_its_zeros_among_those_that_look_like_decimals(is_even):
+def test_a_rare_code_keeps_its_zeros_among_those_that_look_like_decimals():
     codes = [f"{100 + n % 900}.{n % 9 + 1}" for n in range(20_000)]
     codes[3], codes[9_000] = "38.9", "008.45"
-    text = "diagnosis,n,note\n" + "".join(f"{code},1{',' * is_even}\n" for code in codes)
+    text = "diagnosis,n\n" + "".join(f"{code},1\n" for code in codes)
     assert read_text(text)["diagnosis"].tolist() == codes
 
 
@@ -138,14 +133,14 @@ def test_rows_below_a_range_have_no_say_in_its_types():
     assert table.dtypes.tolist() == ["int64", "int64"]
 
 
-def test_a_separator_that_arrow_refuses():
+def test_a_null_byte_as_the_separator():
     assert read_text(
         "a\0b\n" + "1\0002\n" * 20_000, separator="\0", encoding="utf-8", format="csv"
     ).shape == (20_000, 2)
 
 
-def test_the_table_can_be_changed(by_arrow, monkeypatch):
+def test_the_table_can_be_changed(cast_plans, monkeypatch):
     monkeypatch.setattr(fields, "FAST_FROM", 0)
     table = read_text("n,x,day,paid\n" + "1,2.5,2024-01-31,true\n" * 200)
     table.iloc[0] = [5, 0.5, pd.Timestamp("2020-01-01"), False]
-    assert by_arrow[0] and table.iloc[0].tolist() == [5, 0.5, pd.Timestamp("2020-01-01"), False]
+    assert cast_plans and table.iloc[0].tolist() == [5, 0.5, pd.Timestamp("2020-01-01"), False]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ class Body:
     present: Any
     """For each column, whether each row has a value in it."""
     surveys: Mapping[int, Survey]
-    """Of the columns of text."""
+    """Of the columns that are text, or were."""
 
     @classmethod
     def of(
@@ -46,6 +47,11 @@ class Body:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    @cached_property
+    def columns(self) -> dict[Any, pd.Series]:
+        """A frame makes a column anew each time that it is asked for one."""
+        return dict(self.cells.items())
 
     @property
     def rows(self) -> pd.Index:
@@ -77,7 +83,7 @@ def frame_of(columns: Mapping[Any, pd.Series]) -> pd.DataFrame:
 
 
 def _prepare(columns: dict[int, pd.Series], casts: Mapping[int, str]) -> dict[int, Survey]:
-    """Casts the columns in place, and surveys those that are text."""
+    """Casts the columns in place, and surveys those that were text."""
     surveys = {}
 
     def survey_texts(positions: Iterable[int]) -> None:
@@ -85,7 +91,10 @@ def _prepare(columns: dict[int, pd.Series], casts: Mapping[int, str]) -> dict[in
             if columns[at].dtype == TEXT:
                 columns[at], surveys[at] = blanked(columns[at])
 
-    with casting(columns, casts):
+    with casting(columns, casts) as converted:
         survey_texts(columns.keys() - casts)
-    survey_texts(casts)
+    survey_texts(casts.keys() - converted)
+    for at, values in converted.items():
+        surveys[at] = Survey(columns[at].array.__arrow_array__().null_count > 0, False, False, False)
+        columns[at] = pd.Series(values, columns[at].index, copy=False)
     return surveys

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 
@@ -17,7 +17,7 @@ from toolscript_guest.tables.read.numbers import MOST_DIGITS, possible_marks, sp
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans, parse_dates, parse_numbers
 from toolscript_guest.tables.read.suspicions import suspicions
-from toolscript_guest.tables.read.text import TEXT, Survey, distinct_values, spread, tidy
+from toolscript_guest.tables.read.text import TEXT, Survey, distinct_values, is_among, spread, tidy
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 
 _PERIOD_NAME = re.compile(r"(?i)^(?:(?:fiscal|posting|accounting)\W)?(?:period|month|week)$")
@@ -55,7 +55,9 @@ def typed_frame(
     notes += told[:_MOST_NOTES]
     if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
         notes.append(f"Check the type of column {some(rest)} too: there are more notes like these.")
-    return frame_of(typed).reset_index(drop=True)
+    frame = frame_of(typed)
+    frame.index = pd.RangeIndex(len(frame))
+    return frame
 
 
 def check_typed_names(names: list[str], overrides: Overrides) -> None:
@@ -63,11 +65,10 @@ def check_typed_names(names: list[str], overrides: Overrides) -> None:
         raise TableError(f"types names no such column: {some(unknown)}. There are {some(names, most=30)}.")
 
 
-def shown_decimal(body: pd.DataFrame) -> str | None:
+def shown_decimal(columns: Iterable[pd.Series]) -> str | None:
     """The decimal mark that a spread of the file's numbers prove, if they agree."""
     proven = set[str]()
-    for at in (at for at, dtype in body.dtypes.items() if dtype.kind == "O"):
-        column = body[at]
+    for column in (column for column in columns if column.dtype.kind == "O"):
         if len(column) and isinstance(first := column.array[0], str) and not spelling_of(first.strip()):
             continue
         cells = spread(column, _SAMPLE) + column.array[-2:].tolist()
@@ -183,13 +184,15 @@ class _Column:
             kinds = Counter(
                 kind for text in cells.dropna().unique()[:_SAMPLE] if (kind := kind_of(text)) != "missing"
             )
-        numbers = {text: spelling for text in sample if (spelling := spelling_of(text))}
-        if any(spelling.is_id for spelling in numbers.values()):
-            return None
         if sum(bool(_LETTERED.fullmatch(text)) for text in sample) * 2 > len(sample):
             self.remarks.append("kept as text, since letters such as CR, DR or K follow its numbers")
         likely = next((kind for kind in ("number", "date") if kinds[kind] * 2 >= kinds.total() > 0), None)
-        if likely and self._holds_codes(sample, list(numbers)):
+        if not likely:
+            return None
+        numbers = {text: spelling for text in sample if (spelling := spelling_of(text))}
+        if any(spelling.is_id for spelling in numbers.values()):
+            return None
+        if self._holds_codes(sample, list(numbers)):
             self.remarks.append("kept as text, as the name suggests codes. If they aren't, pass types=")
             return None
         return likely
@@ -202,9 +205,9 @@ class _Column:
         """Each distinct value is parsed once. None if the column stays text."""
         codes, texts = distinct_values(cells)
         texts = texts.str.strip() if self.survey.padding else texts
-        is_blank = texts.isin(ERRORS).to_numpy()
+        is_blank = is_among(texts, ERRORS)
         if self.wanted:
-            is_blank = is_blank | texts.str.lower().isin(PLACEHOLDERS).to_numpy()
+            is_blank = is_blank | is_among(texts.str.lower(), PLACEHOLDERS)
         blanks = set(texts[is_blank]) if is_blank.any() else set()
         is_value = ~is_blank & (texts.array != "")
         values = texts if is_value.all() else texts[is_value]

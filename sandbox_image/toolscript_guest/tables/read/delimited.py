@@ -1,7 +1,6 @@
 """csv, tsv and txt files."""
 
 import mmap
-import os
 import re
 from codecs import BOM_UTF8
 from itertools import islice
@@ -21,7 +20,7 @@ from toolscript_guest.tables.read.header import Header, find_header
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.parsing import Habits
 from toolscript_guest.tables.read.rows import data_rows
-from toolscript_guest.tables.read.text import HAS_ARROW, distinct_values
+from toolscript_guest.tables.read.text import distinct_values
 from toolscript_guest.tables.read.wording import rows_named
 
 _MAYBE_FIELDS = re.compile(r"\S[\s:^~;|]+\S")
@@ -57,11 +56,6 @@ def read_delimited(source: Path | bytes, overrides: Overrides, notes: list[str])
 
 def _mapped(file: Path) -> memoryview:
     """The file's bytes without a copy, which would add a tenth to the time."""
-    if HAS_ARROW:  # whose parser can use only memory of its own
-        import pyarrow
-
-        with pyarrow.memory_map(os.fsencode(file)) as mapping:
-            return memoryview(mapping.read_buffer()).cast("B")
     with file.open("rb") as stream:
         return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from toolscript_guest.tables.errors import TableError
 
-_BLOCK, _PAGE = 1 << 17, 1 << 12
+_STEP, _BLOCK, _PAGE = 1 << 20, 1 << 17, 1 << 12
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _LIKELY = (*_UNICODE, "cp1252", "cp932", "gb18030")
 
@@ -32,9 +32,9 @@ def undecodable(encoding: str) -> TableError:
 def _detect(data: memoryview, notes: list[str]) -> str:
     # Plain ASCII tells nothing, and searching all of it would take half as long as parsing it.
     codes = np.frombuffer(data, np.uint8)
-    start = next((at for at in range(0, len(data), _BLOCK) if codes[at : at + _BLOCK].max() > 127), 0)
+    start = next((at for at in range(0, len(data), _STEP) if codes[at : at + _STEP].max() > 127), 0)
     if len(data) > _BLOCK:
-        start += int(np.argmax(codes[start : start + _BLOCK] > 127)) // _PAGE * _PAGE
+        start += int(np.argmax(codes[start : start + _STEP] > 127)) // _PAGE * _PAGE
     sample = bytes(data[start : start + _BLOCK + _PAGE])
     found = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_LIKELY, compat_names=False)
     if (encoding := found["encoding"]) is None:

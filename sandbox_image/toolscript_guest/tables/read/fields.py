@@ -6,7 +6,6 @@ if the check fails.
 """
 
 import warnings
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.casts import DIGITS, fixed_width_numbers
+from toolscript_guest.tables.read.casts import CASTS, DIGITS, fixed_width_numbers, may_be_ids
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.dialect import Dialect, Records, misquoted_row
 from toolscript_guest.tables.read.encoding import undecodable
@@ -30,12 +29,8 @@ from toolscript_guest.tables.read.text import HAS_ARROW, TEXT, arrow_texts
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
-_CASTS = ("M", "c", "i") if HAS_ARROW else ()
 _GUARDED_TEXT = r'^="([^"]*)"$'
 """Exports write ="007" to keep a spreadsheet from dropping the zeros."""
-
-Split = Callable[[dict[int, str]], Any]
-"""From the plans to the columns, by their positions."""
 
 
 def read_fields(
@@ -44,38 +39,21 @@ def read_fields(
     """`file`, if given, holds the records' bytes, after any byte order mark."""
     sample, dialect = [row for row in head if row.number >= header.start], records.dialect
     plans: dict[int, str] = {}
-    split: Split = partial(_split, records, header.start, file=file)
+    split = partial(_split, records, header.start, file=file)
     if len(records.data) >= FAST_FROM:
         tail = b"".join(bytes(records.data[-_TAIL_BYTES:]).splitlines(keepends=True)[1:][-_TAIL_LINES:])
         # A total or a footnote in a column of numbers would cost a second reading, if it came unforeseen.
         last = list(Records(tail, dialect))
         plans = plans_for(header, sample, last if overrides.area.bottom == Area().bottom else [], overrides)
-        if HAS_ARROW and _looks_even(records, header.start, last) and not misquoted_row(tail, dialect):
-            split = partial(_split_lines, records, header.start, split)
     columns = {at: _checked(column, plans.get(at)) for at, column in split(plans).items()}
     if failed := [at for at, column in columns.items() if column is None]:
         again = split({at: plans[at] for at in plans.keys() - failed})
         columns |= {at: _as_text(again[at]) for at in failed}
-    guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
-    columns |= {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
-    casts = {at: plan for at, plan in plans.items() if plan in _CASTS and columns[at].dtype == TEXT}
+    if b'="' in bytes(records.data[: records.starts[-1]]):
+        guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
+        columns |= {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
+    casts = {at: plan for at, plan in plans.items() if plan in CASTS}
     return Body.of(columns, header.start, overrides.area, casts)
-
-
-def _looks_even(records: Records, start: int, last: list[list[str]]) -> bool:
-    """Whether the first and last lines are each one record of the full width, in the usual dialect."""
-    widths = {*records.widths[start - 1 :], *map(len, last)} - {0}
-    is_usual = (
-        records.dialect == Dialect(records.dialect.separator) and "\0" < records.dialect.separator < "\x7f"
-    )
-    return bool(last) and is_usual and widths == {max(records.widths)} and not _has_line_breaks(records)
-
-
-def _split_lines(records: Records, start: int, otherwise: Split, plans: dict[int, str]) -> Any:
-    from toolscript_guest.tables.read.lines import read_lines
-
-    data = memoryview(records.data)[records.starts[start - 1] :]
-    return read_lines(data, records.dialect.separator, max(records.widths), plans) or otherwise(plans)
 
 
 def _split(records: Records, start: int, plans: dict[int, str], file: Path | None) -> pd.DataFrame:
@@ -167,13 +145,10 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 def _checked(column: pd.Series, plan: str | None) -> Any:
     """The column, or None if reading it by its plan may have lost something."""
-    if column.dtype == TEXT or (column.dtype.kind == plan == "M"):
-        return column
-    if plan is None or plan in _CASTS or not len(column):
+    if plan is None or plan in CASTS or not len(column):
         return _as_text(column)
     if plan in ("c", "i"):
         return fixed_width_numbers(column.to_numpy(), with_points=plan == "c")
     if column.dtype.kind != plan:
         return None
-    values = column.to_numpy()
-    return None if plan == "f" and max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= 1e11 else column
+    return None if plan == "f" and may_be_ids(column.to_numpy()) else column

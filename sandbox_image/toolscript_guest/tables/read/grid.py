@@ -21,8 +21,9 @@ from toolscript_guest.tables.read.wording import column_letters, some
 def head_of(rows: Iterable[Sequence[Any]], area: Area, top: int = 1, left: int = 0) -> list[Row]:
     """The first rows in the area that aren't blank. `top` and `left` place the first cell of `rows`."""
     numbered = islice(enumerate(rows, top), max(area.top - top, 0), max(area.bottom - top + 1, 0))
+    first, end = max(area.left - left, 0), max(area.right - left + 1, 0)
     within = (
-        Row.of(number, ((at, cell) for at, cell in enumerate(cells, left) if area.left <= at <= area.right))
+        Row.of(number, enumerate(cells[first:end], left + first))
         for number, cells in numbered
         if any(cell is not None for cell in cells)
     )
@@ -48,8 +49,8 @@ def table_of(
         notes.append("There is a header but no data rows.")
     elif not body.present[0].all():
         _tell_of_groups(cells.iloc[:, 0], cells.columns[0], notes)
-    habits = replace(habits, likely_decimal=shown_decimal(cells) or habits.likely_decimal)
-    surveyed = {name: (cells[at], body.surveys.get(at, Survey())) for name, at in names.items()}
+    habits = replace(habits, likely_decimal=shown_decimal(body.columns.values()) or habits.likely_decimal)
+    surveyed = {name: (body.columns[at], body.surveys.get(at, Survey())) for name, at in names.items()}
     return typed_frame(surveyed, overrides, habits, notes)
 
 

@@ -22,8 +22,8 @@ def plans_for(
 ) -> dict[int, str]:
     """By column, what its first and last values promise.
 
-    That is numpy's kind (b, f, i or M), or "c" for decimals that may be codes, as 250.01 is beside 008.45.
-    Only their text can show that, so they take longer than amounts, in which a leading zero means nothing.
+    That is numpy's kind (b, f, i or M), "D" for dates with no time, or "c" for decimals that may be codes, as
+    250.01 is beside 008.45. Only their text can show that. In an amount, a leading zero means nothing.
     """
     plans = {}
     as_text = isinstance(overrides.types, Mapping) and not overrides.types.keys() <= {*header.names.values()}
@@ -37,7 +37,7 @@ def plans_for(
         if all(map(_INTEGER.fullmatch, texts)):
             plans[at] = "i"
         elif HAS_ARROW and all(map(ISO.fullmatch, texts)):
-            plans[at] = "M"
+            plans[at] = "M" if any(":" in text for text in texts) else "D"
         elif all(text.lower() in ("true", "false") for text in texts):
             if len(texts) == len(sample) + len(last):  # The parser has no booleans with blanks.
                 plans[at] = "b"

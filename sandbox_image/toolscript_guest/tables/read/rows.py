@@ -14,6 +14,7 @@ from toolscript_guest.tables.read.footer import footer_rows
 from toolscript_guest.tables.read.header import Header, words_over_values
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.scale import tell_of_scale
+from toolscript_guest.tables.read.text import is_among
 from toolscript_guest.tables.read.totals import find_totals
 from toolscript_guest.tables.read.wording import column_letters, rows_named
 
@@ -55,7 +56,7 @@ def _repeated_headers(body: Body, header: Header) -> tuple[list[int], int | None
     repeats, others = set[int](), list[int]()
     for row in (row for row in header.rows if len(row) > 1):
         names = _folded(row)
-        for other in _starting_with(body.cells, row, list(row.cells.values())):
+        for other in _starting_with(body, row, list(row.cells.values())):
             if _folded(other) == names:
                 repeats.add(other.number)
             elif (
@@ -64,21 +65,21 @@ def _repeated_headers(body: Body, header: Header) -> tuple[list[int], int | None
             ):
                 others.append(other.number)
     for title in header.titles if repeats else ():
-        alike = _starting_with(body.cells, title, [title.first])
+        alike = _starting_with(body, title, [title.first])
         repeats |= {other.number for other in alike if _unpaged(other) == _unpaged(title)}
     return [*repeats], min(others, default=None)
 
 
-def _starting_with(cells: pd.DataFrame, like: Row, words: list[Any]) -> list[Row]:
+def _starting_with(body: Body, like: Row, words: list[Any]) -> list[Row]:
     """The rows that have one of the words, in any case, where `like` has its first."""
-    kinds = {at: dtype.kind for at, dtype in cells.dtypes.items()}
-    columns = [at for at, kind in like.kinds.items() if kind == "text" and at in kinds]
-    if not columns or any(kinds[at] in "biufM" for at in columns):
+    columns = [at for at, kind in like.kinds.items() if kind == "text" and at in body.columns]
+    if not columns or any(body.columns[at].dtype.kind in "biufM" for at in columns):
         return []
     words = [word for word in (*words, like.cells[columns[0]]) if isinstance(word, str)]
     cased = {each for word in words for each in (word, word.lower(), word.upper(), word.title())}
     spelt = [each for word in cased for each in (word, f"{word} ", f" {word}", f"\ufeff{word}", f"\f{word}")]
-    return rows_of(cells[cells[columns[0]].isin(spelt)])
+    found = is_among(body.columns[columns[0]], spelt)
+    return rows_of(body.cells[found]) if found.any() else []
 
 
 def _folded(row: Row) -> dict[int, str]:

@@ -1,6 +1,7 @@
 """Columns of text, changed only where two spellings that look alike would split one key in two."""
 
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,6 +88,23 @@ def distinct_values(column: pd.Series) -> tuple[Any, pd.Series]:
     if is_filled.all():
         return np.arange(len(column)), column
     return np.where(is_filled, is_filled.cumsum() - 1, -1), column[is_filled]
+
+
+def is_among(column: pd.Series, texts: Collection[str]) -> Any:
+    """As `isin`, which hands the texts to Arrow one by one, and hashes cells that start like none of them."""
+    if not (HAS_ARROW and column.dtype == TEXT):
+        return column.isin(texts).to_numpy()
+    import pyarrow
+    from pyarrow import compute
+
+    wanted = [text.encode(errors="replace") for text in texts]
+    is_first = np.isin(np.arange(256), [text[0] for text in wanted if text])
+    _, pieces = arrow_bytes(column)
+    firsts = (text.take(starts, mode="clip") for text, starts, _ in pieces if len(text))
+    if all(wanted) and not any(is_first.take(each).any() for each in firsts):
+        return np.zeros(len(column), bool)
+    found = compute.is_in(column.array.__arrow_array__(), pyarrow.array(wanted, pyarrow.large_string()))
+    return found.to_numpy()
 
 
 def is_one_length(column: pd.Series) -> bool:

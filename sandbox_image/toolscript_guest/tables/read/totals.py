@@ -11,7 +11,7 @@ from toolscript_guest.tables.read.body import Body
 from toolscript_guest.tables.read.cells import Row, rows_of, typed_columns
 from toolscript_guest.tables.read.numbers import possible_marks, spelling_of, to_numbers
 from toolscript_guest.tables.read.shapes import shapes_of
-from toolscript_guest.tables.read.text import TEXT, distinct_values
+from toolscript_guest.tables.read.text import TEXT, cells_at, distinct_values
 
 _TOTAL = (
     r"(?:grand |sub[- ]?|sous-|overall )?tota(?:ls?|le|al|ux|les)(?: general| général| geral)?"
@@ -61,7 +61,7 @@ class Totals:
 
 def find_totals(whole: Body, decimal: str | None) -> Totals:
     body, present = whole.cells, whole.present
-    labelled = _labelled(body, present)
+    labelled = _labels(body) if len(body) <= _SMALL or _may_have_labels(whole) else {}
     labelled = dict(sorted((dict.fromkeys(_only_amounts(body, present), "") | labelled).items()))
     if not labelled and len(body) > _SMALL and present[present[:, :_SMALL].all(axis=1), -1].all():
         return Totals()
@@ -78,24 +78,22 @@ def _only_amounts(body: pd.DataFrame, present: Any) -> list[int]:
     return positions.tolist() if others.any() and 1 < len(positions) <= len(body) / 2 else []
 
 
-def _labelled(body: pd.DataFrame, present: Any) -> dict[int, str]:
-    """The positions of the rows that have a label like a total's, with the label."""
-    return _labels(body) if len(body) <= _SMALL or _may_have_labels(body, present) else {}
-
-
-def _may_have_labels(body: pd.DataFrame, present: Any) -> bool:
+def _may_have_labels(whole: Body) -> bool:
     """Looks where totals are found: at either end, in rows with gaps, and beside the largest amounts."""
-    positions, texts = {0, *range(len(body) - _EDGE, len(body))}, {}
-    for flags, (at, column) in zip(present, body.items(), strict=True):
+    body, present = whole.cells, whole.present
+    largest, texts = set[int](), {}
+    for flags, (at, column) in zip(present, whole.columns.items(), strict=True):
         if column.dtype.kind in "if":
             # `argmax` would copy the read-only view that `to_numpy` gives.
             values = np.asarray(column.array) if flags.all() else column.to_numpy(na_value=0)
-            positions |= {int(values.argmax()), int(values.argmin())}
+            largest |= {int(values.argmax()), int(values.argmin())}
         elif column.dtype.kind == "O":
-            texts[at] = column.array
-    if any(_is_label(cells[at]) for cells in texts.values() for at in positions):
+            texts[at] = column
+    runs = [(0, 1), *((at, 1) for at in largest), (len(body) - _EDGE, _EDGE)]
+    seen = {at: [cell for run in runs for cell in cells_at(column, *run)] for at, column in texts.items()}
+    if any(_is_label(cell) for cells in seen.values() for cell in cells):
         return True
-    words = [at for at, cells in texts.items() if not (_is_amount(cells[0]) and _is_amount(cells[-_EDGE]))]
+    words = [at for at, cells in seen.items() if not (_is_amount(cells[0]) and _is_amount(cells[-_EDGE]))]
     if len(words) < len(texts) and _labels(body[words]):  # Among amounts as text, the largest can't be found.
         return True
     usually = [0.95 * len(body) < np.count_nonzero(flags) < len(body) for flags in present]
