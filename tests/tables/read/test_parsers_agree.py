@@ -10,7 +10,7 @@ import pytest
 from tests.tables.read.files import notes, read_text, rows
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read import body, casts, fields
-from toolscript_guest.tables.read.casts import DIGITS, fixed_width_numbers
+from toolscript_guest.tables.read.fixed_width import DIGITS, fixed_width_numbers
 
 COLUMNS = {
     "count": lambda pick: str(pick.randint(-999, 10**6)),
@@ -27,6 +27,15 @@ ODD_CELLS = [
     *("007", "00", "-05", "00.5", "008.45", "-0.5", ".5", "-.5", "1.2.3", "0000-01-01"),
     *("9" * 15, "1" * 16, "9" * 19, "9" * 20, "1" * 16 + ".5", "0." + "1" * 20),
     *("2024-01-01 10", "2024-01-01T10:00", "2024-01-01", "2024-01-01 24:00:00", "2024-01-01 10:00:60"),
+    *(
+        "today",
+        "NaT",
+        "2024",
+        "2024-01",
+        "2024-01-01 10:00:00.",
+        "2024-01-01 10:00:00.25",
+        "2024-01-01-10:00",
+    ),
     *("2024-02-30", "2024-01-01T10:00:00Z", "2024-01-01 10:00:00.123456789", '"12"', 'a"b', '"a"b', '"open'),
     *('"two\nlines"', '"a\n\nb"', '"ends\n"', '"cr\rhere"'),
 ]
@@ -60,14 +69,16 @@ def outcome(text):
 
 def assert_alike_when_large(text, monkeypatch):
     general = outcome(text)
-    with monkeypatch.context() as patch:
-        patch.setattr(fields, "FAST_FROM", 0)
-        fast = outcome(text)
-    if isinstance(general, str) or isinstance(fast, str):
-        assert str(fast) == str(general)
-    else:
-        pd.testing.assert_frame_equal(fast, general, check_exact=True)
-        assert notes(fast) == notes(general)
+    for by_arrow in (casts.CASTS, {}):
+        with monkeypatch.context() as patch:
+            patch.setattr(fields, "FAST_FROM", 0)
+            patch.setattr(fields, "CASTS", by_arrow)
+            fast = outcome(text)
+        if isinstance(general, str) or isinstance(fast, str):
+            assert str(fast) == str(general)
+        else:
+            pd.testing.assert_frame_equal(fast, general, check_exact=True)
+            assert notes(fast) == notes(general)
 
 
 @pytest.fixture
@@ -107,6 +118,12 @@ def test_a_lone_cell_of_two_lines_is_whole_wherever_the_file_is_cut(ending, monk
     for place in range(130, 170):
         grid = [[f"a long first line{ending}second" if n == place else "plain", n] for n in range(300)]
         assert rows(read_text("text,n\n" + "".join('"{}",{}\n'.format(*row) for row in grid))) == grid
+
+
+@pytest.mark.parametrize("odd", ["2024-02-30", "2024-02-01 25:00", ""])
+def test_an_odd_date_among_thousands(odd, monkeypatch):
+    half = "2024-01-31,1\n" * 2000
+    assert_alike_when_large(f"day,n\n{half}{odd},2\n{half}", monkeypatch)
 
 
 def test_a_rare_code_keeps_its_zeros_among_those_that_look_like_decimals():

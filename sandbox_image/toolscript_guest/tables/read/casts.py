@@ -1,4 +1,4 @@
-"""Whole columns of plain numbers or dates, converted in one step when that loses nothing."""
+"""Whole columns of plain numbers or dates, converted by Arrow in one step when that loses nothing."""
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +14,6 @@ from toolscript_guest.tables.read.text import HAS_ARROW, arrow_bytes
 
 CASTS = {"M": "timestamp[us]", "c": "float64", "D": "date32", "i": "int64"} if HAS_ARROW else {}
 """Arrow's type for each plan, with the slowest first."""
-DIGITS = np.dtype(f"S{MOST_DIGITS + 1}")
-_TENS = np.array([float(10**power) for power in range(DIGITS.itemsize)])
 _FIRST_DAY = np.datetime64("0001-01-01", "us")
 _TO_THE_HOUR = len("2024-01-31 10")
 
@@ -98,35 +96,3 @@ def _are_plain(text: Any, starts: Any, ends: Any) -> bool:
         return False
     has_zero = (first == ord("0")) & (lengths > 1)
     return not (has_zero.any() and (has_zero & (text[1:].take(starts, mode="clip") != ord("."))).any())
-
-
-def fixed_width_numbers(fields: Any, with_points: bool) -> pd.Series | None:
-    """Fixed-width bytes as numbers. None if any has a leading zero, too many digits or another character."""
-    grid = np.ascontiguousarray(fields, DIGITS).view(np.uint8).reshape(len(fields), DIGITS.itemsize)
-    first = grid[:, 0].copy()
-    negative, values = first == ord("-"), np.zeros(len(grid), np.int64)
-    leading, following = np.where(negative, grid[:, 1], first), np.where(negative, grid[:, 2], grid[:, 1])
-    if (((leading == ord("0")) & (following >= ord("0"))) | ((leading < ord("0")) & (first != 0))).any():
-        return None
-    points, decimals = np.zeros(len(grid), np.uint8), np.zeros(len(grid), np.uint8)
-    for place in range(DIGITS.itemsize):
-        letters = np.where(negative, np.uint8(ord("0")), first) if place == 0 else grid[:, place].copy()
-        digits, goes_on = letters - np.uint8(ord("0")), letters != 0
-        if not goes_on.any():
-            break
-        if with_points:
-            is_point = letters == ord(".")
-            goes_on &= ~is_point
-            decimals += points * goes_on
-            points += is_point
-        if ((digits > 9) & goes_on).any():
-            return None
-        values *= goes_on * np.uint8(9) + np.uint8(1)
-        values += digits * goes_on
-    else:
-        return None
-    np.negative(values, out=values, where=negative)
-    if not with_points:
-        return pd.Series(pd.arrays.IntegerArray(values, first == 0))
-    # A float holds both sides of this division exactly, so it rounds only once.
-    return pd.Series(np.where(first == 0, np.nan, values / _TENS[decimals])) if points.max() == 1 else None

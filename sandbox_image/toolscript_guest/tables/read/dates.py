@@ -82,7 +82,7 @@ class Dates:
     def of(cls, matches: Sequence[tuple[Shape, re.Match[str]]], count: int) -> Self:
         parts = np.zeros((9, count), np.int64)
         for shape, match in matches:
-            positions = slice(None) if len(matches) == 1 else shape.positions
+            positions = slice(None) if len(shape.positions) == count else shape.positions
             for part, values in zip(parts, _parts(shape, match), strict=True):
                 if np.any(values):
                     part[positions] = values

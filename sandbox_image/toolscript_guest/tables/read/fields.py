@@ -14,10 +14,11 @@ import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.casts import CASTS, DIGITS, fixed_width_numbers, may_be_ids
+from toolscript_guest.tables.read.casts import CASTS, may_be_ids
 from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.dialect import Dialect, Records, misquoted_row
 from toolscript_guest.tables.read.encoding import undecodable
+from toolscript_guest.tables.read.fixed_width import WIDTHS, fixed_width_dates, fixed_width_numbers
 from toolscript_guest.tables.read.formats import check_cells
 from toolscript_guest.tables.read.halves import Stream, read_in_halves
 from toolscript_guest.tables.read.header import Header
@@ -88,8 +89,7 @@ def _parse(
         and above.count(b'"') % 2 == 0
     )
     types = {at: _text_type() for at in range(width) if plans.get(at) not in ("f", "b")}
-    if not HAS_ARROW:
-        types |= {at: DIGITS for at, plan in plans.items() if plan in ("c", "i")}
+    types |= {at: WIDTHS[plan] for at, plan in plans.items() if plan in WIDTHS.keys() - CASTS}
     read = partial(
         pd.read_csv,
         compression=None,
@@ -148,6 +148,8 @@ def _checked(column: pd.Series, plan: str | None) -> Any:
         return _as_text(column)
     if plan in ("c", "i"):
         return fixed_width_numbers(column.to_numpy(), with_points=plan == "c")
+    if plan in ("D", "M"):
+        return fixed_width_dates(column.to_numpy())
     if column.dtype.kind != plan:
         return None
     return None if plan == "f" and may_be_ids(column.to_numpy()) else column

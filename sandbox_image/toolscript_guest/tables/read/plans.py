@@ -7,11 +7,10 @@ from toolscript_guest.tables.read.cells import Row
 from toolscript_guest.tables.read.columns import CODE_NAME
 from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.parsing import ISO
-from toolscript_guest.tables.read.text import HAS_ARROW
 
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,13})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,13})(\.\d+)?([eE]-\d+)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _CODE = re.compile(r"\d+(\.\d{1,6})?")
 _AMOUNT_NAME = re.compile(r"(?i)(?<![a-z])(amount|balance|cost|price|revenue|salary|total)s?$")
 _TWO_WAYS = re.compile(r"-?([1-9]\d{0,2}\.\d{3}|\d+)")
@@ -36,7 +35,7 @@ def plans_for(
         may_be_decimal = overrides.decimal != "," and not CODE_NAME.search(name)
         if all(map(_INTEGER.fullmatch, texts)):
             plans[at] = "i"
-        elif HAS_ARROW and all(map(ISO.fullmatch, texts)):
+        elif all(map(_DATE.fullmatch, texts)):
             plans[at] = "M" if any(":" in text for text in texts) else "D"
         elif all(text.lower() in ("true", "false") for text in texts):
             if len(texts) == len(sample) + len(last):  # The parser has no booleans with blanks.
