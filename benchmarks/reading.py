@@ -33,14 +33,37 @@ def ledger(rows):
     )
 
 
+def orders(rows):
+    """Only ASCII, with times, and with decimals whose text must be checked. pandas reads it faster."""
+    import numpy as np
+    import pandas as pd
+
+    random = np.random.default_rng(1)
+    return pd.DataFrame(
+        {
+            "order_id": np.arange(rows) + 1,
+            "placed": np.datetime64("2023-01-01T00:00:00") + random.integers(0, 30_000_000, rows),
+            "region": random.choice(["North", "South", "East", "West"], rows),
+            "sku": [f"S{number}" for number in random.integers(0, 9999, rows)],
+            "qty": random.integers(1, 50, rows),
+            "unit": random.uniform(1, 99, rows).round(2),
+            "discount": random.random(rows).round(2),
+            "email": [f"u{number}@example.com" for number in random.integers(0, 50_000, rows)],
+            "status": random.choice(["open", "shipped", "NA"], rows),
+            "score": random.normal(size=rows),
+        }
+    )
+
+
 def save_messy(table, folder):
-    """The same table as people save it, and two others. pandas leaves these amounts as text, and the total as a row."""
+    """The same table as people save it, and three others. pandas leaves these amounts as text, and the total as a row."""
     dollars = {name: table[name].map("${:,.2f}".format) for name in ("price", "amount")}
     total = f"Total,,,,,{table['quantity'].sum()},,{table['amount'].sum():.2f},,\n"
     texts = {
         "ascii": table.assign(customer=table["customer"].str.removeprefix("Grün & Söhne, ")).to_csv(
             index=False
         ),
+        "orders": orders(len(table)).to_csv(index=False),
         "integers": table[["account", "quantity"] * 5].set_axis(list(table), axis=1).to_csv(index=False),
         "month-first": table.to_csv(index=False, date_format="%m/%d/%Y"),
         "line-breaks": table.replace({"note": {"paid in part": "paid\nin part"}}).to_csv(index=False),
