@@ -109,6 +109,28 @@ def test_a_criterion_that_spells_an_amount_finds_it(held):
         assert [row[0] for row in book.get("S", "C1:C7")] == [13, 2, 2, 13, 2, 0, 0]
 
 
+def test_a_list_of_criteria_finds_amounts_too():
+    contents = {"C1": ('=SUM(SUMIF(B1:B3,{"5%",">$1,000",7},A1:A3))', 0), "B1": 0.05, "B2": 2000, "B3": 7}
+    assert after_setting_a1(contents)[0] == 15
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '=SUMIF(B1:B3,"5%",A1:A3)',
+        '=IFERROR(SUMIFS(A1:A3,B1:B3,"<>"&B1),0)',
+        '=SUM(SUMIF(B1:B3,{"5%","7%"},A1:A3))',
+        '=A1:A2*COUNTIF(B1:B3,"5%")',
+    ],
+)
+def test_a_criterion_over_both_text_and_numbers_is_left_to_the_spreadsheet(text):
+    with edit_workbook(cells(NUMBERS | {"B1": "5%", "B2": 0.05, "B3": 0.07})) as book:
+        book.set("S", "C1", Formula(text))
+        book.set("S", "D1", Formula("=C1+1"))
+        book.set("S", "E1", Formula('=SUMIF(B1:B3,"7%",A1:A3)'))
+        assert book.get("S", "C1:E1") == [[None, None, 3]]
+
+
 def test_a_loop_that_reads_formulas_and_sets_other_cells_calculates_once(monkeypatch):
     runs = []
     find = recalculation._formulas

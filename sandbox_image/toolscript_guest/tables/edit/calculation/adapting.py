@@ -16,6 +16,7 @@ from toolscript_guest.tables.edit.calculation.extras import (
     AS_CRITERION,
     AS_NUMBER,
     AS_SHOWN,
+    DOUBT,
     EACH,
     IN_CASE,
     NEAR_ZERO,
@@ -168,7 +169,10 @@ class _Adapter:
         criteria = [at for at in arrays if takes_criterion(name, at)]
         if len(criteria) == 1 and (items := _listed(terms[criteria[0]])):
             before, after = terms[: criteria[0]], terms[criteria[0] + 1 :]
-            each = (self._result(call, [*before, _Term(item), *after]).text for item in items)
+            listed = (_Term(item, is_exact=True, may_be_text=item.startswith('"')) for item in items)
+            each = (
+                self._result(call, [*before, _criterion(term, before[-1]), *after]).text for term in listed
+            )
             return _Term(f"HSTACK({','.join(each)})", is_array=True)
         searches_errors = name == "LOOKUP" and any(len(call.arguments[at]) > 1 for at in arrays)
         if searches_errors or not all(takes_range(name, at) for at in arrays):
@@ -193,14 +197,16 @@ def _argument(function: str, position: int, term: _Term) -> _Term:
 
 
 def _criterion(term: _Term, cells: _Term) -> _Term:
-    """In Excel, "5%" finds that text and the number 0.05. The engine is asked for the one that the cells hold."""
+    """In Excel, "5%" finds that text and the number 0.05. The engine can find either, but not both."""
     if term.is_array or not term.may_be_text:
         return term
     if term.is_exact and not spelt_amount(term.text[1:-1]):
         return term.through(AS_CRITERION)
     spelt = f"{SPELT_AMOUNT}({term.text})"
     holds_text = f'IF({spelt}="",FALSE,COUNTIF({cells.text},{spelt})>0)'
-    return _Term(f"IF({holds_text},{term.text},{AS_CRITERION}({term.text}))")
+    holds_number = f"COUNTIF({cells.text},{AS_CRITERION}({spelt}))>0"
+    as_text = f"IF({holds_number},{DOUBT}(MIN(ROW()),MIN(COLUMN())),{term.text})"
+    return _Term(f"IF({holds_text},{as_text},{AS_CRITERION}({term.text}))")
 
 
 def _listed(term: _Term) -> list[str]:

@@ -6,6 +6,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 import formualizer
+
+from toolscript_guest.tables.excel.addresses import Position
 import numpy as np
 
 AS_SHOWN = "TOOLSCRIPT.AS.SHOWN"
@@ -13,6 +15,7 @@ AS_COMPARED = "TOOLSCRIPT.AS.COMPARED"
 AS_NUMBER = "TOOLSCRIPT.AS.NUMBER"
 AS_CRITERION = "TOOLSCRIPT.AS.CRITERION"
 SPELT_AMOUNT = "TOOLSCRIPT.SPELT.AMOUNT"
+DOUBT = "TOOLSCRIPT.DOUBT"
 EACH = "TOOLSCRIPT.EACH"
 IN_CASE = {"LOWER": "TOOLSCRIPT.LOWER", "UPPER": "TOOLSCRIPT.UPPER"}
 NEAR_ZERO = "TOOLSCRIPT.NEAR.ZERO"
@@ -39,8 +42,12 @@ def engine_settings(date1904: bool) -> formualizer.WorkbookConfig:
     return formualizer.WorkbookConfig(eval_config=settings)
 
 
-def add_extras(engine: formualizer.Workbook, config: formualizer.WorkbookConfig) -> None:
-    each = _Each(config)
+def add_extras(engine: formualizer.Workbook, config: formualizer.WorkbookConfig) -> set[Position]:
+    """Return the set in which formulas put their own positions, on whatever sheet, if their results will be wrong.
+
+    An error value wouldn't do, as IFERROR hides it.
+    """
+    each, doubted = _Each(config), set[Position]()
     changes: dict[str, Callable[[Any], Any]] = {
         AS_SHOWN: _as_shown,
         AS_COMPARED: lambda value: _in_case(str.lower, _as_shown(value)),
@@ -54,6 +61,8 @@ def add_extras(engine: formualizer.Workbook, config: formualizer.WorkbookConfig)
         engine.register_function(name, partial(_throughout, change))
     engine.register_function(NEAR_ZERO, _near_zero)
     engine.register_function(EACH, each)
+    engine.register_function(DOUBT, lambda row, column: doubted.add((int(row), int(column))))
+    return doubted
 
 
 def _throughout(change: Callable[[Any], Any], value: Any) -> Any:
