@@ -56,7 +56,7 @@ def orders(rows):
 
 
 def save_messy(table, folder):
-    """The same table as people save it, and three others. pandas leaves these amounts as text, and the total as a row."""
+    """The table as people save it, and three others. pandas leaves these amounts as text, and the total as a row."""
     dollars = {name: table[name].map("${:,.2f}".format) for name in ("price", "amount")}
     total = f"Total,,,,,{table['quantity'].sum()},,{table['amount'].sum():.2f},,\n"
     texts = {

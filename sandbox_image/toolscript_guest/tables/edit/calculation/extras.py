@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 from typing import Any
 
 import formualizer
+import numpy as np
 
 from toolscript_guest.tables.excel.addresses import Position
-import numpy as np
 
 AS_SHOWN = "TOOLSCRIPT.AS.SHOWN"
 AS_COMPARED = "TOOLSCRIPT.AS.COMPARED"
