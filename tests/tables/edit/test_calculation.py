@@ -114,21 +114,41 @@ def test_a_list_of_criteria_finds_amounts_too():
     assert after_setting_a1(contents)[0] == 15
 
 
+@pytest.mark.parametrize(("criterion", "count"), [("5%", 3), ("=5%", 3), ("5 %", 3), ("<>5%", 1)])
+def test_a_percentage_is_found_however_the_cells_hold_it(criterion, count):
+    contents = {
+        "C1": (f'=COUNTIF(B1:B4,"{criterion}")+A1', 0),
+        "B1": "5.0%",
+        "B2": 0.05,
+        "B3": "5%",
+        "B4": "x",
+    }
+    assert after_setting_a1(contents, to=0)[0] == count
+
+
 @pytest.mark.parametrize(
     "text",
     [
-        '=SUMIF(B1:B3,"5%",A1:A3)',
+        '=SUMIF(B1:B3,"$5",A1:A3)',
         '=IFERROR(SUMIFS(A1:A3,B1:B3,"<>"&B1),0)',
-        '=SUM(SUMIF(B1:B3,{"5%","7%"},A1:A3))',
-        '=A1:A2*COUNTIF(B1:B3,"5%")',
+        '=SUM(SUMIF(B1:B3,{"$5","$7"},A1:A3))',
+        '=A1:A2*COUNTIF(B1:B3,"$5")',
     ],
 )
-def test_a_criterion_over_both_text_and_numbers_is_left_to_the_spreadsheet(text):
-    with edit_workbook(cells(NUMBERS | {"B1": "5%", "B2": 0.05, "B3": 0.07})) as book:
-        book.set("S", "C1", Formula(text))
-        book.set("S", "D1", Formula("=C1+1"))
-        book.set("S", "E1", Formula('=SUMIF(B1:B3,"7%",A1:A3)'))
-        assert book.get("S", "C1:E1") == [[None, None, 3]]
+@pytest.mark.parametrize("sheet", ["S", "Sheet1", "Last"])
+def test_a_criterion_over_both_text_and_numbers_is_left_to_the_spreadsheet(text, sheet):
+    with edit_workbook(cells(NUMBERS)) as book:
+        book.add_sheet("Sheet1")
+        book.add_sheet("Last")
+        for each in ("S", "Sheet1", "Last"):
+            for address, cell in (NUMBERS | {"B1": "$5", "B2": 5, "B3": 7}).items():
+                book.set(each, address, cell)
+            book.set(each, "C1", Formula(text if each == sheet else "=A2"))
+            book.set(each, "D1", Formula("=C1+1"))
+            book.set(each, "E1", Formula('=SUMIF(B1:B3,"$7",A1:A3)'))
+        for each in ("S", "Sheet1", "Last"):
+            assert book.get(each, "C1:E1") == [[None, None, 3] if each == sheet else [2, 3, 3]]
+    assert "both as text and as a number" in notes()
 
 
 def test_a_loop_that_reads_formulas_and_sets_other_cells_calculates_once(monkeypatch):

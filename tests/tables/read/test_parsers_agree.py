@@ -10,7 +10,7 @@ import pytest
 from tests.tables.read.files import notes, read_text, rows
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read import body, casts, fields
-from toolscript_guest.tables.read.fixed_width import DIGITS, fixed_width_numbers
+from toolscript_guest.tables.read.fixed_width import DIGITS, fixed_width_dates, fixed_width_numbers
 
 COLUMNS = {
     "count": lambda pick: str(pick.randint(-999, 10**6)),
@@ -124,6 +124,26 @@ def test_a_lone_cell_of_two_lines_is_whole_wherever_the_file_is_cut(ending, monk
 def test_an_odd_date_among_thousands(odd, monkeypatch):
     half = "2024-01-31,1\n" * 2000
     assert_alike_when_large(f"day,n\n{half}{odd},2\n{half}", monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "day,who,n\n" + "".join(f"{2000 + n}-01-31,Ada,1\n" + ",Bo,2\n" * 3 for n in range(50)),
+        "group,who,n\n" + "".join(f"{n},Ada,1\n" + ",Bo,2\n" * 3 for n in range(50)),
+        "who;rate;weight\n" + "Ada;1.25;1.100\n" * 200,
+        "who,rate,weight,size\n" + 'Ada,1.25,"1,100","1,5"\n' * 200,
+        "who,n\n" + "Ada,3\n" * 200 + "Total,600.00\n",
+    ],
+    ids=["dates over groups", "numbers over groups", "a proven point", "two marks", "a total with cents"],
+)
+def test_a_converted_column_still_tells_of_the_table(text, monkeypatch):
+    assert_alike_when_large(text, monkeypatch)
+
+
+def test_dates_are_converted_without_arrow_too():
+    texts = ["2024-02-29", "", "1999-12-31T23:59", "2024-01-31 10:00:07", "0001-01-01 00:00:00.25"]
+    np.testing.assert_array_equal(fixed_width_dates(np.array(texts, "S")), np.array(texts, "M8[us]"))
 
 
 def test_a_rare_code_keeps_its_zeros_among_those_that_look_like_decimals():

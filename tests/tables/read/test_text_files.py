@@ -130,6 +130,11 @@ def test_cells_of_several_lines_are_whole_wherever_the_file_is_cut(seed, monkeyp
     assert rows(read_text("id,text,n\n" + "".join('{},"{}",{}\n'.format(*row) for row in grid))) == grid
 
 
+def test_a_backslash_before_a_separator_escapes_nothing():
+    table = read_text('id,folder,title\n1,C:\\temp\\new,plain\n2,C:\\temp\\,"Big" Joe\n')
+    assert list(table["folder"]) == ["C:\\temp\\new", "C:\\temp\\"]
+
+
 def test_it_works_without_pyarrow():
     expected = rows(read_text("id,who,n,day\n" + "01,é,5,2024-01-31\n02, é ,,\n03, ,7,2024-02-01\n" * 3000))
     program = (

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 
@@ -65,9 +65,10 @@ def check_typed_names(names: list[str], overrides: Overrides) -> None:
         raise TableError(f"types names no such column: {some(unknown)}. There are {some(names, most=30)}.")
 
 
-def shown_decimal(columns: Iterable[pd.Series]) -> str | None:
+def shown_decimal(columns: Collection[pd.Series], habits: Habits) -> str | None:
     """The decimal mark that a spread of the file's numbers prove, if they agree."""
-    proven = set[str]()
+    # A text file's column is of floats by now only if its first values proved a point.
+    proven = {"." for column in columns if column.dtype.kind == "f" and not habits.has_types}
     for column in (column for column in columns if column.dtype.kind == "O"):
         if len(column) and isinstance(first := column.array[0], str) and not spelling_of(first.strip()):
             continue

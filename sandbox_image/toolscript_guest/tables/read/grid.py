@@ -49,14 +49,16 @@ def table_of(
         notes.append("There is a header but no data rows.")
     elif not body.present[0].all():
         _tell_of_groups(cells.iloc[:, 0], cells.columns[0], notes)
-    habits = replace(habits, likely_decimal=shown_decimal(body.columns.values()) or habits.likely_decimal)
+    habits = replace(
+        habits, likely_decimal=shown_decimal(body.columns.values(), habits) or habits.likely_decimal
+    )
     surveyed = {name: (body.columns[at], body.surveys.get(at, Survey())) for name, at in names.items()}
     return typed_frame(surveyed, overrides, habits, notes)
 
 
 def _tell_of_groups(labels: pd.Series, at: int, notes: list[str]) -> None:
     """Reports print a group's label once, and a grouping by that column would drop the rows below it."""
-    if labels.dtype.kind != "O" or not 1 < labels.count() <= len(labels) * 0.6:
+    if not 1 < labels.count() <= len(labels) * 0.6:
         return
     if pd.notna(labels.iloc[0]) and labels.dropna().is_unique:
         notes.append(

@@ -31,6 +31,7 @@ def plans_for(
         if as_text or not texts or overrides.type_of(name):
             continue
         is_amount = _AMOUNT_NAME.search(name) or not all(map(_CODE.fullmatch, texts))
+        is_decimal = not all(map(_TWO_WAYS.fullmatch, texts))  # The last row can't tell: it may be a total.
         texts += [row[at] for row in last if at < len(row) and row[at]]
         may_be_decimal = overrides.decimal != "," and not CODE_NAME.search(name)
         if all(map(_INTEGER.fullmatch, texts)):
@@ -40,10 +41,6 @@ def plans_for(
         elif all(text.lower() in ("true", "false") for text in texts):
             if len(texts) == len(sample) + len(last):  # The parser has no booleans with blanks.
                 plans[at] = "b"
-        elif (
-            may_be_decimal
-            and all(map(_DECIMAL.fullmatch, texts))
-            and not all(map(_TWO_WAYS.fullmatch, texts))
-        ):
+        elif may_be_decimal and is_decimal and all(map(_DECIMAL.fullmatch, texts)):
             plans[at] = "f" if is_amount else "c"
     return plans

@@ -197,7 +197,7 @@ def _argument(function: str, position: int, term: _Term) -> _Term:
 
 
 def _criterion(term: _Term, cells: _Term) -> _Term:
-    """In Excel, "5%" finds that text and the number 0.05. The engine can find either, but not both."""
+    """In Excel, "$1,000" finds that text and the number. The engine can find either, but not both."""
     if term.is_array or not term.may_be_text:
         return term
     if term.is_exact and not spelt_amount(term.text[1:-1]):
@@ -205,7 +205,7 @@ def _criterion(term: _Term, cells: _Term) -> _Term:
     spelt = f"{SPELT_AMOUNT}({term.text})"
     holds_text = f'IF({spelt}="",FALSE,COUNTIF({cells.text},{spelt})>0)'
     holds_number = f"COUNTIF({cells.text},{AS_CRITERION}({spelt}))>0"
-    as_text = f"IF({holds_number},{DOUBT}(MIN(ROW()),MIN(COLUMN())),{term.text})"
+    as_text = f"IF({holds_number},{DOUBT}(SHEET(),MIN(ROW()),MIN(COLUMN())),{term.text})"
     return _Term(f"IF({holds_text},{as_text},{AS_CRITERION}({term.text}))")
 
 

@@ -69,15 +69,18 @@ class Engine:
                 _bare_copy(book, sources), config=config, load_limits=limits
             )
             self._book.set_temporal_egress("serial")
-            self._doubted = add_extras(self._book, config)
+            doubted = add_extras(self._book, config)
             self._book.evaluate_all()
         except (OSError, RuntimeError, ValueError, formualizer.ExcelEvaluationError) as error:
             raise EngineError(str(error)[:100]) from None
+        self.doubts = {
+            (book.sheets[sheet - 1], row, column): "a criterion that cells hold both as text and as a number"
+            for sheet, row, column in doubted
+        }
+        """The formulas whose results are wrong, each with the cause."""
 
     def value(self, sheet: Sheet, position: Position) -> Value:
         """Return a result, or None if there is none to trust."""
-        if position in self._doubted:
-            return None
         value: Any = self._book.get_value(sheet.name, *position)
         if isinstance(value, dict):
             return ErrorValue(ERRORS[value["kind"]]) if value.get("kind") in ERRORS else None

@@ -8,8 +8,6 @@ from typing import Any
 import formualizer
 import numpy as np
 
-from toolscript_guest.tables.excel.addresses import Position
-
 AS_SHOWN = "TOOLSCRIPT.AS.SHOWN"
 AS_COMPARED = "TOOLSCRIPT.AS.COMPARED"
 AS_NUMBER = "TOOLSCRIPT.AS.NUMBER"
@@ -30,7 +28,7 @@ ERRORS = {
     "Value": "#VALUE!",
 }
 
-_AMOUNT = re.compile(r"(-?)\$?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?)(%?)", re.ASCII)
+_AMOUNT = re.compile(r"(-?)\$?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?)( ?%)?", re.ASCII)
 _CRITERION = re.compile(r"(<>|[<>]=?|=?)(.*)", re.DOTALL)
 _EQUALITIES = ("", "=", "<>")
 
@@ -42,12 +40,12 @@ def engine_settings(date1904: bool) -> formualizer.WorkbookConfig:
     return formualizer.WorkbookConfig(eval_config=settings)
 
 
-def add_extras(engine: formualizer.Workbook, config: formualizer.WorkbookConfig) -> set[Position]:
-    """Return the set in which formulas put their own positions, on whatever sheet, if their results will be wrong.
+def add_extras(engine: formualizer.Workbook, config: formualizer.WorkbookConfig) -> set[tuple[int, ...]]:
+    """Return the set in which a formula puts its sheet, row and column, each from 1, if its result will be wrong.
 
     An error value wouldn't do, as IFERROR hides it.
     """
-    each, doubted = _Each(config), set[Position]()
+    each, doubted = _Each(config), set[tuple[int, ...]]()
     changes: dict[str, Callable[[Any], Any]] = {
         AS_SHOWN: _as_shown,
         AS_COMPARED: lambda value: _in_case(str.lower, _as_shown(value)),
@@ -61,7 +59,7 @@ def add_extras(engine: formualizer.Workbook, config: formualizer.WorkbookConfig)
         engine.register_function(name, partial(_throughout, change))
     engine.register_function(NEAR_ZERO, _near_zero)
     engine.register_function(EACH, each)
-    engine.register_function(DOUBT, lambda row, column: doubted.add((int(row), int(column))))
+    engine.register_function(DOUBT, lambda *place: doubted.add(tuple(map(int, place))))
     return doubted
 
 
@@ -93,16 +91,17 @@ def _amount(text: str) -> float | None:
 
 
 def _as_criterion(value: Any) -> Any:
-    """The engine finds no number in "5%" or ">$1,000"."""
+    """The engine finds no number in "5%" or ">$1,000". Given "=0.05", it finds the text "5%" too."""
     match = _CRITERION.fullmatch(value) if isinstance(value, str) else None
-    amount = _amount(match[2]) if match and (match[1] not in _EQUALITIES or spelt_amount(value)) else None
-    return f"{match[1]}{amount}" if match and amount is not None else value
+    is_spelt = match and (match[1] not in _EQUALITIES or re.search("[%$,(]", match[2]))
+    amount = _amount(match[2]) if match and is_spelt else None
+    return f"{match[1] or '='}{amount}" if match and amount is not None else value
 
 
 def spelt_amount(criterion: Any) -> str:
-    """The "5%" of a criterion such as "<>5%", which may be meant for numbers or for text. Else nothing."""
+    """The "$5" of a criterion such as "<>$5", which the engine won't find as text by its number. Else nothing."""
     match = _CRITERION.fullmatch(criterion) if isinstance(criterion, str) else None
-    is_spelt = match and match[1] in _EQUALITIES and re.search("[%$,(]", match[2])
+    is_spelt = match and match[1] in _EQUALITIES and re.search("[$,(]| %", match[2])
     return match[2] if match and is_spelt and _amount(match[2]) is not None else ""
 
 

@@ -106,6 +106,7 @@ class Calculator:
         try:
             engine = Engine(self._book, _sources(self._book, [*live.values(), *needed]))
             results = {place: _results(engine, formula) for place, formula in live.items()}
+            causes |= engine.doubts
         except EngineError as error:
             results, causes = {}, dict.fromkeys(stale, f"the engine's error: {error}")
         causes |= {
