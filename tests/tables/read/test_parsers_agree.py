@@ -2,6 +2,7 @@
 
 import random
 from contextlib import contextmanager
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -69,10 +70,11 @@ def outcome(text):
 
 def assert_alike_when_large(text, monkeypatch):
     general = outcome(text)
-    for by_arrow in (casts.CASTS, {}):
+    for by_arrow, halved in product((casts.CASTS, {}), (range(0), range(1 << 30))):
         with monkeypatch.context() as patch:
             patch.setattr(fields, "FAST_FROM", 0)
             patch.setattr(fields, "CASTS", by_arrow)
+            patch.setattr(fields, "_BETTER_HALVED", halved)
             fast = outcome(text)
         if isinstance(general, str) or isinstance(fast, str):
             assert str(fast) == str(general)

@@ -28,6 +28,8 @@ from toolscript_guest.tables.read.text import HAS_ARROW, TEXT, arrow_texts
 
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
+_BETTER_HALVED = range(1 << 20, 5 << 20)
+"""In bytes. pandas reads a file of this size on one core, though two are faster."""
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
 _GUARDED_TEXT = r'^="([^"]*)"$'
 """Exports write ="007" to keep a spreadsheet from dropping the zeros."""
@@ -109,7 +111,7 @@ def _parse(
         if (
             len(data) >= FAST_FROM
             and not records.dialect.escape
-            and (not by_path or _has_line_breaks(records))
+            and (not by_path or len(data) in _BETTER_HALVED or _has_line_breaks(records))
         ):
             halves = read_in_halves(read, data, partial(_is_record, records.dialect, width))
             if halves is not None:

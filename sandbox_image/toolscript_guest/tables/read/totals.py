@@ -46,7 +46,7 @@ _SUMMED = frozenset(_SUMMED_WORDS.split())
 _FIGURES = "0123456789.,-()$ "
 _SMALL = 5000
 """Up to this many rows, every row is looked at. Past it, only if a few likely rows show a total."""
-_EDGE = 6
+_EDGE, _FEW = 6, 300
 
 
 @dataclass(frozen=True)
@@ -123,10 +123,10 @@ def _is_label(cell: Any) -> bool:
 
 
 def _candidates(column: pd.Series) -> list[Any]:
-    """A column's distinct values. In a long one, a quick search rules most of them out."""
-    if column.dtype != TEXT or len(column) <= _SMALL:
-        return list(column.array.unique().tolist())
-    _, texts = distinct_values(column)
+    """A column's distinct values. Among many, a quick search rules most of them out."""
+    texts = distinct_values(column)[1] if column.dtype == TEXT else column
+    if column.dtype != TEXT or len(texts) <= _FEW:
+        return list(texts.array.unique().tolist())
     codes, stems = texts.str.strip(_FIGURES).factorize()  # Ids and amounts shrink to a few stems.
     return list(texts[stems.str.contains(_HINT, case=False)[codes]].unique().tolist())
 
