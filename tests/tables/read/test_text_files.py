@@ -135,6 +135,11 @@ def test_a_backslash_before_a_separator_escapes_nothing():
     assert list(table["folder"]) == ["C:\\temp\\new", "C:\\temp\\"]
 
 
+def test_guarded_ids_are_unwrapped_where_backslashes_escape_the_quotes():
+    table = read_text('id,note\n"=\\"007\\"","say \\"hi\\", ok"\n"=\\"012\\"","x"\n')
+    assert list(table["id"]) == ["007", "012"]
+
+
 def test_it_works_without_pyarrow():
     expected = rows(read_text("id,who,n,day\n" + "01,é,5,2024-01-31\n02, é ,,\n03, ,7,2024-02-01\n" * 3000))
     program = (

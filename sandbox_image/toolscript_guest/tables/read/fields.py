@@ -24,7 +24,7 @@ from toolscript_guest.tables.read.halves import Stream, read_in_halves
 from toolscript_guest.tables.read.header import Header
 from toolscript_guest.tables.read.overrides import Area, Overrides
 from toolscript_guest.tables.read.plans import plans_for
-from toolscript_guest.tables.read.text import HAS_ARROW, TEXT, arrow_texts
+from toolscript_guest.tables.read.text import HAS_ARROW, TEXT
 
 FAST_FROM = 1 << 16
 """In bytes. A smaller file is all read as text."""
@@ -39,23 +39,26 @@ def read_fields(
     records: Records, header: Header, head: list[Row], overrides: Overrides, file: Path | None
 ) -> Body:
     """`file`, if given, holds the records' bytes, after any byte order mark."""
-    sample, dialect = [row for row in head if row.number >= header.start], records.dialect
-    plans: dict[int, str] = {}
-    split = partial(_split, records, header.start, file=file)
-    if len(records.data) >= FAST_FROM:
-        tail = b"".join(bytes(records.data[-_TAIL_BYTES:]).splitlines(keepends=True)[1:][-_TAIL_LINES:])
-        # A total or a footnote in a column of numbers would cost a second reading, if it came unforeseen.
-        last = list(Records(tail, dialect))
-        plans = plans_for(header, sample, last if overrides.area.bottom == Area().bottom else [], overrides)
-    columns = {at: _checked(column, plans.get(at)) for at, column in split(plans).items()}
+    sample = [row for row in head if row.number >= header.start]
+    is_large = len(records.data) >= FAST_FROM
+    plans = plans_for(header, sample, _last_rows(records, overrides.area), overrides) if is_large else {}
+    split = _split(records, header.start, plans, file)
+    columns = {at: _checked(column, plans.get(at)) for at, column in split.items()}
     if failed := [at for at, column in columns.items() if column is None]:
-        again = split({at: plans[at] for at in plans.keys() - failed})
+        again = _split(records, header.start, {at: plans[at] for at in plans.keys() - failed}, file)
         columns |= {at: _as_text(again[at]) for at in failed}
-    if b'="' in bytes(records.data[: records.starts[-1]]):
-        guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
-        columns |= {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
+    guarded = {at for row in sample for at, cell in row.cells.items() if cell.startswith('="')}
+    columns |= {at: columns[at].str.replace(_GUARDED_TEXT, r"\1", regex=True) for at in guarded}
     casts = {at: plan for at, plan in plans.items() if plan in CASTS}
     return Body.of(columns, header.start, overrides.area, casts)
+
+
+def _last_rows(records: Records, area: Area) -> list[list[str]]:
+    """A total or a footnote in a column of numbers would cost a second reading, if it came unforeseen."""
+    if area.bottom != Area().bottom:
+        return []
+    lines = bytes(records.data[-_TAIL_BYTES:]).splitlines(keepends=True)[1:]
+    return list(Records(b"".join(lines[-_TAIL_LINES:]), records.dialect))
 
 
 def _split(records: Records, start: int, plans: dict[int, str], file: Path | None) -> pd.DataFrame:
@@ -139,9 +142,11 @@ def _text_type() -> Any:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
+    """Arrow's strings become pandas' own in less time than `astype` takes."""
     if not isinstance(column.dtype, pd.ArrowDtype):
         return column.astype(TEXT)
-    return pd.Series(arrow_texts(column.array.__arrow_array__()), column.index, copy=False)
+    texts = pd.arrays.ArrowStringArray(column.array.__arrow_array__(), dtype=TEXT)
+    return pd.Series(texts, column.index, copy=False)
 
 
 def _checked(column: pd.Series, plan: str | None) -> Any:

@@ -115,11 +115,6 @@ def is_one_length(column: pd.Series) -> bool:
     return all(((each == longest) | (each == 0)).all() for each in lengths)
 
 
-def arrow_texts(array: Any) -> Any:
-    """Arrow's strings as pandas' own, in less time than `astype` takes."""
-    return pd.arrays.ArrowStringArray(array, dtype=TEXT)
-
-
 def arrow_bytes(column: pd.Series) -> tuple[bool, list[tuple[Any, Any, Any]]]:
     array, pieces = column.array.__arrow_array__(), []
     for chunk in filter(len, array.chunks):
