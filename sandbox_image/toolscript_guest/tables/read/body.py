@@ -95,6 +95,7 @@ def _prepare(columns: dict[int, pd.Series], casts: Mapping[int, str]) -> dict[in
         survey_texts(columns.keys() - casts)
     survey_texts(casts.keys() - converted)
     for at, values in converted.items():
-        surveys[at] = Survey(columns[at].array.__arrow_array__().null_count > 0, False, False, False)
+        blanks = columns[at].array.__arrow_array__().null_count > 0
+        surveys[at] = Survey(blanks, padding=False, accents=False, line_breaks=False)
         columns[at] = pd.Series(values, columns[at].index, copy=False)
     return surveys

@@ -66,6 +66,7 @@ def find_dialect(data: memoryview, stated: str | None) -> tuple[Dialect, memoryv
     dialect = Dialect(stated or _likeliest_separator(sample))
     dialect = replace(dialect, spaced=_is_spaced(sample, dialect))
     escaped = replace(dialect, escape="\\")
+    # One byte is found many times faster than two.
     if b"\\" in sample and b'\\"' in sample and misquoted_row(sample, dialect, _SAMPLE_ROWS):
         dialect = dialect if misquoted_row(sample, escaped, _SAMPLE_ROWS) else escaped
     # Databases write tab-separated text with no quoting at all.

@@ -90,19 +90,26 @@ def _amount(text: str) -> float | None:
     return float(match[1] + match[2].replace(",", "") + ("e-2" if match[3] else ""))
 
 
+def _amount_in(criterion: Any) -> tuple[str, str, float] | None:
+    """A criterion's operator, the text after it, and the amount that this spells, if it spells one."""
+    match = _CRITERION.fullmatch(criterion) if isinstance(criterion, str) else None
+    return (match[1], match[2], amount) if match and (amount := _amount(match[2])) is not None else None
+
+
 def _as_criterion(value: Any) -> Any:
     """The engine finds no number in "5%" or ">$1,000". Given "=0.05", it finds the text "5%" too."""
-    match = _CRITERION.fullmatch(value) if isinstance(value, str) else None
-    is_spelt = match and (match[1] not in _EQUALITIES or re.search("[%$,(]", match[2]))
-    amount = _amount(match[2]) if match and is_spelt else None
-    return f"{match[1] or '='}{amount}" if match and amount is not None else value
+    match _amount_in(value):
+        case (operator, text, amount) if operator not in _EQUALITIES or re.search("[%$,(]", text):
+            return f"{operator or '='}{amount}"
+    return value
 
 
 def spelt_amount(criterion: Any) -> str:
     """The "$5" of a criterion such as "<>$5", which the engine won't find as text by its number. Else nothing."""
-    match = _CRITERION.fullmatch(criterion) if isinstance(criterion, str) else None
-    is_spelt = match and match[1] in _EQUALITIES and re.search("[$,(]| %", match[2])
-    return match[2] if match and is_spelt and _amount(match[2]) is not None else ""
+    match _amount_in(criterion):
+        case (operator, text, _) if operator in _EQUALITIES and re.search("[$,(]| %", text):
+            return text
+    return ""
 
 
 def _near_zero(result: Any, operand: Any) -> Any:
