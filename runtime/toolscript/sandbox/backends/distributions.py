@@ -16,6 +16,7 @@ from toolscript.errors import UsageError
 
 # What the guest itself imports, and what programs get when it is installed: the `data` extra.
 REQUIRED = (
+    "betteroffice-xlsx",
     "chardet",
     "formualizer",
     "jinja2",  # for pandas' `df.style`
