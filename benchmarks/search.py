@@ -15,7 +15,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from toolscript import Tool
-from toolscript.toolbox.catalog import Catalog
+from toolscript.tools.catalog import Catalog
 
 
 def as_tool(entry, suffix=""):

@@ -7,7 +7,10 @@ if TYPE_CHECKING:
     from toolscript.agent.agent import Agent, arun_program_task, run_program_task
     from toolscript.agent.compare import Comparison, compare_modes
     from toolscript.agent.result import Result, Usage
+    from toolscript.backends.docker import Docker
     from toolscript.batch.run import arun_batch, run_batch
+    from toolscript.dispatch.permissions import ApprovalRequest, Permissions, Rule
+    from toolscript.dispatch.tally import Calls
     from toolscript.errors import (
         ImageBuildError,
         InputFileError,
@@ -22,17 +25,14 @@ if TYPE_CHECKING:
         UsageError,
         WorkerLost,
     )
+    from toolscript.limits import Limits
+    from toolscript.mcp import MCPServer
     from toolscript.observe.metrics import Metrics
-    from toolscript.sandbox.backends.docker import Docker
     from toolscript.sandbox.execution import Execution, ProgramError
-    from toolscript.sandbox.limits import Limits
     from toolscript.sandbox.pool import Pool
     from toolscript.sandbox.sandbox import Sandbox
-    from toolscript.toolbox.image import Image
-    from toolscript.toolbox.mcp import MCPServer
-    from toolscript.toolbox.permissions import ApprovalRequest, Permissions, Rule
-    from toolscript.toolbox.tally import Calls
-    from toolscript.toolbox.tool import Tool, tool
+    from toolscript.tools.image import Image
+    from toolscript.tools.tool import Tool, tool
 
 __version__ = "0.1.0"
 
@@ -57,16 +57,16 @@ _HOMES = {
         "WorkerLost",
     ],
     "observe.metrics": ["Metrics"],
-    "sandbox.backends.docker": ["Docker"],
+    "backends.docker": ["Docker"],
     "sandbox.execution": ["Execution", "ProgramError"],
-    "sandbox.limits": ["Limits"],
+    "limits": ["Limits"],
     "sandbox.pool": ["Pool"],
     "sandbox.sandbox": ["Sandbox"],
-    "toolbox.image": ["Image"],
-    "toolbox.mcp": ["MCPServer"],
-    "toolbox.permissions": ["ApprovalRequest", "Permissions", "Rule"],
-    "toolbox.tally": ["Calls"],
-    "toolbox.tool": ["Tool", "tool"],
+    "tools.image": ["Image"],
+    "mcp": ["MCPServer"],
+    "dispatch.permissions": ["ApprovalRequest", "Permissions", "Rule"],
+    "dispatch.tally": ["Calls"],
+    "tools.tool": ["Tool", "tool"],
 }
 
 __all__ = [

@@ -4,8 +4,8 @@ import pytest
 
 from tests.agent.shop import add, agent_for, classic, run, sent
 from toolscript import Permissions, SandboxUnavailable, Tool, tool
+from toolscript.backends import choose_backend
 from toolscript.events import ConversationStarted
-from toolscript.sandbox.backends import choose_backend
 from toolscript.testing import Reply, ScriptedModel, call, program
 
 FAILING = [program(f"{n} / 0") for n in range(3)]

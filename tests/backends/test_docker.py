@@ -9,10 +9,10 @@ import docker
 import pytest
 
 from toolscript import Docker, ImageBuildError, Limits, Sandbox, SandboxUnavailable, UsageError
-from toolscript.sandbox.backends import choose_backend
-from toolscript.sandbox.backends.docker.engine import connect, inspect_engine
-from toolscript.sandbox.backends.docker.image import ensure_image, stale_tags
-from toolscript.sandbox.backends.docker.recipe import make_recipe
+from toolscript.backends import choose_backend
+from toolscript.backends.docker.engine import connect, inspect_engine
+from toolscript.backends.docker.image import ensure_image, stale_tags
+from toolscript.backends.docker.recipe import make_recipe
 
 
 def echo(data: bytes) -> bytes:
@@ -42,7 +42,7 @@ def test_the_host_code_imports_nothing_that_only_unix_has():
     code = (
         "import asyncio, subprocess, sys, tarfile\n"
         "sys.modules.update(dict.fromkeys(['fcntl', 'resource', 'termios', 'pwd', 'grp']))\n"
-        "import toolscript.sandbox.backends.docker, toolscript.sandbox.backends.local"
+        "import toolscript.backends.docker, toolscript.backends.local"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

@@ -13,7 +13,7 @@ import docker
 import pytest
 
 from toolscript import Limits, Sandbox, SandboxUnavailable
-from toolscript.sandbox.backends import choose_backend
+from toolscript.backends import choose_backend
 
 HOST = """
 import os, sys, docker, toolscript

@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from toolscript import Limits, SandboxUnavailable
-from toolscript.sandbox.backends.exits import explain_exit
-from toolscript.sandbox.backends.supervised import Supervised, settings_for
+from toolscript.backends.exits import explain_exit
+from toolscript.backends.supervised import Supervised, settings_for
 from toolscript_guest.supervisor.control import Channel, Message, SocketChannel
 from toolscript_guest.supervisor.relay import Relay
 

@@ -31,7 +31,7 @@ from toolscript import (
 )
 from toolscript.events import TaskFinished, TextDelta
 from toolscript.testing import Reply, ScriptedModel
-from toolscript.toolbox.tools_file import load_tools
+from toolscript.tools.tools_file import load_tools
 
 ALLOW_ALL = Permissions(allow=["*"])
 

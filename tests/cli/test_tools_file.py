@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from toolscript import ToolDefinitionError
-from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.tools_file import load_tools
+from toolscript.tools.catalog import Catalog
+from toolscript.tools.tools_file import load_tools
 
 
 @pytest.fixture(autouse=True)

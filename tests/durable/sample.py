@@ -11,7 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from toolscript import Permissions, run_batch, run_program_task, tool
-from toolscript.store import Store
+from toolscript.durable.store import Store
 from toolscript.testing import ScriptedModel, program
 
 ran = []

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from toolscript import JournalError, ModelError, Permissions, arun_program_task, run_program_task, tool
 from toolscript.cli import main
-from toolscript.store import Store
+from toolscript.durable.store import Store
 from toolscript.testing import HttpError, ScriptedModel, call, program
 
 ran = []
@@ -149,8 +149,8 @@ def test_another_call_is_refused(change, named):
     Path("in.txt").write_text("in")
     with closing(Store("run")) as store:
         from toolscript.agent.run_dir import identity_of
-        from toolscript.toolbox.catalog import Catalog
-        from toolscript.toolbox.dispatcher import Dispatcher
+        from toolscript.dispatch.dispatcher import Dispatcher
+        from toolscript.tools.catalog import Catalog
 
         store.add("identity", identity_of("Pay.", [Path("in.txt")], Dispatcher(Catalog([look, pay])), None))
     if isinstance(change, str):

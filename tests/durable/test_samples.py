@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from tests.durable import sample
 from toolscript.cli import main
-from toolscript.store import FORMAT
+from toolscript.durable.store import FORMAT
 from toolscript.testing import program
 
 

@@ -13,7 +13,7 @@ from tests.mcp_servers.starting import LIBRARY, SHOP, shop_over_http
 from tests.ready_tools.calling import caller
 from tests.ready_tools.processes import ends
 from toolscript import MCPServer, Permissions, Sandbox, ServerError, ToolError
-from toolscript.toolbox.mcp import connection
+from toolscript.mcp import connection
 
 
 def test_a_write_cut_off_by_death_is_never_sent_again(tmp_path):

@@ -16,7 +16,7 @@ from mcp_types import ElicitResult, ErrorData, Implementation
 
 from tests.mcp_servers.starting import LIBRARY
 from toolscript.cli.mcp_question import Question
-from toolscript.toolbox.permissions import ApprovalRequest
+from toolscript.dispatch.permissions import ApprovalRequest
 
 COMMAND = ["-m", "toolscript.cli", "mcp", "--backend", "local"]
 TOOLS = ["--tools", str(Path(__file__).with_name("office_tools.py"))]

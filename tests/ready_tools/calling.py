@@ -3,8 +3,8 @@
 import asyncio
 
 from toolscript import Permissions, ToolError
-from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.dispatcher import Dispatcher
+from toolscript.dispatch.dispatcher import Dispatcher
+from toolscript.tools.catalog import Catalog
 
 
 def caller(tools, permissions=None):

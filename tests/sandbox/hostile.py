@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgpack
 
-from toolscript.sandbox.backends import Exit
+from toolscript.backends import Exit
 from toolscript_guest.wire import frames
 
 

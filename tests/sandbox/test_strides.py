@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from toolscript import Sandbox, tool
-from toolscript.toolbox.stride import Stride
+from toolscript.dispatch.stride import Stride
 
 ROWS = 30_000
 faults = {}

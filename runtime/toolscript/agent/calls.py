@@ -11,11 +11,11 @@ from toolscript.agent.modes import FINISH_TOOL, READ_TOOL, SEARCH_TOOL, own_name
 from toolscript.agent.reply import PROGRAM_TOOL
 from toolscript.agent.task import Task
 from toolscript.blocking import in_thread
+from toolscript.dispatch.call import Outcome
 from toolscript.errors import SandboxUnavailable, ToolError
 from toolscript.prompts import prompt
 from toolscript.sandbox.summary import BYTES_PER_TOKEN
-from toolscript.toolbox.call import Outcome
-from toolscript.toolbox.content import content_blocks
+from toolscript.tools.content import content_blocks
 
 _FULLEST_WINDOW = 0.9
 

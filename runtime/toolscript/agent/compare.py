@@ -9,7 +9,7 @@ from toolscript.agent.agent import run_program_task
 from toolscript.agent.result import Result
 from toolscript.errors import UsageError
 from toolscript.observe.text import dollars, one_line, seconds
-from toolscript.toolbox.catalog import Catalog
+from toolscript.tools.catalog import Catalog
 
 _MODES: dict[str, dict[str, Any]] = {
     "program": {"mode": "program"},

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from toolscript.agent.result import Mode
 from toolscript.sandbox.summary import BYTES_PER_TOKEN
-from toolscript.toolbox.content import Block as Block
-from toolscript.toolbox.content import encodable
-from toolscript.toolbox.content import text_block as text_block
+from toolscript.tools.content import Block as Block
+from toolscript.tools.content import encodable
+from toolscript.tools.content import text_block as text_block
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ from toolscript.errors import UsageError
 from toolscript.events import Listener
 
 if TYPE_CHECKING:
-    from toolscript.sandbox.backends import Backend
-    from toolscript.sandbox.limits import Limits
-    from toolscript.toolbox.permissions import Permissions
+    from toolscript.backends import Backend
+    from toolscript.dispatch.permissions import Permissions
+    from toolscript.limits import Limits
 
 _SET_BY_THE_AGENT = {"model", "messages", "system", "tools", "tool_choice", "stream"}
 _TASK_KEYWORDS = {"files", "output_dir", "output_type", "run_dir"}

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from toolscript.events import Event
 
 if TYPE_CHECKING:
+    from toolscript.dispatch.tally import Calls
     from toolscript.observe.metrics import Metrics
     from toolscript.sandbox.execution import Execution
-    from toolscript.toolbox.tally import Calls
 
 Mode = Literal["program", "classic"]
 StopReason = Literal[

@@ -12,16 +12,16 @@ from toolscript.agent.conversation import Conversation, Prefix, text_block
 from toolscript.agent.output import Output
 from toolscript.agent.result import StopReason, Usage
 from toolscript.agent.task import Progress, Task
+from toolscript.dispatch.dispatcher import Dispatcher
+from toolscript.dispatch.tally import Calls
+from toolscript.durable.journal import Journal
+from toolscript.durable.store import Store
 from toolscript.errors import JournalError
 from toolscript.events import Event, ProgramStarted, TaskFinished, ToolCalled, ToolTotals
 from toolscript.observe.stored import event_to_dict, events_in
 from toolscript.prompts import prompt
 from toolscript.sandbox.execution import Execution, ProgramError
 from toolscript.sandbox.files import name_inputs
-from toolscript.store import Store
-from toolscript.toolbox.dispatcher import Dispatcher
-from toolscript.toolbox.journal import Journal
-from toolscript.toolbox.tally import Calls
 
 
 class RunDir:

@@ -23,14 +23,14 @@ from toolscript.agent.result import Result, StopReason, Usage
 from toolscript.agent.run_dir import RunDir, identity_of
 from toolscript.agent.task import Progress, Task
 from toolscript.blocking import in_thread
+from toolscript.dispatch.dispatcher import Dispatcher
+from toolscript.dispatch.quota import Shared
 from toolscript.errors import JournalError, ModelError, SandboxUnavailable, UsageError
 from toolscript.events import Listener, TaskFinished, TaskStarted
 from toolscript.observe.watch import Watch
 from toolscript.sandbox.files import Files, check_inputs
 from toolscript.sandbox.sandbox import Sandbox
-from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.dispatcher import Dispatcher
-from toolscript.toolbox.quota import Shared
+from toolscript.tools.catalog import Catalog
 
 logger = logging.getLogger("toolscript")
 

@@ -11,10 +11,10 @@ from toolscript.agent.options import Options
 from toolscript.agent.output import Output
 from toolscript.agent.pages import Pages
 from toolscript.agent.result import Result, StopReason, Usage
+from toolscript.dispatch.dispatcher import Dispatcher
 from toolscript.observe.watch import Watch
 from toolscript.sandbox.execution import Execution
 from toolscript.sandbox.sandbox import Sandbox
-from toolscript.toolbox.dispatcher import Dispatcher
 
 
 @dataclass(slots=True, kw_only=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from toolscript.blocking import in_thread
-from toolscript.toolbox.permissions import ApprovalRequest
+from toolscript.dispatch.permissions import ApprovalRequest
 
 
 class Approver:

@@ -15,9 +15,9 @@ from toolscript.agent.result import Mode, Result, Usage
 from toolscript.agent.runner import Assignment
 from toolscript.batch.plan import Executor, Plan
 from toolscript.batch.warmup import Warmup
+from toolscript.dispatch.tally import Calls
 from toolscript.events import ConversationStarted, Event, Listener, TaskFinished, TaskStarted
 from toolscript.observe.watch import Watch
-from toolscript.toolbox.tally import Calls
 
 logger = logging.getLogger("toolscript")
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from toolscript.agent.budget import Budget
 from toolscript.agent.runner import Assignment, Folder
+from toolscript.dispatch.quota import Quota
+from toolscript.durable.store import Store
 from toolscript.errors import JournalError
-from toolscript.store import Store
-from toolscript.toolbox.quota import Quota
-from toolscript.toolbox.tool import Tool
+from toolscript.tools.tool import Tool
 
 
 class Ledger:

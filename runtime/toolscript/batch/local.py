@@ -10,10 +10,10 @@ from toolscript.agent.result import Result
 from toolscript.agent.runner import Assignment, Runner
 from toolscript.batch.plan import Executor, Plan
 from toolscript.blocking import in_thread
+from toolscript.dispatch.quota import Shared
 from toolscript.errors import SandboxUnavailable
 from toolscript.events import Listener
 from toolscript.sandbox.pool import Pool
-from toolscript.toolbox.quota import Shared
 
 
 class Local:

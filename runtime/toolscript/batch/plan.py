@@ -13,11 +13,11 @@ from toolscript.agent.result import Result
 from toolscript.agent.runner import Assignment, Folder
 from toolscript.batch.approver import Approver
 from toolscript.batch.ledger import Ledger
+from toolscript.dispatch.dispatcher import Dispatcher
 from toolscript.events import Listener
 from toolscript.sandbox.sandbox import Sandbox
-from toolscript.toolbox.catalog import Catalog, ToolSource, distinct
-from toolscript.toolbox.dispatcher import Dispatcher
-from toolscript.toolbox.tool import Tool
+from toolscript.tools.catalog import Catalog, ToolSource, distinct
+from toolscript.tools.tool import Tool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 from toolscript.agent.runner import Assignment, Folder
 from toolscript.errors import UsageError
+from toolscript.limits import Limits
 from toolscript.sandbox.files import Files, check_inputs
-from toolscript.sandbox.limits import Limits
 from toolscript.sandbox.outputs import Outputs
 
 Tasks = Iterable[str | Mapping[str, Any]]

@@ -17,11 +17,11 @@ from rich.text import Text
 from toolscript.cli.progress import Progress
 from toolscript.cli.terminal import Terminal
 from toolscript.observe.text import counted, one_line
-from toolscript.toolbox.describe.json_values import is_table, rows_of
+from toolscript.tools.describe.json_values import is_table, rows_of
 
 if TYPE_CHECKING:
     from toolscript import ApprovalRequest
-    from toolscript.toolbox.permissions import Decision
+    from toolscript.dispatch.permissions import Decision
 
 _PAGE = 15
 _CELL = 200

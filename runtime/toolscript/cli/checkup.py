@@ -12,10 +12,10 @@ from rich.text import Text
 
 from toolscript import Docker, Sandbox, ToolscriptError, __version__
 from toolscript.agent.client import Client
+from toolscript.backends.local import Local
 from toolscript.cli.terminal import plain
 from toolscript.events import Listener
 from toolscript.observe.text import seconds
-from toolscript.sandbox.backends.local import Local
 
 _ENFORCED = {backend.name: backend.enforces for backend in (Docker, Local)}
 _EXTRAS = {

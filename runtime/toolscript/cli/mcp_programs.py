@@ -4,10 +4,10 @@ import asyncio
 import secrets
 
 from toolscript.cli.mcp_question import Question
+from toolscript.dispatch.permissions import ApprovalRequest
 from toolscript.events import Event, ImageBuildProgress, ToolProgress
 from toolscript.sandbox.execution import Execution
 from toolscript.sandbox.sandbox import Sandbox
-from toolscript.toolbox.permissions import ApprovalRequest
 
 PATIENCE = 5.0
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import mcp_types as types
 
+from toolscript.dispatch.permissions import ApprovalRequest
 from toolscript.errors import ToolError
-from toolscript.toolbox.permissions import ApprovalRequest
 
 SHOWN_CHARACTERS = 20_000
 

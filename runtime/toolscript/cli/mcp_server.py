@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any, TextIO
 
+from toolscript.dispatch.permissions import Permissions, Rule
 from toolscript.errors import import_extra
 from toolscript.sandbox.sandbox import Sandbox
-from toolscript.toolbox.permissions import Permissions, Rule
 
 
 def serve(

@@ -116,7 +116,7 @@ class Setup:
 
     def tools(self) -> list[Any]:
         """Import the tools files and read the MCP configurations."""
-        from toolscript.toolbox.tools_file import load_tools
+        from toolscript.tools.tools_file import load_tools
 
         tools = [tool for path in self.tools_files for tool in load_tools(path)]
         for path in self.mcp_configs:

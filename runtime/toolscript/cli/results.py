@@ -11,7 +11,7 @@ from toolscript import Calls, Execution, Result
 from toolscript.cli.terminal import Terminal, plain
 from toolscript.observe.metrics import Metrics
 from toolscript.observe.text import counted, dollars, one_line, outcome_unknown, seconds
-from toolscript.toolbox.describe.json_values import is_table, rows_of
+from toolscript.tools.describe.json_values import is_table, rows_of
 
 
 def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> None:

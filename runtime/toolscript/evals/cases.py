@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, field_validator
 
 from toolscript.errors import UsageError
-from toolscript.toolbox.tools_file import load_tools
+from toolscript.tools.tools_file import load_tools
 
 SHIPPED = Path(__file__).with_name("shipped") / "cases.toml"
 """The cases that come with toolscript."""

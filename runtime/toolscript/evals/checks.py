@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from toolscript.dispatch.permissions import Rule
+from toolscript.dispatch.tally import Calls
 from toolscript.evals.cases import Case, ExpectedCall
 from toolscript.observe.text import counted
-from toolscript.toolbox.permissions import Rule
-from toolscript.toolbox.tally import Calls
 
 _ANSWER_LINE = re.compile(r"^[^\w\n]*answer[*_ ]*:(.*)$", re.IGNORECASE | re.MULTILINE)
 _NUMBER = re.compile(r"(-?)[$€£]?((?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?)%?")

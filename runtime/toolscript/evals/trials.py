@@ -8,12 +8,12 @@ from typing import Any
 
 from toolscript.agent.agent import run_program_task
 from toolscript.agent.result import Result
+from toolscript.dispatch.permissions import Permissions
 from toolscript.errors import ModelError, UsageError
 from toolscript.evals.cases import Case, Suite
 from toolscript.evals.checks import CallCheck, answer_faults
 from toolscript.prompts import prompt
-from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.permissions import Permissions
+from toolscript.tools.catalog import Catalog
 
 MODES = ("program", "classic")
 

@@ -4,8 +4,8 @@ from dataclasses import fields
 from typing import Any
 
 from toolscript import events as ev
+from toolscript.durable.store import Store
 from toolscript.errors import UsageError
-from toolscript.store import Store
 
 _KINDS = {
     name: kind for name, kind in vars(ev).items() if isinstance(kind, type) and issubclass(kind, ev.Event)

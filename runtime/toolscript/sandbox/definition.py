@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from toolscript.limits import Limits
 from toolscript.prompts import prompt
-from toolscript.sandbox.limits import Limits
-from toolscript.toolbox.catalog import Catalog
+from toolscript.tools.catalog import Catalog
 
 _NAMES_SHOWN = 200
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from toolscript.toolbox.image import Image, image_block
-from toolscript.toolbox.tally import Calls
+from toolscript.dispatch.tally import Calls
+from toolscript.tools.image import Image, image_block
 
 ErrorKind = Literal["rejected", "exception", "timeout", "memory", "limit", "crashed"]
 

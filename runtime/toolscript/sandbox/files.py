@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from toolscript.errors import InputFileError
-from toolscript.sandbox.limits import MB, Limits
+from toolscript.limits import MB, Limits
 from toolscript.sandbox.session import OrderFailed, Session
 from toolscript_guest.workspace import CHUNK, MOST_FILES
 

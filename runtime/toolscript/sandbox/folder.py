@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from toolscript.limits import Limits
 from toolscript.sandbox.files import check_size, name_inputs, send_file
-from toolscript.sandbox.limits import Limits
 from toolscript.sandbox.outputs import Fetched, Outputs
 from toolscript.sandbox.report import Report
 from toolscript.sandbox.session import Session

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from toolscript.limits import MB
 from toolscript.sandbox.backlog import Parcel
-from toolscript.sandbox.limits import MB
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.outline import Outline
 from toolscript_guest.wire.salvage import HEAD, salvage, stand_in

@@ -7,11 +7,14 @@ from time import perf_counter
 from typing import Any, Literal
 
 from toolscript.blocking import in_thread
+from toolscript.dispatch.dispatcher import Dispatcher
+from toolscript.dispatch.round import Round
+from toolscript.dispatch.tally import Calls
 from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import ProgramFinished, ProgramStarted
+from toolscript.limits import MB, Limits
 from toolscript.sandbox.execution import Execution, ProgramError
 from toolscript.sandbox.folder import Folder
-from toolscript.sandbox.limits import MB, Limits
 from toolscript.sandbox.link import LinkBroken
 from toolscript.sandbox.outputs import Fetched, read_file
 from toolscript.sandbox.program import Program
@@ -19,10 +22,7 @@ from toolscript.sandbox.report import Report
 from toolscript.sandbox.services import Services
 from toolscript.sandbox.session import OrderFailed, Session
 from toolscript.sandbox.summary import Facts, summarize
-from toolscript.toolbox.content import encodable
-from toolscript.toolbox.dispatcher import Dispatcher
-from toolscript.toolbox.round import Round
-from toolscript.toolbox.tally import Calls
+from toolscript.tools.content import encodable
 
 _PROFILE_LENGTH = 40_000
 

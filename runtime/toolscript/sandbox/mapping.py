@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from toolscript.dispatch.call import Call, Group
+from toolscript.dispatch.route import Route
+from toolscript.dispatch.stride import Rows, Stride
+from toolscript.limits import MB
 from toolscript.sandbox.backlog import CALL_BYTES, Parcel
-from toolscript.sandbox.limits import MB
 from toolscript.sandbox.link import LinkBroken
-from toolscript.toolbox.call import Call, Group
-from toolscript.toolbox.route import Route
-from toolscript.toolbox.stride import Rows, Stride
 from toolscript_guest.wire import frames
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from toolscript.errors import UsageError
+from toolscript.limits import MB, Limits
 from toolscript.sandbox.files import numbered
-from toolscript.sandbox.limits import MB, Limits
 from toolscript.sandbox.link import LinkBroken
 from toolscript.sandbox.session import OrderFailed, Session
 from toolscript_guest.workspace import CHUNK, MOST_FILES

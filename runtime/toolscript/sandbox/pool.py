@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Self
 
+from toolscript.backends import Backend, Enclosure, Exit, choose_backend
 from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import Listener
-from toolscript.sandbox.backends import Backend, Enclosure, Exit, choose_backend
-from toolscript.sandbox.limits import Limits
+from toolscript.limits import Limits
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import make_encoder
 

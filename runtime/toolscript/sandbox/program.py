@@ -5,14 +5,14 @@ from contextlib import suppress
 from time import perf_counter
 
 from toolscript.blocking import to_its_end
+from toolscript.dispatch.round import Round
+from toolscript.limits import Limits
 from toolscript.sandbox.execution import ErrorKind, ProgramError
-from toolscript.sandbox.limits import Limits
 from toolscript.sandbox.link import LinkBroken
 from toolscript.sandbox.report import Report
 from toolscript.sandbox.services import Services
 from toolscript.sandbox.session import OrderFailed, Session
 from toolscript.sandbox.switchboard import Switchboard
-from toolscript.toolbox.round import Round
 
 _TICK = 0.1
 _GRACE = 2.0

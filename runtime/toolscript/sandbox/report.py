@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from toolscript.sandbox.link import LinkBroken
-from toolscript.toolbox.content import encodable
+from toolscript.tools.content import encodable
 from toolscript_guest.output import SENT_BYTES
 from toolscript_guest.workspace import MOST_FILES
 

@@ -7,24 +7,24 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from toolscript.backends import Backend
 from toolscript.blocking import Blocking, in_thread
+from toolscript.dispatch.dispatcher import Dispatcher
+from toolscript.dispatch.permissions import Permissions
 from toolscript.errors import UsageError
 from toolscript.events import Listener
+from toolscript.limits import Limits
 from toolscript.observe.watch import Watch
-from toolscript.sandbox.backends import Backend
 from toolscript.sandbox.definition import describe_files, run_python
 from toolscript.sandbox.execution import Execution
 from toolscript.sandbox.files import Files, check_inputs
 from toolscript.sandbox.folder import Folder
 from toolscript.sandbox.interpreter import Interpreter
-from toolscript.sandbox.limits import Limits
 from toolscript.sandbox.outputs import Outputs
 from toolscript.sandbox.pool import Pool
 from toolscript.sandbox.session import Session
 from toolscript.sandbox.turns import Turns
-from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.dispatcher import Dispatcher
-from toolscript.toolbox.permissions import Permissions
+from toolscript.tools.catalog import Catalog
 
 
 class Sandbox:

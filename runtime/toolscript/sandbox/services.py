@@ -5,12 +5,12 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
+from toolscript.dispatch.faults import describe
 from toolscript.errors import ToolError
 from toolscript.events import Listener, Printed
-from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.content import encodable
-from toolscript.toolbox.faults import describe
-from toolscript.toolbox.image import LARGEST_BYTES, LONGEST_SIDE
+from toolscript.tools.catalog import Catalog
+from toolscript.tools.content import encodable
+from toolscript.tools.image import LARGEST_BYTES, LONGEST_SIDE
 from toolscript_guest.wire import frames
 
 _MOST_IMAGES = 8

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from toolscript.backends import Backend, Enclosure, Exit, choose_backend
 from toolscript.blocking import in_thread
 from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import Event, ImageBuildProgress, Listener, SandboxStarted
-from toolscript.sandbox.backends import Backend, Enclosure, Exit, choose_backend
+from toolscript.limits import MB, Limits
 from toolscript.sandbox.backlog import Parcel
-from toolscript.sandbox.limits import MB, Limits
 from toolscript.sandbox.link import Link, LinkBroken, Receive
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import make_encoder

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from toolscript.dispatch.route import Route
 from toolscript.sandbox.execution import ProgramError
 from toolscript.sandbox.outputs import Fetched
 from toolscript.sandbox.report import Printout, Report
 from toolscript.sandbox.services import Services
-from toolscript.toolbox.content import encodable
-from toolscript.toolbox.route import Route
+from toolscript.tools.content import encodable
 
 BYTES_PER_TOKEN = 3
 """Fewer than prose has, since programs mostly print numbers and tables."""

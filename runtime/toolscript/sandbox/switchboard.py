@@ -8,18 +8,18 @@ from functools import partial
 from typing import Any
 
 from toolscript.blocking import in_thread
+from toolscript.dispatch.call import Call, Group
+from toolscript.dispatch.faults import describe
+from toolscript.dispatch.round import Round
 from toolscript.errors import ToolError
+from toolscript.limits import MB, Limits
 from toolscript.sandbox.backlog import CALL_BYTES, Backlog, Parcel
 from toolscript.sandbox.clock import Clock
-from toolscript.sandbox.limits import MB, Limits
 from toolscript.sandbox.link import Link, LinkBroken
 from toolscript.sandbox.mapping import Mapping
 from toolscript.sandbox.services import Services
-from toolscript.toolbox.call import Call, Group
-from toolscript.toolbox.describe.memory import validating
-from toolscript.toolbox.faults import describe
-from toolscript.toolbox.round import Round
-from toolscript.toolbox.shapes import shape_of
+from toolscript.tools.describe.memory import validating
+from toolscript.tools.shapes import shape_of
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import ENCODE_ERRORS, explain, make_encoder
 

@@ -13,10 +13,10 @@ from toolscript.batch.cluster.relay import Relay, Response
 from toolscript.batch.cluster.replica import Row
 from toolscript.batch.plan import Plan
 from toolscript.blocking import in_thread
+from toolscript.dispatch.permissions import ApprovalRequest
+from toolscript.dispatch.quota import Quota
 from toolscript.errors import JournalError, ToolError
 from toolscript.events import Event, Listener, ProgramStarted
-from toolscript.toolbox.permissions import ApprovalRequest
-from toolscript.toolbox.quota import Quota
 
 
 class Desk:

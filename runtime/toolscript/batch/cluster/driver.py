@@ -23,10 +23,10 @@ from toolscript.batch.cluster.packing import Classes, load_from_worker
 from toolscript.batch.cluster.worker import Order, probe, work
 from toolscript.batch.plan import Executor, Plan
 from toolscript.blocking import in_thread
+from toolscript.dispatch.faults import describe
 from toolscript.errors import ModelError, ToolError, UsageError, WorkerLost
 from toolscript.events import Listener, TaskFinished
-from toolscript.sandbox.limits import Limits
-from toolscript.toolbox.faults import describe
+from toolscript.limits import Limits
 
 # With no retries, Ray neither repeats a task whose worker died nor runs it again to rebuild a lost value.
 _ONCE = {"max_retries": 0, "num_cpus": 1}

@@ -12,12 +12,12 @@ from typing import TypeVar
 from toolscript.agent.result import Result
 from toolscript.agent.runner import Assignment
 from toolscript.batch.cluster.replica import Replica
+from toolscript.durable.store import PROGRAMS
 from toolscript.errors import JournalError
 from toolscript.events import Event, ProgramFinished, TaskFinished, TaskStarted
+from toolscript.limits import Limits
 from toolscript.sandbox.files import check_inputs, check_size, name_inputs
-from toolscript.sandbox.limits import Limits
 from toolscript.sandbox.outputs import Outputs, claim, make_parent
-from toolscript.store import PROGRAMS
 
 CHUNK = 4 * 1024 * 1024
 INPUTS, OUTPUTS, SCRATCH = "inputs", "outputs", "toolscript-ray-"

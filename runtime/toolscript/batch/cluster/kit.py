@@ -12,10 +12,10 @@ from toolscript.batch.cluster.line import Line
 from toolscript.batch.cluster.packing import Classes, description_of, pack, unpack
 from toolscript.batch.cluster.relay import for_worker, worker_client
 from toolscript.batch.plan import Plan
+from toolscript.dispatch.permissions import ApprovalRequest, Permissions
 from toolscript.errors import UsageError
 from toolscript.sandbox.pool import Pool
-from toolscript.toolbox.permissions import ApprovalRequest, Permissions
-from toolscript.toolbox.tool import Tool
+from toolscript.tools.tool import Tool
 
 _PERMIT_NUMBERS = itertools.count()
 

@@ -17,7 +17,7 @@ from typing import Any
 from ray import cloudpickle
 
 from toolscript.errors import UsageError
-from toolscript.toolbox.tool import Tool
+from toolscript.tools.tool import Tool
 
 _OURS = ("toolscript", "toolscript_guest", "toolscript_tools")
 

@@ -1,6 +1,6 @@
 """A task's journal, kept on the driver while a worker writes a copy of it."""
 
-from toolscript.store import Store
+from toolscript.durable.store import Store
 
 Row = tuple[int, str, bytes, int]
 

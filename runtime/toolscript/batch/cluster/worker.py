@@ -17,8 +17,8 @@ from toolscript.batch.cluster.scratch import Scratch, open_scratch
 from toolscript.batch.local import Local, with_pool
 from toolscript.blocking import run_blocking
 from toolscript.errors import ToolError, ToolscriptError
-from toolscript.toolbox.catalog import Catalog
-from toolscript.toolbox.tool import Tool
+from toolscript.tools.catalog import Catalog
+from toolscript.tools.tool import Tool
 
 # The driver emits these itself: it reads the model's stream, and has the result with its own paths.
 _NOT_SENT = (ev.TextDelta, ev.ProgramDelta, ev.TaskFinished)

@@ -15,10 +15,10 @@ from toolscript.cli import options as shared
 def report(run_dir: Path, out: Path | None, as_json: bool) -> None:
     """Write the HTML report of the task in RUN_DIR, finished or not, and print its path."""
     from toolscript.cli.terminal import open_terminal
+    from toolscript.durable.store import Store
     from toolscript.errors import UsageError
     from toolscript.observe.report import render_report
     from toolscript.observe.stored import events_in
-    from toolscript.store import Store
 
     with open_terminal(as_json) as terminal:
         with closing(Store(run_dir, read_only=True)) as store:

@@ -1,0 +1,1 @@
+"""The way of one tool call: checks, permissions, idempotency, limits, workers and retries."""

@@ -1,0 +1,1 @@
+"""What a `run_dir` stores, so that a task survives a crash."""

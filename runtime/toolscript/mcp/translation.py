@@ -1,0 +1,95 @@
+"""MCP's tools and results, in toolscript's terms."""
+
+import base64
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import mcp_types as types
+from pydantic_core import from_json, to_json
+
+from toolscript.errors import ToolError
+from toolscript.tools.image import Image
+from toolscript.tools.tool import Effect, Tool
+
+Send = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
+
+
+def to_tool(listed: types.Tool, send: Send, *, prefix: str, trusted: bool, timeout: float) -> Tool:
+    inner = _wrapped_schema(listed.output_schema or {})
+
+    async def call(**arguments: Any) -> Any:
+        return to_value(await send(listed.name, _as_json(arguments)), wrapped=inner is not None)
+
+    return Tool(
+        name=prefix + listed.name,
+        description=listed.description or listed.title or "",
+        input_schema=listed.input_schema,
+        output_schema=listed.output_schema if inner is None else inner,
+        function=call,
+        effect=_effect(listed.annotations),
+        trusted=trusted,
+        timeout=timeout,
+    )
+
+
+def to_value(result: types.CallToolResult, *, wrapped: bool) -> Any:
+    """The plain value in a result: one block is itself, and several are a list."""
+    if result.is_error:
+        texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+        raise ToolError("\n".join(texts) or str(result.structured_content or "The tool reported an error."))
+    if (structured := result.structured_content) is None:
+        values = [_block_value(block) for block in result.content]
+    else:
+        # The text blocks only repeat the structured content. Any others add to it.
+        is_wrapper = wrapped and isinstance(structured, dict) and structured.keys() == {"result"}
+        extras = [_block_value(block) for block in result.content if not isinstance(block, types.TextContent)]
+        values = [structured["result"] if is_wrapper else structured, *extras]
+    return values[0] if len(values) == 1 else values or None
+
+
+def _effect(hints: types.ToolAnnotations | None) -> Effect:
+    if hints and hints.read_only_hint:
+        return "read"
+    return "write" if hints and hints.destructive_hint is False else "destructive"
+
+
+def _wrapped_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
+    """The schema of the value itself, where the server sends a scalar or a list as {"result": value}."""
+    match schema:
+        case {"properties": {"result": dict(inner), **others}, "required": ["result"]} if not others:
+            return {**inner, **{key: schema[key] for key in ("$defs", "definitions") if key in schema}}
+    return None
+
+
+def _as_json(arguments: dict[str, Any]) -> Any:
+    """A value that JSON can't carry must fail here: inside the SDK it would end the whole connection."""
+    try:
+        return from_json(to_json(arguments), allow_inf_nan=False)
+    except ValueError as error:
+        raise ToolError(f"An MCP tool takes only JSON values, so no NaN or raw bytes: {error}") from None
+
+
+def _block_value(block: types.ContentBlock) -> Any:
+    match block:
+        case (
+            types.TextContent(text=text)
+            | types.EmbeddedResource(resource=types.TextResourceContents(text=text))
+        ):
+            return _parsed(text) if block.type == "text" else text
+        case types.ImageContent(mime_type="image/png" | "image/jpeg" | "image/gif" | "image/webp"):
+            return Image(base64.b64decode(block.data), block.mime_type)
+        case types.ImageContent() | types.AudioContent():
+            return base64.b64decode(block.data)
+        case types.EmbeddedResource(resource=types.BlobResourceContents(blob=blob)):
+            return base64.b64decode(blob)
+    return block.model_dump(mode="json", exclude_none=True)
+
+
+def _parsed(text: str) -> Any:
+    """Only objects and arrays are parsed: "1e5" or "null" may well be an id or a name."""
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return text

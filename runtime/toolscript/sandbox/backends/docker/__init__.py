@@ -1,5 +1,0 @@
-"""The Docker backend."""
-
-from toolscript.sandbox.backends.docker.backend import Docker
-
-__all__ = ["Docker"]

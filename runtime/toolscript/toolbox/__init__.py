@@ -1,1 +1,0 @@
-"""One tool call: schema, stub, permission, limits, retries and search."""

@@ -1,5 +1,0 @@
-"""The tools of MCP servers. The SDK is imported only when a server is opened."""
-
-from toolscript.toolbox.mcp.server import MCPServer
-
-__all__ = ["MCPServer"]
