@@ -5,7 +5,6 @@ import re
 import time
 import zipfile
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,7 @@ import pandas as pd
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.delimited import read_delimited
 from toolscript_guest.tables.read.formats import EXTENSIONS, WORKBOOKS, identify
-from toolscript_guest.tables.read.naming import UNSURE_HEADER
+from toolscript_guest.tables.read.naming import UNSURE_HEADER, is_naming
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.records import ONE_OBJECT, open_parquet, read_json
 from toolscript_guest.tables.read.sheet import read_sheet
@@ -29,6 +28,9 @@ _START_BYTES = 1 << 18
 _MOST_LOADED = 40 << 20
 """The most that is loaded of a file that has no usable start."""
 _MOST_SHEETS = 50
+_MOST_ALIKE = 12
+_MOST_NAMED = 40
+"""Among more files than this, those that aren't tables are grouped too."""
 _TYPES = {"i": "integer", "u": "integer", "f": "number", "M": "date", "m": "duration", "b": "boolean"}
 
 Columns = tuple[tuple[str, str], ...]
@@ -46,24 +48,33 @@ class _Entry:
 def profile_files(names: list[str]) -> str:
     """Describe the files in at most MOST_CHARACTERS. A file that can't be read is still named."""
     deadline = time.monotonic() + _SECONDS
-    entries = [entry for name in names for entry in _entries(name, deadline)]
+    entries = _grouped([_entries(name, deadline) for name in names])
     for most_columns in (200, 60, 25, 10):
-        lines = _lines(entries if most_columns == 200 else _grouped(entries), most_columns)
+        lines = _lines(entries, most_columns)
         if sum(len(line) + 1 for line in lines) <= MOST_CHARACTERS:
             return "\n".join(lines)
     return _cut(lines)
 
 
-def _grouped(entries: list[_Entry]) -> list[_Entry]:
-    """With one line for each run of three or more files that have the same columns."""
-    grouped = []
-    for columns, run in groupby(entries, lambda entry: entry.columns if entry.label[0] == "-" else ()):
-        files = list(run)
-        if columns and len(files) > 2:
-            names = some(files, lambda file: f"{file.label[2:]} ({file.facts.partition(' (')[0]})", 60)
-            files = [_Entry(f"- {len(files)} files from {files[0].label[2:]}", names, columns)]
-        grouped += files
-    return grouped
+def _grouped(files: list[list[_Entry]]) -> list[_Entry]:
+    """All the entries. Many files with the same extension and columns are described once, and counted."""
+    groups: dict[object, list[list[_Entry]]] = {}
+    for file in files:
+        extension = file[0].label.partition('" ')[0].rpartition(".")[2]
+        columns = tuple(tuple(name for name, _ in entry.columns) for entry in file)
+        is_like_others = any(columns) or len(files) > _MOST_NAMED
+        groups.setdefault((extension, columns) if is_like_others else id(file), []).append(file)
+    entries = []
+    for group in groups.values():
+        if len(group) <= _MOST_ALIKE:
+            entries += [entry for file in group for entry in file]
+            continue
+        first, second, last = (group[at][0].label[2:] for at in (0, 1, -1))
+        facts = f"{second}, ... {last}. os.listdir() lists them"
+        if len({tuple(entry.columns for entry in file) for file in group}) > 1:
+            facts += ". Some differ in a column's type"
+        entries += [*group[0], _Entry(f"- {len(group) - 1:,} more files like {first}", facts)]
+    return entries
 
 
 def _lines(entries: list[_Entry], most_columns: int) -> list[str]:
@@ -97,8 +108,11 @@ def _entries(name: str, deadline: float) -> list[_Entry]:
             return [_Entry(label, size)]
         kind = identify(file, None)
         if kind in WORKBOOKS:
-            return _workbook(file, kind, label, deadline)
-        return [_parquet(file, label) if kind == "parquet" else _text(file, kind, label)]
+            first, *rest = _workbook(file, kind, label, deadline)
+        else:
+            first, rest = _parquet(file, label) if kind == "parquet" else _text(file, kind, label), []
+        is_large = file.stat().st_size >= 1_000_000 and size not in first.facts
+        return [replace(first, facts=f"{size}, {first.facts}") if is_large else first, *rest]
     except Exception as error:  # Whatever is wrong with one file, the program may still have a use for it.
         return [_unread(label, error)]
 
@@ -128,7 +142,35 @@ def _text(file: Path, kind: str, label: str) -> _Entry:
     )
     if ONE_OBJECT in notes:  # Nothing shows that a lone object's keys are names.
         return _Entry(label, "one object")
-    return _table(label, frame, size / len(data), notes)
+    entry = _table(label, frame, size / len(data), notes)
+    return replace(entry, columns=_json_columns(frame)) if kind == "json" and entry.columns else entry
+
+
+def _json_columns(frame: pd.DataFrame) -> Columns:
+    """The columns, with * in place of each key that may be data, as in an object keyed by people's names."""
+    types = dict(_columns(frame))
+    objects: dict[tuple[str, ...], dict[str, list[str]]] = {}
+    for name in types:
+        path = name.split(".")
+        for depth, key in enumerate(path):
+            objects.setdefault(tuple(path[:depth]), {}).setdefault(key, []).append(name)
+    fields = set()
+    for parent, keys in objects.items():
+        keys.pop("_key", None)
+        counts = {key: frame[names].count().max() for key, names in keys.items()}
+        is_named = sum(map(is_naming, keys)) * 2 >= len(keys)
+        is_record = not parent and "_key" not in types
+        is_mixed = len({types[names[0]].replace("integer", "number") for names in keys.values()}) > 1
+        for key, count in counts.items():
+            is_shared = count > 1 and count * 2 >= max(counts.values())
+            if is_named or (is_shared and (is_record or is_mixed)):
+                fields.add((*parent, key))
+
+    def masked(name: str) -> str:
+        path = name.split(".")
+        return ".".join(key if (*path[:at], key) in fields else "*" for at, key in enumerate(path))
+
+    return tuple({name if name == "_key" else masked(name): kind for name, kind in types.items()}.items())
 
 
 def _whole_lines(start: bytes) -> bytes:

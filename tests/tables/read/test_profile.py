@@ -39,6 +39,12 @@ def test_it_gives_columns_types_and_rows_but_no_values():
         ("a.json", '{"Secret": {"n": 1}, "Other": {"n": 2}}'),
         ("a.json", '{"Secret": 1, "Other": 2}'),
         ("a.json", '{"Secret'),
+        ("a.json", '{"pay": {"Secret": 1, "Other": 2}}'),
+        ("a.json", '{"staff": {"Secret": {"pay": 1}, "Other": {"pay": 2}}}'),
+        ("a.json", '[{"team": "a", "pay": {"Secret": 1}}, {"team": "b", "pay": {"Other": 2}}]'),
+        ("a.json", '[{"n": 1, "pay": {"Secret": 1, "Bo": 2}}, {"n": 2, "pay": {"Secret": 3, "Bo": 4}}]'),
+        ("a.json", '{"2023": {"Secret": 1, "Other": 2}, "2024": {"Secret": 3, "Other": 4}}'),
+        ("a.json", '[{"Secret": 1}, {"Other": 2}]'),
         ("a.xlsx", "Secret"),
         ("a.csv", "Secret Smith,London,Engineer\nBob Jones,Paris,Manager\n"),
         ("a.csv", "INV-001,Secret\nINV-002,Bob\nINV-003,Cy\n"),
@@ -105,7 +111,6 @@ def test_it_is_bounded():
     book = save_workbook({f"S{n}": [[f"a{n}"], [1]] for n in range(60)})
     for names in (alike, varied, [wide], [book]):
         assert len(profile_files(names)) <= MOST_CHARACTERS
-    assert profile_files(alike).startswith('- 200 files from "month 0.csv"')
     assert "1,800 more" in profile_files([wide])
 
 
@@ -116,3 +121,23 @@ def test_large_files_are_judged_by_their_start(monkeypatch):
     text = profile_files(["a.csv", "t.xlsx"])
     assert "about 50,000 rows" in text
     assert "about 8,000 rows" in text
+
+
+def test_a_large_file_has_its_size():
+    assert '"a.csv": 1.2 MB, 200,000 rows' in profile_files([write("a.csv", "id,n\n" + "ab,12\n" * 200_000)])
+
+
+def test_fields_that_json_records_share_are_named():
+    record = '{"serial": 1, "address": {"city": "Oslo", "postcode": "0150"}, "pay": {"Ada": 5}}'
+    assert profile_files([write("a.jsonl", f"{record}\n" * 3)]).endswith(
+        '"serial" integer, "address.city" text, "address.postcode" text, "pay.*" integer'
+    )
+
+
+def test_like_files_are_described_once():
+    days = [write(f"day {n}.csv", "store,amount\nA1,5\n") for n in range(300)]
+    assert profile_files([*days[:100], write("other.csv", "a,b\n1,2\n"), *days[100:]]).splitlines() == [
+        '- "day 0.csv": 1 row; columns: "store" text, "amount" integer',
+        '- 299 more files like "day 0.csv": "day 1.csv", ... "day 299.csv". os.listdir() lists them',
+        '- "other.csv": 1 row; columns: "a" integer, "b" integer',
+    ]
