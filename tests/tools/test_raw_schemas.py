@@ -62,7 +62,7 @@ def test_what_json_would_lose_is_refused(given):
 
 def test_a_whole_float_is_an_integer_and_valid_defaults_are_filled():
     made = raw({"n": {"type": "integer"}, "unit": TEXT | {"default": "kg"}, "note": TEXT | {"default": None}})
-    assert json.dumps(made.validate({"n": 3.0})) == '{"n": 3, "unit": "kg"}'
+    assert json.dumps(made.interface.with_defaults(made.validate({"n": 3.0}))) == '{"n": 3, "unit": "kg"}'
 
 
 @pytest.mark.parametrize(

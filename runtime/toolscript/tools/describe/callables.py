@@ -16,6 +16,16 @@ def fixed_keywords(function: Any) -> set[str]:
     return {*function.keywords, *fixed_keywords(function.func)} if isinstance(function, partial) else set()
 
 
+def required_keywords(function: Any) -> set[str]:
+    """The parameters that a function names and has no default for."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (ValueError, TypeError, NameError):
+        return set()
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return {each.name for each in parameters if each.kind in named and each.default is each.empty}
+
+
 def body_of(function: Any) -> Any:
     """The function whose code runs."""
     function = without_partials(function)

@@ -31,24 +31,31 @@ NEVER_STRICT = {
 }
 
 
-def guarded(schema: Any, extra: str | None = None, *, is_output: bool = False) -> Any:
+def map_children(schema: Node, change: Callable[[Node], Node]) -> Node:
+    """A copy of a core schema, in which each schema or field directly inside it has gone through `change`."""
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(visit, value))
+        return change(value) if isinstance(value, dict) else value
+
+    node = dict(schema)
+    for key in schema.keys() - NOT_SCHEMAS:
+        if key in ("fields", "choices") and isinstance(schema[key], dict):
+            node[key] = {name: visit(each) for name, each in schema[key].items()}
+        else:
+            node[key] = visit(schema[key])
+    return node
+
+
+def guarded(schema: Node, extra: str | None = None, *, is_output: bool = False) -> Any:
     """A copy of a core schema, with the guards in it.
 
     An output's type picks what the user wants of the data, so a key that can't be a misspelling is dropped.
     """
-    inner = partial(guarded, is_output=is_output)
-    if isinstance(schema, list | tuple):
-        return type(schema)(inner(each, extra) for each in schema)
-    if not isinstance(schema, dict):
-        return schema
     if "config" in schema:
         extra = schema["config"].get("extra_fields_behavior")
-    node = dict(schema)
-    for key in schema.keys() - NOT_SCHEMAS:
-        if key in ("fields", "choices") and isinstance(schema[key], dict):
-            node[key] = {name: inner(each, extra) for name, each in schema[key].items()}
-        else:
-            node[key] = inner(schema[key], extra)
+    node = map_children(schema, partial(guarded, extra=extra, is_output=is_output))
     reference = node.pop("ref", None)
     is_projection = is_output and not has_optional_field(schema)
     node = guard(tightened(node, "ignore" if is_projection else extra), is_output)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from toolscript.errors import ToolDefinitionError
 
 from .json_values import rows_of
-from .schemas import HOLD_NAMED, HOLD_UNNAMED, Schema, as_list, fields_of, rewrite
+from .schemas import HOLD_NAMED, HOLD_UNNAMED, Schema, all_within, as_list, fields_of, rewrite
 from .type_text import printable
 
 if TYPE_CHECKING:
@@ -143,15 +143,3 @@ def check_enforceable(root: Schema) -> None:
 
 def references(schema: Schema) -> list[str]:
     return [part["$ref"] for part in all_within(schema) if "$ref" in part]
-
-
-def all_within(schema: Schema | None) -> list[Schema]:
-    """The schema and every schema inside it."""
-    found: list[Schema] = []
-
-    def note(part: Schema) -> Schema:
-        found.append(part)
-        return part
-
-    rewrite(schema, note)
-    return found

@@ -1,17 +1,26 @@
 """What a tool takes and returns, whether a signature or a schema said so."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path, PurePath
 from typing import Any
 
 from toolscript.errors import ToolDefinitionError, ToolError
 
+from .json_values import fields_of_record
 from .mistakes import bad_arguments
-from .schemas import PYTHON_TYPE, Schema, rewrite
+from .schemas import PYTHON_TYPE, Schema, all_within, branches, rewrite
 from .type_text import TypeText
 
 Keywords = dict[str, Any]
+
+_PATH_FORMATS = ("path", "file-path", "directory-path")
+
+
+def _unchanged(arguments: Keywords) -> Keywords:
+    return arguments
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,34 @@ class Interface:
     takes_others: bool
     takes: Schema
     returns: Schema | None
+    with_defaults: Callable[[Keywords], Keywords] = _unchanged
+    """Adds to validated arguments the defaults that `function` isn't sent. The same dict if there are none."""
+    is_typed: bool = False
+    """Whether `function` gets Python types, as its signature names them, and not only JSON values."""
+
+    @cached_property
+    def takes_paths(self) -> bool:
+        """Whether a `Path` is anywhere in the types of the parameters."""
+        return self.is_typed and any(map(_is_path, all_within(self.takes)))
+
+    def paths_in(self, arguments: Keywords) -> Iterator[Path]:
+        """Each path in validated arguments, at any depth. Text counts too where the type is `str | Path`."""
+        for name, value in arguments.items():
+            yield from _paths_in(value, text_counts=name in self._text_or_path)
+
+    @cached_property
+    def _text_or_path(self) -> set[str]:
+        """The parameters that have `str | Path` in their types, for which validation leaves text as text."""
+        found = set()
+        for each in self.parameters:
+            parts = all_within(each.schema)
+            if any("$ref" in part for part in parts):
+                parts += all_within({"$defs": self.takes.get("$defs", {})})
+            if any(
+                {"type": "string"} in union and any(map(_is_path, union)) for union in map(branches, parts)
+            ):
+                found.add(each.key)
+        return found
 
     @cached_property
     def input_schema(self) -> Schema:
@@ -106,3 +143,19 @@ class Interface:
 def plain(schema: Schema) -> Schema:
     result: Schema = rewrite(schema, lambda part: {k: v for k, v in part.items() if k != PYTHON_TYPE})
     return result
+
+
+def _is_path(schema: Schema) -> bool:
+    return schema.get("format") in _PATH_FORMATS
+
+
+def _paths_in(value: Any, *, text_counts: bool) -> Iterator[Path]:
+    if isinstance(value, PurePath) or (text_counts and isinstance(value, str)):
+        yield Path(value)
+        return
+    value = fields_of_record(value) or value
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        for item in value:
+            yield from _paths_in(item, text_counts=text_counts)

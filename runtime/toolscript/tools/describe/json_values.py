@@ -1,5 +1,6 @@
 """A program's Python values as JSON values, with nothing lost."""
 
+import dataclasses
 import math
 import sys
 from collections.abc import Mapping
@@ -40,6 +41,14 @@ def rows_of(table: Any) -> list[dict[Any, Any]]:
 
     pay_for_rows(table)
     return table_rows(table)
+
+
+def fields_of_record(value: Any) -> dict[str, Any] | None:
+    """The fields of a dataclass instance or a pydantic model. None for any other value."""
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    is_model = isinstance(value, getattr(sys.modules.get("pydantic.main"), "BaseModel", ()))
+    return dict(iter(value)) if is_model else None
 
 
 def exact_float(number: Decimal | int) -> float | None:

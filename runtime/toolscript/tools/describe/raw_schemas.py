@@ -9,6 +9,7 @@ import jsonschema_rs
 
 from toolscript.errors import ToolDefinitionError
 
+from .callables import required_keywords
 from .interface import Interface, Keywords, Parameter
 from .json_values import NotJSON, to_object, whole_as_int
 from .mistakes import bad_arguments, brief, clipped, place, unknown
@@ -34,8 +35,8 @@ def describe_schema(function: Callable[..., Any], takes: Schema, returns: Schema
     parameters.sort(key=lambda each: not each.required)
     # JSON Schema allows unlisted keys by default, but here one is a slip that the tool would silently ignore.
     takes_others = not parameters if fields.others is None else fields.others is not False
-    check = SchemaCheck(takes, validator, parameters, takes_others)
-    return Interface(function, check.validate, parameters, takes_others, takes, returns)
+    check = SchemaCheck(takes, validator, parameters, takes_others, required_keywords(function))
+    return Interface(function, check.validate, parameters, takes_others, takes, returns, check.with_defaults)
 
 
 class SchemaCheck:
@@ -47,13 +48,16 @@ class SchemaCheck:
         validator: jsonschema_rs.Validator,
         parameters: list[Parameter],
         takes_others: bool,
+        function_requires: set[str],
     ) -> None:
         self.schema = schema
         self.is_valid = validator.is_valid
         self.parameters = {each.key: each for each in parameters}
         self.takes_others = takes_others
         self.keys = self.parameters.keys()
-        self.has_defaults = any("default" in each.schema for each in parameters)
+        self.defaults = {each.key: each.schema["default"] for each in parameters if "default" in each.schema}
+        # A default is for the model to read. Sent, it would overwrite a field that nobody gave.
+        self.defaults_sent = {key: value for key, value in self.defaults.items() if key in function_requires}
 
     def validate(self, keywords: Keywords) -> Keywords:
         arguments = dict(keywords) if keywords.keys() <= self.keys else self.with_own_keys(keywords)
@@ -65,7 +69,7 @@ class SchemaCheck:
                 break
         if not self.accepts(arguments):
             raise bad_arguments([self.problem(arguments)])
-        return self.with_defaults(arguments) if self.has_defaults else arguments
+        return self.filled(arguments, self.defaults_sent) if self.defaults_sent else arguments
 
     def accepts(self, arguments: Keywords) -> bool:
         try:
@@ -104,19 +108,16 @@ class SchemaCheck:
                 converted[key] = whole_as_int(converted[key])
         return converted
 
-    @cached_property
-    def defaults(self) -> Keywords:
-        return {
-            key: each.schema["default"] for key, each in self.parameters.items() if "default" in each.schema
-        }
-
     def with_defaults(self, arguments: Keywords) -> Keywords:
-        """Fill in the defaults that the schema itself accepts: many say `null` of a string."""
-        for key, default in self.defaults.items():
+        return self.filled(arguments, self.defaults) if self.defaults else arguments
+
+    def filled(self, arguments: Keywords, defaults: Keywords) -> Keywords:
+        """The arguments with those of the defaults that the schema itself accepts: many say `null` of a string."""
+        for key, default in defaults.items():
             if key not in arguments:
-                arguments[key] = copy.deepcopy(default) if isinstance(default, list | dict) else default
-                if not self.is_valid(arguments):
-                    del arguments[key]
+                value = copy.deepcopy(default) if isinstance(default, list | dict) else default
+                if self.is_valid(more := {**arguments, key: value}):
+                    arguments = more
         return arguments
 
     @cached_property

@@ -33,6 +33,18 @@ def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
     return change(copied)
 
 
+def all_within(schema: Schema | None) -> list[Schema]:
+    """The schema and every schema inside it."""
+    found: list[Schema] = []
+
+    def note(part: Schema) -> Schema:
+        found.append(part)
+        return part
+
+    rewrite(schema, note)
+    return found
+
+
 def as_schema(value: Any) -> Schema:
     """The value if it says anything; `true`, or nonsense in a schema that nothing checks, allows all."""
     return value if isinstance(value, dict) else {}

@@ -95,7 +95,11 @@ async def awaiting(call: Callable[..., Any], /, **arguments: Any) -> Any:
 
 def handler_of(made: Any, call: Callable[..., Any]) -> Callable[..., Any]:
     handler = partial(call, made)
-    return partial(awaiting, handler) if inspect.iscoroutinefunction(made.call) else handler
+    if inspect.iscoroutinefunction(made.call):
+        handler = partial(awaiting, handler)
+    if hasattr(made, "func"):
+        vars(handler)["__wrapped__"] = made.func  # Its signature says which defaults it must be sent.
+    return handler
 
 
 def check_server_tool(definition: dict[str, Any]) -> None:

@@ -20,6 +20,7 @@ from toolscript.errors import ToolDefinitionError
 from . import callables
 from .annotations import adapter_for, json_schema_of
 from .docstrings import read_docstring
+from .given_values import SameObject
 from .interface import Interface, Keywords, Parameter
 from .json_values import NotJSON, to_json
 from .names import Aliases, identifier
@@ -51,7 +52,7 @@ def describe_function(function: Callable[..., Any], returns: Schema | None) -> I
     validate = make_validate(adapter.core_schema, parameters, callables.fixed_keywords(function))
     call = by_keyword(function, signature)
     returns = returns or return_schema(signature.returns)
-    return Interface(call, validate, parameters, signature.others is not None, takes, returns)
+    return Interface(call, validate, parameters, signature.others is not None, takes, returns, is_typed=True)
 
 
 def read_signature(function: Callable[..., Any]) -> Signature:
@@ -136,9 +137,9 @@ def field_type(parameter: Declared) -> Any:
         return kind
     if isinstance(default, FieldInfo):
         return Annotated[kind, default]
-    # Pydantic would copy a mutable default, where Python passes the very same object.
     return Annotated[
-        kind | None if default is None and kind is not Any else kind, Field(default_factory=lambda: default)
+        kind | None if default is None and kind is not Any else kind,
+        Field(default_factory=SameObject(default)),
     ]
 
 

@@ -5,7 +5,10 @@ from typing import Any
 
 from pydantic_core import ErrorDetails, ValidationError
 
+from toolscript.tools.identity import DerivedArguments
+
 from .coercion import BRANCH, TooMuchWork, guarded_validator
+from .given_values import given_fingerprinter
 from .interface import Keywords, Parameter
 from .memory import TooLarge
 from .mistakes import bad_arguments, brief, place, unknown
@@ -18,15 +21,20 @@ def make_validate(
     schema: Any, parameters: Sequence[Parameter], fixed: set[str]
 ) -> Callable[[Keywords], Keywords]:
     check = guarded_validator(schema).validate_python
+    fingerprint_given = given_fingerprinter(schema)
     renamed = {each.alias: each.key for each in parameters if each.alias != each.key}
     known = [each.alias for each in parameters]
 
     def validate(keywords: Keywords) -> Keywords:
         if fixed and not fixed.isdisjoint(keywords):
             raise bad_arguments([unknown(min(fixed.intersection(keywords)), known)])
+        if renamed:
+            keywords = with_own_keys(keywords)
         try:
+            # First, because a validator may change its input in place.
+            given = fingerprint_given(keywords) if fingerprint_given else None
             # Results are keyed by field name, and a program may well pass one back.
-            validated: Keywords = check(with_own_keys(keywords) if renamed else keywords, by_name=True)
+            validated: Keywords = check(keywords, by_name=True)
         except ValidationError as error:
             raise bad_arguments(problems(error, known)) from None
         except TooMuchWork:
@@ -35,6 +43,9 @@ def make_validate(
             raise
         except Exception as error:
             raise bad_arguments([f"checking them raised {type(error).__name__}"]) from error
+        if given is not None:
+            validated = DerivedArguments(validated)
+            validated.given = given
         return validated
 
     def with_own_keys(keywords: Keywords) -> Keywords:
