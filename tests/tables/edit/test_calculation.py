@@ -5,8 +5,8 @@ import pytest
 from tests.tables.edit.samples import SHEET, cells, sales
 from tests.tables.write.workbooks import assert_sound, formula, notes, part, rewrite_part, saved, value
 from toolscript_guest.tables import Formula, edit_workbook
-from toolscript_guest.tables.edit.calculation import recalculation
-from toolscript_guest.tables.edit.calculation.dependents import Dependents
+from toolscript_guest.tables.calculation import recalculation
+from toolscript_guest.tables.calculation.dependents import Dependents
 from toolscript_guest.tables.excel.addresses import Area
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")

@@ -15,6 +15,7 @@ from tests.tables.write.workbooks import (
     through_libreoffice,
 )
 from toolscript_guest.tables import Formula, edit_workbook, read_table
+from toolscript_guest.tables.errors import TableError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -123,6 +124,10 @@ def test_new_columns_and_rows_line_up_with_what_read_table_reads(workbooks):
     for source in (path for path in workbooks if not any(word in path.name for word in others)):
         with edit_workbook(source, save_as=source.name) as book:
             sheet = {"hidden_first.xlsx": 1, "calamine__pivots.xlsx": "DataSheet"}.get(source.name, 0)
+        if not saved(source.name, sheet):
+            with pytest.raises(TableError), edit_workbook(source.name) as book:
+                book.add_column(sheet, "position", [])
+            continue
         before = read_table(source.name, sheet)
         with edit_workbook(source.name) as book:
             book.add_column(sheet, "position", range(len(before)))

@@ -7,14 +7,14 @@ import pandas as pd
 
 from toolscript_guest.tables.edit.records import Records
 from toolscript_guest.tables.edit.rows import copy_look, shift_rows
-from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.edit.shift import Shift
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.edit.writing import Content, prepare, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Position
 from toolscript_guest.tables.excel.spelling import StoredFormula
 from toolscript_guest.tables.write.frames import columns_of, require_distinct_names, to_frame
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 
 def to_rows(data: Any, records: Records) -> pd.DataFrame:

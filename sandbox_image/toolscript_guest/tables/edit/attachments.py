@@ -2,11 +2,11 @@
 
 import re
 
-from toolscript_guest.tables.edit.package import Element, remove, tag_of
-from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.edit.shift import Shift
 from toolscript_guest.tables.excel.addresses import AREA_PATTERN, Area
 from toolscript_guest.tables.excel.references import copied
+from toolscript_guest.tables.xlsx.package import Element, remove, tag_of
+from toolscript_guest.tables.xlsx.sheet import Sheet
 
 _KEEP_THEIR_PLACE = ("dimension", "selection")
 _NEVER_GROW = ("mergeCell", "hyperlink", "comment", "threadedComment", "sparkline")

@@ -7,10 +7,6 @@ from typing import Any
 import pandas as pd
 from openpyxl.styles.numbers import is_timedelta_format
 
-from toolscript_guest.tables.edit.cell import Cell, ErrorValue
-from toolscript_guest.tables.edit.sheet import Sheet
-from toolscript_guest.tables.edit.styles import Look
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.edit.writing import Content, inherited_style
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position
@@ -18,6 +14,10 @@ from toolscript_guest.tables.excel.references import copied
 from toolscript_guest.tables.excel.values import from_serial
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.write.frames import column_values, columns_of, is_frame, to_frame
+from toolscript_guest.tables.xlsx.cell import Cell, ErrorValue
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.styles import Look
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 _MOST_CELLS = 5_000_000
 _WIDEST = 255

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from toolscript_guest.notes import note
+from toolscript_guest.tables.calculation.recalculation import Calculator
 from toolscript_guest.tables.edit import appending, charts, columns, tabs
 from toolscript_guest.tables.edit.blocks import (
     block_at,
@@ -16,20 +17,20 @@ from toolscript_guest.tables.edit.blocks import (
     restyle,
     used_part,
 )
-from toolscript_guest.tables.edit.calculation.recalculation import Calculator
 from toolscript_guest.tables.edit.pivots import refresh_pivots_on_opening
 from toolscript_guest.tables.edit.records import Records, find_records
 from toolscript_guest.tables.edit.report import report_edits, report_faults
 from toolscript_guest.tables.edit.rows import copy_look, shift_rows
-from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.edit.shift import Shift
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.edit.writing import prepare, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, Position, cell_name, column_letters
+from toolscript_guest.tables.read.formats import identify
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.write.frames import to_frame
 from toolscript_guest.tables.write.replacing import replacing
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 
 class Book:
@@ -40,6 +41,8 @@ class Book:
     """
 
     def __init__(self, path: Path) -> None:
+        if (kind := identify(path, None)) != "xlsx":
+            raise TableError(f"only xlsx and xlsm can be edited, not {kind}. Use read_table and write_table.")
         self._workbook = Workbook(path)
         self._calculator = Calculator(self._workbook)
         self._edits: list[str] = []

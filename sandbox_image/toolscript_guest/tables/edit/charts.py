@@ -11,8 +11,13 @@ from zipfile import ZipFile
 import xlsxwriter
 from lxml import etree
 
-from toolscript_guest.tables.edit.cell import ErrorValue, Value
-from toolscript_guest.tables.edit.package import (
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import Area, Position, quote_sheet
+from toolscript_guest.tables.excel.references import TOKEN, sheet_of
+from toolscript_guest.tables.excel.values import escape_controls, escape_xml
+from toolscript_guest.tables.write.columns import SPREADSHEET_NAMESPACE
+from toolscript_guest.tables.xlsx.cell import ErrorValue, Value
+from toolscript_guest.tables.xlsx.package import (
     OFFICE_TYPE,
     Element,
     add_child,
@@ -21,13 +26,8 @@ from toolscript_guest.tables.edit.package import (
     serialize,
     tag_of,
 )
-from toolscript_guest.tables.edit.sheet import SHEET_ORDER, Sheet
-from toolscript_guest.tables.edit.workbook import Workbook
-from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import Area, Position, quote_sheet
-from toolscript_guest.tables.excel.references import TOKEN, sheet_of
-from toolscript_guest.tables.excel.values import escape_controls, escape_xml
-from toolscript_guest.tables.write.columns import SPREADSHEET_NAMESPACE
+from toolscript_guest.tables.xlsx.sheet import SHEET_ORDER, Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 KINDS = ("column", "bar", "line", "pie", "area", "scatter")
 _SIZE = {"cx": 600 * 9525, "cy": 340 * 9525}  # Pixels, in a drawing's units. It fits a portrait page.

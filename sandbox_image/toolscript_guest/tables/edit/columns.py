@@ -6,12 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from toolscript_guest.tables.edit.cell import Cell
-from toolscript_guest.tables.edit.package import Element, add_child
 from toolscript_guest.tables.edit.records import Records
-from toolscript_guest.tables.edit.sheet import Sheet
-from toolscript_guest.tables.edit.styles import Look
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.edit.writing import column_name_attribute, prepare, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area, cell_name
@@ -19,6 +14,11 @@ from toolscript_guest.tables.excel.references import TOKEN, replace_group, sheet
 from toolscript_guest.tables.excel.values import plain
 from toolscript_guest.tables.write.columns import look_of
 from toolscript_guest.tables.write.frames import column_values
+from toolscript_guest.tables.xlsx.cell import Cell
+from toolscript_guest.tables.xlsx.package import Element, add_child
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.styles import Look
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 
 def add_column(

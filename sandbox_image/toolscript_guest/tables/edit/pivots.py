@@ -1,11 +1,11 @@
 """Keeping pivot tables tied to their data. Only a spreadsheet can refresh one."""
 
-from toolscript_guest.tables.edit.package import Element
-from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.edit.shift import Shift
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.excel.addresses import Area
 from toolscript_guest.tables.excel.references import TOKEN, sheet_of
+from toolscript_guest.tables.xlsx.package import Element
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 
 def pivot_sources(book: Workbook, sheet: Sheet) -> list[Element]:

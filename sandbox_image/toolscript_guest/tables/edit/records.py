@@ -5,14 +5,14 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 
-from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import AREA_PATTERN, Area
 from toolscript_guest.tables.read import workbook as reading
 from toolscript_guest.tables.read.header import column_names
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import find_table
+from toolscript_guest.tables.xlsx.sheet import ExcelTable, Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 _SUM = re.compile(rf"(?:SUM\(|SUBTOTAL\(\d+,)({AREA_PATTERN})\)")
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from toolscript_guest.notes import Grave, note
-from toolscript_guest.tables.edit.calculation.recalculation import Outcome
+from toolscript_guest.tables.calculation.recalculation import Outcome
 
 _MOST_EDITS = 12
 _MOST_CELLS = 6

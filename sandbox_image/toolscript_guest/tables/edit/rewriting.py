@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from html import unescape
 
-from toolscript_guest.tables.edit.package import Element
-from toolscript_guest.tables.edit.sheet import Sheet
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.excel.addresses import Position
 from toolscript_guest.tables.excel.references import BROKEN
 from toolscript_guest.tables.excel.values import escape_xml
+from toolscript_guest.tables.xlsx.package import Element
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 Rewrite = Callable[[str, Sheet | None, Position | None], str]
 """Takes a formula, the sheet that its bare references mean, and its cell if it has one."""

@@ -4,16 +4,16 @@ import re
 from dataclasses import replace
 
 from toolscript_guest.tables.edit.attachments import move_attachments, rebase_rules
-from toolscript_guest.tables.edit.cell import Cell
 from toolscript_guest.tables.edit.pivots import move_pivot_sources
 from toolscript_guest.tables.edit.rewriting import rewrite_formulas
-from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.edit.shift import Shift
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.edit.writing import clear_results
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, Position
 from toolscript_guest.tables.excel.references import Token, rewrite_areas, sheet_of
+from toolscript_guest.tables.xlsx.cell import Cell
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 _ASKS_FOR_PLACES = re.compile(r"\b(?:ROW|CELL)\(", re.IGNORECASE)
 _ENDS_ANCHORED = re.compile(r"\$\d+$")

@@ -5,8 +5,8 @@ from zipfile import ZipFile
 
 import xlsxwriter
 
-from toolscript_guest.tables.edit.package import OFFICE_TYPE, Element, parse
-from toolscript_guest.tables.edit.workbook import Workbook
+from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, Element, parse
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 
 def spill_marker(book: Workbook) -> str:

@@ -5,13 +5,8 @@ from typing import Any
 import pandas as pd
 from lxml import etree
 
-from toolscript_guest.tables.edit.cell import Cell
-from toolscript_guest.tables.edit.package import OFFICE_TYPE, add_child, remove
 from toolscript_guest.tables.edit.pivots import pivot_sources
 from toolscript_guest.tables.edit.rewriting import rewrite_formulas
-from toolscript_guest.tables.edit.sheet import Sheet
-from toolscript_guest.tables.edit.styles import Look
-from toolscript_guest.tables.edit.workbook import Workbook
 from toolscript_guest.tables.edit.writing import prepare, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Position, legal_sheet_name, quote_sheet
@@ -26,6 +21,11 @@ from toolscript_guest.tables.write.columns import (
 )
 from toolscript_guest.tables.write.frames import columns_of
 from toolscript_guest.tables.write.xlsx import check_size
+from toolscript_guest.tables.xlsx.cell import Cell
+from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, add_child, remove
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.styles import Look
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 
 def add_sheet(book: Workbook, name: str, frame: pd.DataFrame) -> None:

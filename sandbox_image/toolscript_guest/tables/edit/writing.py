@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from toolscript_guest.tables.edit.cell import Cell
 from toolscript_guest.tables.edit.rewriting import rewrite_formulas
-from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.edit.spills import spill_marker
-from toolscript_guest.tables.edit.styles import Look
-from toolscript_guest.tables.edit.workbook import TRUE, Workbook
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position, cell_name
 from toolscript_guest.tables.excel.references import TOKEN, Token, escape_column, replace_group
 from toolscript_guest.tables.excel.spelling import FillDown, StoredFormula
 from toolscript_guest.tables.excel.values import Scalar, escape_controls, plain, to_scalar
 from toolscript_guest.tables.formula import Formula
+from toolscript_guest.tables.xlsx.cell import Cell
+from toolscript_guest.tables.xlsx.sheet import ExcelTable, Sheet
+from toolscript_guest.tables.xlsx.styles import Look
+from toolscript_guest.tables.xlsx.workbook import TRUE, Workbook
 
 Content = StoredFormula | tuple[Scalar | None, str | None]
 """A formula, or a value with the number format that it needs."""

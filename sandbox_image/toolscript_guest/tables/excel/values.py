@@ -24,6 +24,13 @@ DATETIME_FORMAT = "yyyy-mm-dd hh:mm:ss"
 Scalar = bool | int | float | str
 """All that a cell can hold. Dates and times are numbers with a format."""
 
+
+class CellError(str):
+    """An error value of a cell, such as `#N/A`. It is equal to its text."""
+
+    __slots__ = ()
+
+
 _DAY = timedelta(days=1)
 _EPOCH_1900 = datetime(1899, 12, 30)
 _EPOCH_1904 = datetime(1904, 1, 1)

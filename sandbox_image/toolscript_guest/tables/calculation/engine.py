@@ -12,15 +12,15 @@ from zipfile import ZipFile
 
 import formualizer
 
-from toolscript_guest.tables.edit.calculation.extras import ERRORS, add_extras, engine_settings
-from toolscript_guest.tables.edit.cell import ROW, Cell, ErrorValue, Value
-from toolscript_guest.tables.edit.grid import with_cell
-from toolscript_guest.tables.edit.sheet import Sheet
-from toolscript_guest.tables.edit.workbook import Workbook, whole
+from toolscript_guest.tables.calculation.extras import ERRORS, add_extras, engine_settings
 from toolscript_guest.tables.excel.addresses import Area, Position, cell_name, column_letters, quote_sheet
 from toolscript_guest.tables.excel.references import TOKEN, sheet_of
 from toolscript_guest.tables.excel.values import escape_xml, unescape_controls
-from toolscript_guest.tables.write.columns import SPREADSHEET_NAMESPACE
+from toolscript_guest.tables.xlsx.cell import ROW, Cell, ErrorValue, Value
+from toolscript_guest.tables.xlsx.grid import with_cell
+from toolscript_guest.tables.xlsx.package import SPREADSHEET_NAMESPACE
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook, whole
 
 _RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 _FORMULA = re.compile(r"<f\b[^>]*?(?:/>|>[^<]*</f>)")

@@ -3,10 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from toolscript_guest.tables.edit.calculation.adapting import BeyondEngineError, adapted
-from toolscript_guest.tables.edit.calculation.engine import knows_function
-from toolscript_guest.tables.edit.sheet import ExcelTable, Sheet
-from toolscript_guest.tables.edit.workbook import Workbook
+from toolscript_guest.tables.calculation.adapting import BeyondEngineError, adapted
+from toolscript_guest.tables.calculation.engine import knows_function
 from toolscript_guest.tables.excel.addresses import AREA_PATTERN, MAX_ROWS, Area, Position, quote_sheet
 from toolscript_guest.tables.excel.references import (
     BROKEN,
@@ -17,6 +15,8 @@ from toolscript_guest.tables.excel.references import (
     rewrite_areas,
     sheet_of,
 )
+from toolscript_guest.tables.xlsx.sheet import ExcelTable, Sheet
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 _READ_ANYWHERE = frozenset({"INDIRECT", "OFFSET", "ANCHORARRAY"})
 _SKIP_HIDDEN_ROWS = frozenset({"SUBTOTAL", "AGGREGATE"})

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
 
-from toolscript_guest.tables.edit.package import OFFICE_TYPE, Element, Package, add_child, child_of, remove
 from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, Element, Package, add_child, child_of, remove
 
 _SECTIONS = (
     "numFmts",

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from toolscript_guest.tables.edit.calculation.dependents import Dependents, Place, Reach
-from toolscript_guest.tables.edit.calculation.engine import Engine, EngineError, Source, parses
-from toolscript_guest.tables.edit.calculation.resolving import Resolved, Resolver
-from toolscript_guest.tables.edit.cell import Cell, ErrorValue, Value
-from toolscript_guest.tables.edit.sheet import Sheet
-from toolscript_guest.tables.edit.workbook import TRUE, Workbook
+from toolscript_guest.tables.calculation.dependents import Dependents, Place, Reach
+from toolscript_guest.tables.calculation.engine import Engine, EngineError, Source, parses
+from toolscript_guest.tables.calculation.resolving import Resolved, Resolver
 from toolscript_guest.tables.excel.addresses import Area, Position, cell_name
+from toolscript_guest.tables.xlsx.cell import Cell, ErrorValue, Value
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.workbook import TRUE, Workbook
 
 
 @dataclass(slots=True)

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from toolscript_guest.tables.edit.grid import Grid
-from toolscript_guest.tables.edit.package import Element, Package, add_child, child_of
 from toolscript_guest.tables.excel.addresses import Area, Position
 from toolscript_guest.tables.excel.values import unescape_controls
+from toolscript_guest.tables.xlsx.grid import Grid
+from toolscript_guest.tables.xlsx.package import Element, Package, add_child, child_of
 
 SHEET_ORDER = tuple(
     """sheetPr dimension sheetViews sheetFormatPr cols sheetData drawing legacyDrawing legacyDrawingHF

@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from toolscript_guest.tables.edit.cell import Cell, ErrorValue, Value
-from toolscript_guest.tables.edit.package import Element, Package, child_of, parse, relation_id
-from toolscript_guest.tables.edit.sheet import Sheet
-from toolscript_guest.tables.edit.styles import Styles
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.values import to_scalar, unescape_controls
+from toolscript_guest.tables.xlsx.cell import Cell, ErrorValue, Value
+from toolscript_guest.tables.xlsx.package import Element, Package, child_of, parse, relation_id
+from toolscript_guest.tables.xlsx.sheet import Sheet
+from toolscript_guest.tables.xlsx.styles import Styles
 
 WORKBOOK_ORDER = tuple(
     """sheets functionGroups externalReferences definedNames calcPr oleSize customWorkbookViews pivotCaches

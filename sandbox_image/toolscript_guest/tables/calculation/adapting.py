@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby, pairwise
 
-from toolscript_guest.tables.edit.calculation.extras import (
+from toolscript_guest.tables.calculation.extras import (
     AS_COMPARED,
     AS_CRITERION,
     AS_NUMBER,

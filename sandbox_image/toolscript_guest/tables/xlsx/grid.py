@@ -11,11 +11,11 @@ from dataclasses import replace
 
 from lxml import etree
 
-from toolscript_guest.tables.edit.cell import ATTRIBUTE, ROW, Cell
-from toolscript_guest.tables.edit.package import Element, serialize, tag_of
+from toolscript_guest.tables.errors import damaged
 from toolscript_guest.tables.excel.addresses import Area, Position, cell_name, column_letters, column_number
 from toolscript_guest.tables.excel.references import copied
-from toolscript_guest.tables.read.formats import damaged
+from toolscript_guest.tables.xlsx.cell import ATTRIBUTE, ROW, Cell
+from toolscript_guest.tables.xlsx.package import Element, serialize, tag_of
 
 _CELL_START = '<c r="'
 _CELL = re.compile(rf'<c r="([A-Z]+){ROW}"')

@@ -12,11 +12,11 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from lxml import etree
 
-from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.formats import damaged, identify
+from toolscript_guest.tables.errors import damaged
 
 Element = Any
 
+SPREADSHEET_NAMESPACE = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 OFFICE_TYPE = "application/vnd.openxmlformats-officedocument"
 _CONTENT_TYPES = "[Content_Types].xml"
 _NO_RELATIONS = b'<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships"/>'
@@ -75,8 +75,6 @@ class Relation:
 
 class Package:
     def __init__(self, path: Path) -> None:
-        if (kind := identify(path, None)) != "xlsx":
-            raise TableError(f"only xlsx and xlsm can be edited, not {kind}. Use read_table and write_table.")
         try:
             with ZipFile(path) as archive:
                 files = [member for member in archive.infolist() if not member.is_dir()]

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from toolscript_guest.tables.edit.sheet import Sheet
 from toolscript_guest.tables.excel.addresses import Area
+from toolscript_guest.tables.xlsx.sheet import Sheet
 
 Place = tuple[Sheet, int, int]
 """A sheet, a row and a column. Column 0 stands for the whole row."""
