@@ -8,7 +8,7 @@ import traceback
 PROGRAM_FILE = "<program"
 
 _TEXT_LENGTH = 20_000
-_DATA_EXTRA = ("duckdb", "matplotlib", "polars", "pyarrow")
+_DATA_EXTRA = ("duckdb", "matplotlib", "polars")
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_THREAD = ("can't start new thread", "Failed to launch worker thread")  # Python's words, and Arrow's
 

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from toolscript.errors import UsageError
 
-# What the guest itself imports, and what programs get when it is installed: the `data` extra.
+# What the guest itself imports, and what programs get when it is installed: the `data` and `documents` extras.
 REQUIRED = (
     "betteroffice-xlsx",
     "chardet",
@@ -25,13 +25,14 @@ REQUIRED = (
     "openpyxl",
     "pandas",
     "pillow",
+    "pyarrow",
     "python-calamine",
     "RestrictedPython",
     "tzdata",
     "xlrd",
     "xlsxwriter",
 )
-OPTIONAL = ("duckdb", "matplotlib", "polars", "pyarrow")
+OPTIONAL = ("duckdb", "matplotlib", "pdfplumber", "polars", "python-docx")
 
 _ALWAYS_NOTABLE = ("pandas", "numpy", "openpyxl", "xlsxwriter")
 _NOTABLE_IF_INSTALLED = ("polars", "duckdb", "pyarrow", "matplotlib")

@@ -19,7 +19,8 @@ from toolscript.observe.text import seconds
 
 _ENFORCED = {backend.name: backend.enforces for backend in (Docker, Local)}
 _EXTRAS = {
-    "data": "charts, polars, DuckDB and Parquet",
+    "data": "charts, polars and DuckDB",
+    "documents": "tables in PDF and Word files",
     "mcp": "MCP servers and toolscript mcp",
     "search": "hybrid search",
     "sql": "SQL databases other than SQLite",
