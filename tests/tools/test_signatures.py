@@ -267,7 +267,7 @@ class Account:
 def test_methods_and_callable_objects():
     first, second = Account(1), Account(100)
     assert (call(first.deposit, 1), call(second.deposit, 1), first.deposit(5)) == (2, 101, 7)
-    assert (first.deposit.effect, first.deposit.concurrency) == ("write", 1)
+    assert (first.deposit.effect, first.deposit.most_at_once) == ("write", 1)
     assert call(Account.bank) == "Account"
     assert (call(tool(first), 2), tool(first).description) == (14, "Multiply the balance.")
 

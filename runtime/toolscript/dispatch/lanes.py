@@ -31,7 +31,7 @@ class Lane(ABC):
     def __init__(self, tool: Tool, returned: Returned) -> None:
         self.queue: deque[Call] = deque()
         self.running: dict[Hashable, Job] = {}
-        self.width = tool.concurrency
+        self.width = tool.most_at_once
         self.holds = 0
         self.linger: Callable[[], bool] = lambda: False
         """Waits a moment for the caller's next call, if one is likely, and says whether anything came."""

@@ -58,7 +58,7 @@ class Quota:
 
     def __init__(self, tool: Tool) -> None:
         self.used = 0
-        self._concurrency = tool.concurrency
+        self._concurrency = tool.most_at_once
         self._rate = tool.rate_window
         self._max_calls = tool.max_calls
         self._patience = patience(tool.timeout)

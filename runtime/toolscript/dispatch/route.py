@@ -54,7 +54,7 @@ class Route:
 
     def is_plain(self) -> bool:
         """Whether a valid call goes straight to the lane, in no promised order."""
-        return not (self.deny or self.asks or self.keyed or self._gate or self.tool.concurrency == 1)
+        return not (self.deny or self.asks or self.keyed or self._gate or self.tool.most_at_once == 1)
 
     def sweep(self, now: float) -> None:
         """End the calls that are past their timeout. One sweep for all is cheaper than a timer for each."""
@@ -132,11 +132,11 @@ class Route:
 
     def _count_slots(self) -> None:
         self._stragglers[:] = [lane for lane in self._stragglers if lane.running]
-        self.lane.width = self.tool.concurrency - sum(len(lane.running) for lane in self._stragglers)
+        self.lane.width = self.tool.most_at_once - sum(len(lane.running) for lane in self._stragglers)
 
     def _refuse_if_stuck(self, now: float) -> None:
         starts = [job[3] for lane in (self.lane, *self._stragglers) for job in list(lane.running.values())]
-        if len(starts) >= self.tool.concurrency and now - max(starts) > patience(self.tool.timeout):
+        if len(starts) >= self.tool.most_at_once and now - max(starts) > patience(self.tool.timeout):
             for call in list(self.lane.queue):
                 call.withdrawn = True
                 if not call.started:

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal, overload
@@ -15,6 +16,23 @@ from .describe.raw_schemas import describe_schema
 
 Effect = Literal["read", "write", "destructive"]
 Callers = Literal["program", "direct", "both"]
+
+_READING_VERBS = {
+    "get",
+    "list",
+    "read",
+    "search",
+    "find",
+    "fetch",
+    "lookup",
+    "count",
+    "describe",
+    "is",
+    "has",
+}
+_CONJUNCTIONS = {"and", "or", "then"}
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_DEFAULT_CONCURRENCY = 32
 
 
 class Tool:
@@ -37,6 +55,7 @@ class Tool:
         output_schema: dict[str, Any] | None = None,
         definition: dict[str, Any] | None = None,
         effect: Effect | None = None,
+        idempotent: bool = False,
         timeout: float = 30.0,
         retries: int | None = None,
         rate: str | None = None,
@@ -59,10 +78,11 @@ class Tool:
         self.definition = given.definition
         self.name: str = (given.name or callables.name_of(given.function)) if name is None else name
         self.effect = effect
+        self.idempotent = idempotent
         self.timeout = timeout
         self.retries = retries
         self.rate = rate
-        self.concurrency = (1 if self.writes else 32) if concurrency is None else concurrency
+        self.concurrency = concurrency
         self.max_calls = max_calls
         self.cache = cache
         self.key = key
@@ -77,7 +97,40 @@ class Tool:
 
     @property
     def writes(self) -> bool:
+        """Whether the tool is declared to write."""
         return self.effect in ("write", "destructive")
+
+    @property
+    def may_write(self) -> bool:
+        """Whether calls are logged as writes: it is declared to write, or nothing says that it only reads."""
+        if self.effect is not None:
+            return self.writes
+        return not (self.cache or _is_named_as_a_read(self.name))
+
+    @property
+    def most_at_once(self) -> int:
+        """How many calls run at once in one sandbox: `concurrency`, or its default for this kind of tool."""
+        one_at_a_time = self.writes or (self.may_write and not self.is_async)
+        return self.concurrency or (1 if one_at_a_time else _DEFAULT_CONCURRENCY)
+
+    @cached_property
+    def returns_nothing(self) -> bool | None:
+        """Whether the tool is annotated to return only None. None if it has no annotation or output schema."""
+        if self._output_schema is not None:
+            return self._output_schema.get("type") == "null"
+        try:
+            annotation = inspect.signature(self._declared).return_annotation
+        except (TypeError, ValueError):  # a built-in with no signature
+            return None
+        return None if annotation is inspect.Signature.empty else annotation in (None, type(None), "None")
+
+    @property
+    def identity(self) -> tuple[str, int, int]:
+        """Equal for all `Tool`s with one name around one function, or around one method of one instance."""
+        function = self._declared
+        if inspect.ismethod(function):
+            return self.name, id(function.__func__), id(function.__self__)
+        return self.name, id(function), 0
 
     @cached_property
     def description(self) -> str:
@@ -155,6 +208,12 @@ class Tool:
 
     def __repr__(self) -> str:
         return f"<Tool {self.name!r}>"
+
+
+def _is_named_as_a_read(name: str) -> bool:
+    """True for `get_order`, `listOrders` and `crm.search`. False for `get_or_create` and `countersign`."""
+    first, *rest = [word.lower() for word in _WORD.findall(name.rpartition(".")[2])] or [""]
+    return first in _READING_VERBS and _CONJUNCTIONS.isdisjoint(rest)
 
 
 @overload

@@ -7,7 +7,17 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable
 
 HELPERS = frozenset(
-    {"ToolError", "search_tools", "read_table", "write_table", "edit_workbook", "Formula", "show", "finish"}
+    {
+        "AlreadyDone",
+        "ToolError",
+        "search_tools",
+        "read_table",
+        "write_table",
+        "edit_workbook",
+        "Formula",
+        "show",
+        "finish",
+    }
 )
 # Not `dir(builtins)` alone: a notebook adds names there, and an alias must not depend on where the host runs.
 ADDED_BY_HOSTS = {"_", "display", "get_ipython", "execfile", "runfile"}

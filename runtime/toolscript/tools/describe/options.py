@@ -32,6 +32,7 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "_input_schema": (lambda value: isinstance(value, dict | None), "a JSON schema, as a dict"),
     "_output_schema": (lambda value: isinstance(value, dict | None), "a JSON schema, as a dict"),
     "effect": one_of("read", "write", "destructive", None),
+    "idempotent": one_of(True, False),
     "timeout": (lambda value: type(value) in (int, float) and value > 0, "a number of seconds above 0"),
     "retries": count_from(0),
     "concurrency": count_from(1),
