@@ -5,6 +5,6 @@ LINK says where the host is: "stdio", the path of a unix socket, or the number o
 
 import sys
 
-from toolscript_guest.supervisor.life import supervise
+from toolscript_guest.supervisor.main import supervise
 
 supervise(sys.argv[1])

@@ -12,7 +12,7 @@ from toolscript_guest.notes import take_notes
 from toolscript_guest.output import Stream
 from toolscript_guest.requests import Exchange
 from toolscript_guest.runner import Runner
-from toolscript_guest.supervisor.checkpoint import limits_checked_after
+from toolscript_guest.supervisor.limit_check import limits_checked_after
 from toolscript_guest.tables import pandas_defaults
 from toolscript_guest.wire import frames
 from toolscript_guest.workspace import Workspace

@@ -11,8 +11,7 @@ import pytest
 from toolscript import Docker, ImageBuildError, Limits, Sandbox, SandboxUnavailable, UsageError
 from toolscript.backends import choose_backend
 from toolscript.backends.docker.engine import connect, inspect_engine
-from toolscript.backends.docker.image import ensure_image, stale_tags
-from toolscript.backends.docker.recipe import make_recipe
+from toolscript.backends.docker.image import ensure_image, make_recipe, stale_tags
 
 
 def echo(data: bytes) -> bytes:

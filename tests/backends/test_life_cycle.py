@@ -103,14 +103,14 @@ def test_a_child_process_ends_with_its_worker():
 
 
 def test_a_closed_enclosure_refuses_and_never_hangs(backend):
-    enclosure = choose_backend(backend).start(Limits(), [], print)
-    with enclosure.start_worker() as worker:
-        enclosure.close()
+    environment = choose_backend(backend).start(Limits(), [], print)
+    with environment.start_worker() as worker:
+        environment.close()
         assert worker.recv(1) == b""
-    enclosure.interrupt()
-    assert enclosure.stop_worker().kind == "crashed"
+    environment.interrupt()
+    assert environment.stop_worker().kind == "crashed"
     with pytest.raises(SandboxUnavailable):
-        enclosure.start_worker()
+        environment.start_worker()
 
 
 @pytest.mark.parametrize("missing", ["landlock_create_ruleset", "seccomp", "capset"])
@@ -126,3 +126,41 @@ with toolscript.Sandbox(backend="local") as box:
     run = subprocess.run([sys.executable, "-c", host], capture_output=True, text=True)
     assert not run.stdout and "SandboxUnavailable: The sandbox could not start" in run.stderr
     assert not os.listdir(temporary)
+
+
+HOST_WITH_WORKERS = """
+import multiprocessing, os, sys
+from concurrent.futures import ProcessPoolExecutor
+from toolscript import Docker, Sandbox
+
+box = Sandbox(backend="local" if sys.argv[1] == "local" else Docker(link=sys.argv[1]))
+box.run("pass")
+print(ProcessPoolExecutor(1, multiprocessing.get_context("fork")).submit(os.getpid).result(), flush=True)
+os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.parametrize(
+    "kind", ["local", *(pytest.param(link, marks=pytest.mark.docker) for link in ("socket", "stdio"))]
+)
+def test_a_forked_worker_keeps_no_sandbox_of_a_killed_host_alive(kind, temporary):
+    with subprocess.Popen([sys.executable, "-c", HOST_WITH_WORKERS, kind], stdout=subprocess.PIPE) as host:
+        worker = int(host.stdout.readline())
+    try:
+        assert eventually(lambda: not os.listdir(temporary) and not processes_in(temporary))
+        assert kind == "local" or eventually(lambda: not containers(host.pid))
+    finally:
+        os.kill(worker, 9)
+
+
+def test_a_forked_child_that_exits_leaves_the_parent_s_sandbox_alone(backend):
+    host = f"""
+import os, sys, toolscript
+with toolscript.Sandbox(backend={backend!r}) as box:
+    box.run("kept = 42; open('note.txt', 'w').write('here')")
+    if (child := os.fork()) == 0:
+        sys.exit()
+    os.waitpid(child, 0)
+    print(box.run("print(kept, open('note.txt').read())").stdout, end="")
+"""
+    assert subprocess.check_output([sys.executable, "-c", host], timeout=120) == b"42 here\n"

@@ -11,7 +11,7 @@ from tests.sandbox.hostile import Hostile
 from tests.sandbox.sample_tools import TOOLS, printed
 from toolscript import Limits, Sandbox
 from toolscript.events import ImageBuildProgress
-from toolscript_guest.supervisor.control import Channel, Message
+from toolscript_guest.supervisor.channel import Channel, Message
 
 LOOPS = [
     "while True: await echo(1)",

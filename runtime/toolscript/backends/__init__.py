@@ -1,19 +1,24 @@
-"""Where programs run. There is no backend without a lock."""
+"""Where programs run: the `Docker` and `Local` backends, and the interface for writing another.
+
+A `Backend` starts an `Environment` for each sandbox, and that runs one worker process at a time.
+"""
 
 import logging
 from functools import cache
 
-from toolscript.backends.interface import Backend, Enclosure, Exit
+from toolscript.backends.docker import Docker
+from toolscript.backends.interface import Backend, Environment, Exit, worker_arguments
+from toolscript.backends.local import Local
 from toolscript.errors import SandboxUnavailable, UsageError
 
-__all__ = ["Backend", "Enclosure", "Exit", "choose_backend"]
+__all__ = ["Backend", "Docker", "Environment", "Exit", "Local", "choose_backend", "worker_arguments"]
 
 
 def choose_backend(backend: str | Backend) -> Backend:
-    """The backend that a `backend=` option means. Naming one never gives another."""
-    from toolscript.backends.docker import Docker
-    from toolscript.backends.local import Local
+    """Return the backend that a `backend=` option names. Only "auto" falls back from Docker to local.
 
+    Raises `SandboxUnavailable` if it can't run on this machine, and `UsageError` for an unknown name.
+    """
     if backend == "local":
         return Local()
     if backend == "auto":
@@ -26,7 +31,9 @@ def choose_backend(backend: str | Backend) -> Backend:
     if isinstance(backend, Docker):
         backend.check()
     if not isinstance(backend, Backend):
-        raise UsageError(f"backend must be 'auto', 'docker', 'local' or Docker(...), not {backend!r}.")
+        raise UsageError(
+            f"backend must be 'auto', 'docker', 'local', Docker(...) or a Backend, not {backend!r}."
+        )
     return backend
 
 
@@ -35,10 +42,10 @@ def _local_instead(no_docker: SandboxUnavailable) -> Backend:
         local = choose_backend("local")
     except SandboxUnavailable as no_local:
         raise SandboxUnavailable(f"No sandbox can be started. {no_docker} {no_local}") from no_docker
-    _say_local()
+    _warn_of_local()
     return local
 
 
 @cache
-def _say_local() -> None:
+def _warn_of_local() -> None:
     logging.getLogger("toolscript").warning("No Docker engine answers, so programs run on the local backend.")

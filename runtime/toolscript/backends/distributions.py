@@ -65,18 +65,6 @@ def notable_modules(packages: Sequence[str], *, must_be_installed: bool = True) 
     return list(dict.fromkeys(names))
 
 
-def requirements(packages: Sequence[str]) -> list[str]:
-    """What pip is to install on another base: this machine's versions, where it has the package."""
-    asked = map(parse_requirement, [*REQUIRED, *filter(is_installed, OPTIONAL), *packages])
-    pinned = (
-        f"{package}=={metadata.version(package.name)}"
-        if is_installed(package.name) and not package.specifier
-        else str(package)
-        for package in asked
-    )
-    return [requirement.replace(" ", "") for requirement in pinned]
-
-
 @cache
 def wanted(packages: tuple[str, ...]) -> list[Distribution]:
     """The guest's distributions and the user's, with all that they depend on."""
@@ -147,7 +135,7 @@ def _describe(installed: metadata.Distribution) -> Distribution:
 
 
 def _roots(files: list[str]) -> list[str]:
-    """Whole packages, and single files elsewhere: a namespace's folder may be shared with a stranger."""
+    """Whole packages, and single files elsewhere: a namespace's folder may be shared with another distribution."""
     packages = {file.removesuffix("__init__.py") for file in files if file.endswith("/__init__.py")}
     tops = tuple(p for p in packages if not any(p != other and p.startswith(other) for other in packages))
     loose = [file for file in files if not file.startswith(tops) and _may_enter(file)]

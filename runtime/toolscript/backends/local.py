@@ -9,20 +9,21 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 
-from toolscript.backends.contents import (
+from toolscript.backends.distributions import notable_modules
+from toolscript.backends.forks import keep_from_forks, no_fork
+from toolscript.backends.interface import Environment
+from toolscript.backends.python_files import (
     GUEST,
     can_be_copied,
-    contents,
     loader_environment,
+    python_files,
     write_bytecode,
 )
-from toolscript.backends.distributions import notable_modules
-from toolscript.backends.interface import Enclosure
-from toolscript.backends.supervised import Supervised, settings_for
+from toolscript.backends.supervisor import SupervisedEnvironment, settings_for
 from toolscript.errors import SandboxUnavailable
 from toolscript.events import Listener
 from toolscript.limits import Limits
-from toolscript_guest.supervisor.control import Channel, SocketChannel
+from toolscript_guest.supervisor.channel import Channel, SocketChannel
 from toolscript_guest.supervisor.disk import remove_tree
 
 # The guest's folder comes last, so that nothing beside it can stand in for a standard module.
@@ -32,7 +33,11 @@ _EXIT_SECONDS = 30
 
 
 class Local:
-    """Needs no root, daemon or user namespace. It refuses to start if a part of the lock is missing."""
+    """Runs programs in a child process that is locked with Landlock and seccomp. It is `backend="local"`.
+
+    It needs Linux with the GNU C library, but no root, daemon or user namespace. If the kernel lacks a part
+    of the lock, it raises `SandboxUnavailable` and runs nothing.
+    """
 
     name = "local"
     enforces = (
@@ -47,9 +52,9 @@ class Local:
     def importable(self, packages: Sequence[str]) -> list[str]:
         return notable_modules(packages)
 
-    def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Enclosure:
+    def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Environment:
         write_bytecode(emit)
-        files = contents(tuple(packages))
+        files = python_files(tuple(packages))
         links = {f"stdlib/{name}": str(path) for name, path in files.stdlib.items()}
         links |= {f"packages/{name}": str(path) for name, path in files.packages.items()}
         links[f"packages/{GUEST.name}"] = str(GUEST)
@@ -57,40 +62,41 @@ class Local:
         # The supervisor makes the folder, so that it never exists without a process that will remove it.
         folder = os.path.join(os.path.realpath(tempfile.gettempdir()), f"toolscript-{secrets.token_hex(8)}")
         settings = settings_for(limits, folder)._replace(links=links, readable=readable)
-        return Supervised(_Child(folder), settings)
+        return SupervisedEnvironment(_SupervisorProcess(folder), settings)
 
 
-class _Child:
-    """A `Supervisor` in a process of this machine."""
+class _SupervisorProcess:
+    """A `SupervisorHandle` for a child process."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._link, theirs = socket.socketpair()
-        self._link.setblocking(True)
-        theirs.setblocking(True)
-        self.channel: Channel = SocketChannel(self._link)
-        with theirs:
+        with no_fork:
+            self._link, theirs = socket.socketpair()
+            keep_from_forks(self._link).setblocking(True)
+            theirs.setblocking(True)
             try:
-                self._process = _spawn(theirs.fileno())
+                with theirs:
+                    self._process = _spawn(theirs.fileno())
             except OSError as error:
                 self._link.close()
                 raise SandboxUnavailable(
                     f"The local backend can't start {sys.executable}: {error}"
                 ) from error
+        self.channel: Channel = SocketChannel(self._link)
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         with suppress(OSError):
             self._link.shutdown(socket.SHUT_RDWR)
 
     def destroy(self) -> str:
         self._link.close()
         try:
-            last_words = self._process.communicate(timeout=_EXIT_SECONDS)[1]
+            stderr = self._process.communicate(timeout=_EXIT_SECONDS)[1]
         except subprocess.TimeoutExpired:
             self._process.kill()
-            last_words = self._process.communicate()[1]
+            stderr = self._process.communicate()[1]
         remove_tree(self._folder)
-        return last_words.decode(errors="replace")
+        return stderr.decode(errors="replace")
 
 
 def _spawn(link: int) -> "subprocess.Popen[bytes]":

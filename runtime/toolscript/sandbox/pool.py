@@ -2,15 +2,16 @@
 
 import dataclasses
 import logging
+import os
 import socket
 import threading
 import weakref
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Self
 
-from toolscript.backends import Backend, Enclosure, Exit, choose_backend
+from toolscript.backends import Backend, Environment, choose_backend
+from toolscript.backends.forks import no_fork
 from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import Listener
 from toolscript.limits import Limits
@@ -22,12 +23,24 @@ logger = logging.getLogger("toolscript")
 _FIXED_AT_START = ("memory_mb", "disk_mb", "cpus", "threads")
 # Starting the replacement takes a core, so let the sandbox just handed out have its first moment.
 _REFILL_DELAY = 0.02
+_WARM_UP_SECONDS = 120
 
 
 class Pool:
-    """Keeps `size` unused sandboxes ready, with pandas imported. Pass it as `backend=`.
+    """Keeps unused sandboxes ready, with pandas imported. Pass it as `backend=`, and close it when done.
 
-    Each is handed out once and never comes back. When none is ready, a new one is started as usual.
+    Each sandbox is handed out once and never comes back. When none is ready, a new one is started as usual.
+    A process that is forked from the pool's, as under gunicorn, fills its own when it first uses the pool.
+
+    Args:
+        size: How many sandboxes to keep ready.
+        backend: What they run on, as for `Sandbox`.
+        limits: Their limits. Whoever uses the pool can't change `memory_mb`, `disk_mb`, `cpus` or `threads`.
+        packages: Further installed packages that programs may import.
+
+    Raises:
+        UsageError: `size` is below 1.
+        SandboxUnavailable: The backend can't run on this machine.
     """
 
     def __init__(
@@ -42,14 +55,17 @@ class Pool:
             raise UsageError(f"A pool's size must be 1 or more, not {size!r}.")
         self.limits = limits or Limits()
         self.packages = tuple(packages)
+        self._size = size
         self._backend = choose_backend(backend)
         self.name = self._backend.name
-        self._shelf = _Shelf(size, self._backend, self.limits, self.packages)
-        self._finalizer = weakref.finalize(self, self._shelf.close)
+        self._queues: dict[int, _ReadyQueue] = {}
+        self._finalizer = weakref.finalize(self, _close_own, self._queues)
+        self._own_queue()
 
     def wait(self) -> None:
         """Block until the pool is full. Raises `SandboxUnavailable` if it can't be filled."""
-        self._shelf.wait()
+        if self._finalizer.alive:
+            self._own_queue().wait()
 
     def close(self) -> None:
         """End the sandboxes that were never handed out."""
@@ -64,71 +80,97 @@ class Pool:
     def importable(self, packages: Sequence[str]) -> list[str]:
         return self._backend.importable(packages)
 
-    def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Enclosure:
+    def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Environment:
         fixed = {name: getattr(self.limits, name) for name in _FIXED_AT_START}
         if dataclasses.replace(limits, **fixed) != limits or set(packages) != set(self.packages):
             raise UsageError(
                 f"A pool's sandboxes share their packages and {', '.join(fixed)}: set those on the Pool."
             )
-        return self._shelf.take() or self._backend.start(limits, packages, emit)
+        ready = self._own_queue().take() if self._finalizer.alive else None
+        return ready or self._backend.start(limits, packages, emit)
+
+    def _own_queue(self) -> "_ReadyQueue":
+        """This process's queue. A forked child never touches its parent's."""
+        with no_fork:
+            if os.getpid() not in self._queues:
+                start = partial(self._backend.start, self.limits, self.packages, lambda event: None)
+                self._queues.clear()
+                self._queues[os.getpid()] = _ReadyQueue(self._size, start)
+            return self._queues[os.getpid()]
 
 
-class _Warm:
-    """An enclosure whose first worker is running already."""
+def _close_own(queues: "dict[int, _ReadyQueue]") -> None:
+    if queue := queues.get(os.getpid()):
+        queue.close()
 
-    def __init__(self, enclosure: Enclosure) -> None:
-        self._enclosure = enclosure
+
+class _WarmEnvironment:
+    """An `Environment` whose first worker is running already, with pandas imported."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
         self._worker: socket.socket | None = None
+        self.interrupt = environment.interrupt
+        self.wait_for_interrupts = environment.wait_for_interrupts
+        self.stop_worker = environment.stop_worker
+        try:
+            self._warm_up()
+        except BaseException:
+            self.close()
+            raise
 
-    def warm_up(self) -> None:
-        self._worker = worker = self._enclosure.start_worker()
-        worker.settimeout(120)
+    def is_alive(self) -> bool:
+        """Whether the waiting worker still runs. It sends nothing while idle, so a read that returns means no."""
+        assert self._worker is not None
+        try:
+            self._worker.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def start_worker(self) -> socket.socket:
+        worker, self._worker = self._worker, None
+        return worker or self._environment.start_worker()
+
+    def close(self) -> None:
+        self._environment.close()
+        if self._worker is not None:
+            self._worker.close()
+
+    def _warm_up(self) -> None:
+        self._worker = worker = self._environment.start_worker()
+        worker.settimeout(_WARM_UP_SECONDS)
         worker.sendall(frames.frame([make_encoder()([frames.ORDER, "preload", []])]))
         reader = frames.FrameReader(frames.SHARED_FRAME)
         while data := worker.recv(4096):
             if reader.feed(memoryview(data)):
+                worker.setblocking(False)
                 return
         raise SandboxUnavailable(f"A sandbox ended while it imported pandas. {self.stop_worker().message}")
 
-    def start_worker(self) -> socket.socket:
-        worker, self._worker = self._worker, None
-        return worker or self._enclosure.start_worker()
 
-    def interrupt(self) -> None:
-        self._enclosure.interrupt()
+class _ReadyQueue:
+    """One process's ready environments, and the thread that starts more."""
 
-    def wait_for_interrupts(self) -> None:
-        self._enclosure.wait_for_interrupts()
-
-    def stop_worker(self) -> Exit:
-        return self._enclosure.stop_worker()
-
-    def close(self) -> None:
-        self._enclosure.close()
-        if self._worker is not None:
-            self._worker.close()
-
-
-class _Shelf:
-    """The ready sandboxes, and the thread that makes more."""
-
-    def __init__(self, size: int, backend: Backend, limits: Limits, packages: Sequence[str]) -> None:
+    def __init__(self, size: int, start: Callable[[], Environment]) -> None:
         self._size = size
-        self._start = partial(backend.start, limits, packages, lambda event: None)
-        self._ready: deque[_Warm] = deque()
+        self._start = start
+        self._ready: list[_WarmEnvironment] = []
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._fill, name="toolscript pool", daemon=True)
         self._thread.start()
 
-    def take(self) -> _Warm | None:
+    def take(self) -> _WarmEnvironment | None:
+        self._drop_dead()
         with self._changed:
             self._failure = None
             self._changed.notify_all()
-            return self._ready.popleft() if self._ready else None
+            return self._ready.pop(0) if self._ready else None
 
     def wait(self) -> None:
+        self._drop_dead()
         with self._changed:
             self._changed.wait_for(lambda: not self._has_work() or self._closed.is_set())
             if self._failure is not None:
@@ -139,8 +181,16 @@ class _Shelf:
             self._closed.set()
             self._changed.notify_all()
         self._thread.join()
-        while warm := self.take():
-            warm.close()
+        while environment := self.take():
+            environment.close()
+
+    def _drop_dead(self) -> None:
+        with self._changed:
+            dead = [each for each in self._ready if not each.is_alive()]
+            self._ready = [each for each in self._ready if each not in dead]
+            self._changed.notify_all()
+        for environment in dead:
+            environment.close()
 
     def _has_work(self) -> bool:
         return len(self._ready) < self._size and self._failure is None
@@ -151,19 +201,13 @@ class _Shelf:
                 self._changed.wait_for(lambda: self._has_work() or self._closed.is_set())
             if self._closed.wait(_REFILL_DELAY):
                 return
+            made, failure = [], None
             try:
-                self._ready.append(self._make())
+                made.append(_WarmEnvironment(self._start()))
             except Exception as error:
                 logger.warning("The pool could not start a sandbox: %s", error)
-                self._failure = error
+                failure = error
             with self._changed:
+                self._ready += made
+                self._failure = failure
                 self._changed.notify_all()
-
-    def _make(self) -> _Warm:
-        warm = _Warm(self._start())
-        try:
-            warm.warm_up()
-        except BaseException:
-            warm.close()
-            raise
-        return warm

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from toolscript.backends import Backend, Enclosure, Exit, choose_backend
+from toolscript.backends import Backend, Environment, Exit, choose_backend
 from toolscript.blocking import in_thread
 from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import Event, ImageBuildProgress, Listener, SandboxStarted
@@ -39,7 +39,7 @@ class Session:
         self._limits = limits
         self._packages = packages
         self._emit = emit
-        self._enclosure: Enclosure | None = None
+        self._enclosure: Environment | None = None
         self._failure: Exception | None = None
         self._closed = self._building = False
         self._lock = threading.Lock()
@@ -188,7 +188,7 @@ class Session:
         if self._closed:
             raise UsageError("This sandbox is closed. Make a new one.")
 
-    def _connect(self, enclosure: Enclosure, preload: bool) -> None:
+    def _connect(self, enclosure: Environment, preload: bool) -> None:
         link = Link(enclosure.start_worker(), int(self._limits.message_mb * MB))
         if preload:
             link.send([make_encoder()([frames.PRELOAD])])

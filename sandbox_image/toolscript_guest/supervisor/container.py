@@ -1,4 +1,4 @@
-"""The supervisor as the first process of a container, which is the lock."""
+"""Isolation in a container, where the supervisor is the first process."""
 
 import os
 import signal
@@ -6,16 +6,16 @@ import socket
 from contextlib import suppress
 
 from toolscript_guest.lock.kernel import PR_SET_DUMPABLE, prctl
-from toolscript_guest.supervisor.counters import read_counters
-from toolscript_guest.supervisor.place import Gauge
-from toolscript_guest.supervisor.settings import Settings
+from toolscript_guest.supervisor.channel import Settings
+from toolscript_guest.supervisor.isolation import Gauge
+from toolscript_guest.supervisor.procfs import read_counters
 
 # Where each version of cgroups keeps its figures, and its name for memory that belongs to no file.
 _CGROUPS = {"/sys/fs/cgroup/memory.stat": "anon", "/sys/fs/cgroup/memory/memory.stat": "rss"}
 
 
-class Container:
-    """Workers run as its user, but can't signal a first process or trace an undumpable one."""
+class ContainerIsolation:
+    """Workers run as the supervisor's user, but can't signal a first process or trace an undumpable one."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -28,7 +28,7 @@ class Container:
     def confine(self, supervisor: socket.socket) -> None:
         prctl(PR_SET_DUMPABLE, 1)
 
-    def attend(self, pid: int, worker: socket.socket) -> None:
+    def serve_worker(self, pid: int, worker: socket.socket) -> None:
         worker.close()
 
     def gauges(self, pid: int) -> dict[str, Gauge]:
@@ -39,14 +39,14 @@ class Container:
         with suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
 
-    def recover(self) -> None:
+    def free_space(self) -> None:
         """Memory comes back by itself, and the kernel holds the disk limit."""
 
     def remove(self) -> None:
         """The engine removes the container."""
 
     def _free_memory(self, path: str) -> int:
-        """The container's own limit is memory plus disk, as its files are in memory. This parts the two."""
+        """The container's limit covers memory and files together. This measures the memory alone."""
         files_before = self._file_bytes()
         counters = read_counters(path)
         files = max(files_before, self._file_bytes())

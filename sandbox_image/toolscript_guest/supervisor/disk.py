@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from toolscript_guest.supervisor.counters import deleted_mappings
+from toolscript_guest.supervisor.procfs import deleted_mappings
 
 SLACK = 1 << 20
 """Allowed beyond the limit, so that one file of the largest size fails to grow and no worker is killed."""

@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
-from toolscript_guest.supervisor.control import Channel, Message, start_thread
+from toolscript_guest.supervisor.channel import Channel, Message, start_thread
 
 _CHUNK = 256 << 10
 _CREDIT = 512 << 10

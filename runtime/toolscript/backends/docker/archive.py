@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from toolscript.backends.contents import Contents
+from toolscript.backends.python_files import PythonFiles
 
 ENVIRONMENT = ["ENV PATH=/usr/local/bin", "ENV LD_LIBRARY_PATH=/usr/local/lib"]
 
@@ -23,12 +23,12 @@ File = tuple[str, bytes, int]
 """A name in the archive, the content, and the time of the last change."""
 
 
-def python_archive(contents: Contents) -> Iterator[bytes]:
-    roots = {"usr/local/bin/python3": contents.interpreter}
-    roots |= {f"{_STDLIB}/{name}": path for name, path in contents.stdlib.items()}
-    roots |= {f"{_PACKAGES}/{name}": path for name, path in contents.packages.items()}
-    roots |= {os.path.join("/usr/local/lib", name)[1:]: path for name, path in contents.libraries.items()}
-    roots |= {str(path)[1:]: path for path in contents.data}
+def python_archive(python: PythonFiles) -> Iterator[bytes]:
+    roots = {"usr/local/bin/python3": python.interpreter}
+    roots |= {f"{_STDLIB}/{name}": path for name, path in python.stdlib.items()}
+    roots |= {f"{_PACKAGES}/{name}": path for name, path in python.packages.items()}
+    roots |= {os.path.join("/usr/local/lib", name)[1:]: path for name, path in python.libraries.items()}
+    roots |= {str(path)[1:]: path for path in python.data}
     return archive(file for name, path in roots.items() for file in _files(name, path))
 
 

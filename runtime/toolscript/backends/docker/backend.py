@@ -7,10 +7,9 @@ from typing import ClassVar, Literal
 from toolscript.backends.distributions import notable_modules
 from toolscript.backends.docker.container import FOLDER, Container, NoImage, NoSocket
 from toolscript.backends.docker.engine import connect, inspect_engine
-from toolscript.backends.docker.image import ensure_image
-from toolscript.backends.docker.recipe import Recipe, choose_base, make_recipe
-from toolscript.backends.interface import Enclosure
-from toolscript.backends.supervised import Supervised, settings_for
+from toolscript.backends.docker.image import Recipe, choose_base, ensure_image, make_recipe
+from toolscript.backends.interface import Environment
+from toolscript.backends.supervisor import SupervisedEnvironment, settings_for
 from toolscript.errors import UsageError
 from toolscript.events import Listener
 from toolscript.limits import Limits
@@ -22,14 +21,18 @@ def _ignore(_: object) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Docker:
-    """Pass one as `backend=` to choose how containers are made."""
+    """Runs each sandbox in a container. Pass one as `backend=` to choose how containers are made.
+
+    Attributes:
+        runtime: Another container runtime that the engine knows, such as gVisor's "runsc".
+        base: An image with Python and pip. By default, this machine's own Python if the engine can run it.
+        link: How the host talks to the container. "socket" mounts a unix socket, which is faster. "stdio"
+            works with every engine. "auto" uses the socket where it can.
+    """
 
     runtime: str | None = None
-    """Another container runtime that the engine knows, such as gVisor's "runsc"."""
     base: str | None = None
-    """An image with Python and pip. By default this machine's own Python where the engine can run it."""
     link: Literal["auto", "socket", "stdio"] = "auto"
-    """A mounted unix socket is faster; attached stdio works with every engine."""
     name: str = field(default="docker", init=False, repr=False)
     enforces: ClassVar[str] = (
         "No network, a read-only root, a non-root user, no capabilities, no host folders or variables; "
@@ -57,7 +60,7 @@ class Docker:
             ensure_image(api, recipe, emit)
         return recipe.tag
 
-    def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Enclosure:
+    def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Environment:
         with connect() as api:
             is_local = inspect_engine(api)
             recipe = make_recipe(choose_base(self.base, is_local), packages)
@@ -67,7 +70,7 @@ class Docker:
             except NoImage:
                 ensure_image(api, recipe, emit)
                 container = self._run(recipe, limits, mount)
-        return Supervised(container, settings_for(limits, FOLDER))
+        return SupervisedEnvironment(container, settings_for(limits, FOLDER))
 
     def _run(self, recipe: Recipe, limits: Limits, mount: bool) -> Container:
         try:

@@ -5,6 +5,7 @@ import secrets
 import selectors
 import shutil
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -13,21 +14,25 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from toolscript.backends.docker.attached import Attached
-from toolscript.backends.docker.engine import as_unavailable, explanation, open_api
-from toolscript.backends.supervised import printable, settings_for
+from toolscript.backends.docker.engine import Api, as_unavailable, explanation, open_api
+from toolscript.backends.forks import keep_from_forks, no_fork
+from toolscript.backends.supervisor import printable, settings_for
 from toolscript.errors import SandboxUnavailable
 from toolscript.limits import Limits
-from toolscript_guest.supervisor.control import Channel, SocketChannel
+from toolscript_guest.supervisor.channel import Channel, SocketChannel, read_exactly
 
 FOLDER = "/tmp"
 
 _SOCKET = "/run/toolscript.sock"
 _SUPERVISOR_MEMORY = 64 << 20
-_SUPERVISOR_THREADS = 4  # Its main thread, one that waits and two that watch; a relay adds two.
+_SUPERVISOR_THREADS = 4  # Its main thread, one that waits and two that monitor; a relay adds two.
 _CPU_PERIOD, _LEAST_CPU_QUOTA = 100_000, 1000
 _BLOCK = 4096
 _WAIT_SECONDS = 60
+_HEADER = struct.Struct(">BxxxI")
+_STDOUT = 1
+_KEPT_ERRORS = 2000
+_PIECE = 1 << 16
 
 
 class NoImage(SandboxUnavailable):
@@ -39,18 +44,18 @@ class NoSocket(SandboxUnavailable):
 
 
 class Container:
-    """A `Supervisor` in a container. With `mount`, its link is a unix socket; else attached stdio."""
+    """A `SupervisorHandle` for a container. The channel is a mounted unix socket, or else attached stdio."""
 
     def __init__(self, image: str, limits: Limits, runtime: str | None, mount: bool) -> None:
         self._name = f"toolscript-{secrets.token_hex(8)}"
         self._link: socket.socket | None = None
         folder = os.path.join(tempfile.gettempdir(), self._name)
-        with as_unavailable(), _janitor(self._name, folder), ExitStack() as starting, ExitStack() as undo:
+        with as_unavailable(), _reaper(self._name, folder), ExitStack() as starting, ExitStack() as undo:
             self._api = undo.enter_context(open_api())
             listener = starting.enter_context(_listen(folder)) if mount else None
             undo.callback(self._remove)
             self._create(image, limits, runtime, listener.getsockname() if listener else None)
-            self._attached = Attached(self._api, self._name)
+            self._attached = _AttachedStreams(self._api, self._name)
             undo.callback(self._attached.close)
             self._api.start(self._name)
             if listener:
@@ -60,8 +65,8 @@ class Container:
                 self.channel = Channel(self._attached.read, self._attached.socket.sendall)
             self._undo = undo.pop_all()
 
-    def hang_up(self) -> None:
-        self._attached.hang_up()
+    def disconnect(self) -> None:
+        self._attached.disconnect()
         if self._link:
             with suppress(OSError):
                 self._link.shutdown(socket.SHUT_RDWR)
@@ -102,7 +107,8 @@ class Container:
             selector.register(self._attached.socket, selectors.EVENT_READ)
             ready = [key.fileobj for key, _ in selector.select(_WAIT_SECONDS)]
         if listener in ready:
-            link = listener.accept()[0]
+            with no_fork:
+                link = keep_from_forks(listener.accept()[0])
             link.setblocking(True)
             return link
         self._attached.socket.settimeout(1)
@@ -121,6 +127,7 @@ class Container:
 
 
 def _confinement(limits: Limits, socket_path: str | None) -> dict[str, Any]:
+    """The engine's options that isolate the container and limit it."""
     settings = settings_for(limits, FOLDER)
     # Files count as the container's memory. The supervisor holds programs to their own share.
     memory = settings.memory + settings.disk + _SUPERVISOR_MEMORY
@@ -167,16 +174,57 @@ def _listen(folder: str) -> Iterator[socket.socket]:
 
 
 @contextmanager
-def _janitor(container: str, folder: str) -> Iterator[None]:
-    script = Path(__file__).with_name("janitor.py")
-    with subprocess.Popen(
-        [sys.executable, "-I", "-S", script, container, folder, *sys.path],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as janitor:
+def _reaper(container: str, folder: str) -> Iterator[None]:
+    """Remove the container and the folder if this process dies inside the block."""
+    script = Path(__file__).with_name("reaper.py")
+    with no_fork:
+        reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", script, container, folder, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        assert reaper.stdin is not None
+        keep_from_forks(reaper.stdin)
+    with reaper:
         try:
             yield
         finally:
-            janitor.kill()
+            reaper.kill()
+
+
+class _AttachedStreams:
+    """A container's standard streams, which the engine sends as frames on one connection.
+
+    `read` gives stdout. The end of stderr is kept in `errors`.
+    """
+
+    def __init__(self, api: Api, container: str) -> None:
+        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+        with no_fork:
+            self._stream = api.attach_socket(container, streams)
+            # Over a unix socket or plain TCP, the client gives a read-only wrapper.
+            self.socket = keep_from_forks(getattr(self._stream, "_sock", self._stream))
+        self.socket.settimeout(None)
+        self.errors = b""
+        self._source = self._left = 0
+
+    def read(self, size: int) -> bytes:
+        while True:
+            while not self._left:
+                self._source, self._left = _HEADER.unpack(read_exactly(self.socket.recv, _HEADER.size))
+            data: bytes = self.socket.recv(min(self._left, size if self._source == _STDOUT else _PIECE))
+            self._left -= len(data)
+            if self._source == _STDOUT or not data:
+                return data
+            self.errors = (self.errors + data)[-_KEPT_ERRORS:]
+
+    def disconnect(self) -> None:
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._stream._response.close()
+        self._stream.close()
+        self.socket.close()

@@ -1,4 +1,4 @@
-"""Reaches the Docker engine."""
+"""Connecting to the Docker engine, and turning its errors into `SandboxUnavailable`."""
 
 import platform
 from collections.abc import Iterator

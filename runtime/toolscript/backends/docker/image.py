@@ -1,26 +1,116 @@
-"""Builds a sandbox image once, and removes the oldest."""
+"""The sandbox image: what goes into it, its tag, building it once, and removing old ones."""
 
+import hashlib
 import io
+import os
 import re
 import sys
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
 
-from toolscript.backends.contents import contents
+from toolscript.backends import distributions
 from toolscript.backends.docker.archive import ENVIRONMENT, archive, python_archive
 from toolscript.backends.docker.engine import Api, explanation, faults
-from toolscript.backends.docker.recipe import BASES, IMAGES, Recipe
+from toolscript.backends.forks import keep_from_forks
+from toolscript.backends.python_files import GUEST, can_be_copied, python_files
 from toolscript.errors import ImageBuildError
 from toolscript.events import ImageBuildProgress, Listener
 
+IMAGES, BASES = "toolscript-sandbox", "toolscript-python"
+DEFAULT_BASE = "python:3.13-slim"
+
+_PACKING_CODE = (Path(__file__).with_name("archive.py"), Path(__file__).parents[1] / "python_files.py")
 _KEPT_BASES, _KEPT_FOR_EACH_BASE = 4, 3
 _REPORT_EVERY = 100 << 20
 _building = threading.Lock()
 
 
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """How to build one image. With no `requirements` for pip, `base` is made from this machine's Python."""
+
+    tag: str
+    base: str
+    packages: tuple[str, ...]
+    requirements: tuple[str, ...]
+    context: dict[str, bytes]
+
+
+def choose_base(base: str | None, engine_is_local: bool) -> str | None:
+    """The base image to use, or None for one made from this machine's Python."""
+    return base or (None if engine_is_local and can_be_copied() else DEFAULT_BASE)
+
+
+def make_recipe(base: str | None, packages: Sequence[str]) -> Recipe:
+    """The recipe for a `base` from `choose_base`. It is cheap enough to work out at every start."""
+    requirements: tuple[str, ...] = ()
+    if base:
+        requirements = _requirements(packages)
+        base_hash = _hash(part.encode() for part in (base, *requirements))
+    else:
+        base_hash = _hash(part.encode() for part in _this_python(tuple(packages)))
+        base = f"{BASES}:{base_hash}"
+    context = _context()
+    guest_hash = _hash(part for name, data in context.items() for part in (name.encode(), data))
+    return Recipe(f"{IMAGES}:{base_hash}-{guest_hash}", base, tuple(packages), requirements, context)
+
+
+def _requirements(packages: Sequence[str]) -> tuple[str, ...]:
+    """For pip: ours at this machine's versions, so that host and guest agree, and the user's as given."""
+    theirs = [distributions.parse_requirement(package) for package in packages]
+    ours = [*distributions.REQUIRED, *filter(distributions.is_installed, distributions.OPTIONAL)]
+    named = {package.name.lower() for package in theirs}
+    pinned = [f"{name}=={metadata.version(name)}" for name in ours if name.lower() not in named]
+    return (*pinned, *(str(package).replace(" ", "") for package in theirs))
+
+
+def _this_python(packages: tuple[str, ...]) -> Iterable[str]:
+    """Text that changes whenever an image of this machine's Python would."""
+    yield sys.version
+    yield _stamp(Path(sys.executable).resolve())
+    yield from (path.read_text("utf-8") for path in _PACKING_CODE)
+    for distribution in distributions.wanted(packages):
+        yield from (distribution.name, distribution.version, distribution.record)
+        if distribution.editable:
+            yield from (_stamp(file) for path in distribution.paths.values() for file in _sources(path))
+
+
+def _context() -> dict[str, bytes]:
+    """The files of the build, laid out as in a checkout."""
+    packaged = GUEST / "Dockerfile.sandbox"
+    dockerfile = packaged if packaged.exists() else GUEST.parents[1] / packaged.name
+    files = {
+        f"sandbox_image/{path.relative_to(GUEST.parent).as_posix()}": path.read_bytes()
+        for path in _sources(GUEST)
+        if path != packaged
+    }
+    return {"Dockerfile": dockerfile.read_bytes(), **files}
+
+
+def _sources(root: Path) -> list[Path]:
+    files = [root] if root.is_file() else []
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted(files)
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{path} {status.st_size} {status.st_mtime_ns}"
+
+
+def _hash(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]
+
+
 def ensure_image(api: Api, recipe: Recipe, emit: Listener) -> None:
+    """Build the image unless the engine has it. Raises `ImageBuildError`."""
     with _one_build_at_a_time():
         if api.images(recipe.tag, quiet=True):
             return
@@ -50,8 +140,8 @@ def stale_tags(newest_first: list[str]) -> list[str]:
         else:
             group.append(tag)
     stale = []
-    for place, (base_hash, group) in enumerate(images.items()):
-        stale += group[_KEPT_FOR_EACH_BASE:] if place < _KEPT_BASES else group + bases.get(base_hash, [])
+    for age, (base_hash, group) in enumerate(images.items()):
+        stale += group[_KEPT_FOR_EACH_BASE:] if age < _KEPT_BASES else group + bases.get(base_hash, [])
     return stale
 
 
@@ -63,20 +153,23 @@ def _tags_newest_first(api: Api) -> list[str]:
 
 @contextmanager
 def _one_build_at_a_time() -> Iterator[None]:
-    """Other processes lock this same module, so there is no lock file to place, share or leave behind."""
-    with _building, open(__file__, "rb") as file:
-        if sys.platform != "win32":
-            import fcntl
+    """A lock across threads and processes. It is taken on this module's file, so none is left behind."""
+    if sys.platform == "win32":
+        with _building:
+            yield
+        return
+    import fcntl
 
-            with suppress(OSError):  # Some network file systems have no locks; two builds do no harm.
-                fcntl.flock(file, fcntl.LOCK_EX)
+    with keep_from_forks(open(__file__, "rb")) as file:
+        with suppress(OSError):  # Some network file systems have no locks; two builds do no harm.
+            fcntl.flock(file, fcntl.LOCK_EX)
         yield
 
 
 def _import_python(api: Api, recipe: Recipe, emit: Listener) -> None:
     def with_progress() -> Iterator[bytes]:
         sent = 0
-        for piece in python_archive(contents(recipe.packages)):
+        for piece in python_archive(python_files(recipe.packages)):
             if (sent + len(piece)) // _REPORT_EVERY > sent // _REPORT_EVERY:
                 emit(ImageBuildProgress(f"Copying this machine's Python: {(sent + len(piece)) >> 20} MB"))
             sent += len(piece)

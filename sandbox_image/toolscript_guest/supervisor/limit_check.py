@@ -1,4 +1,4 @@
-"""Lets a worker have its limits checked now, so that a quick program can't end between two looks."""
+"""A worker's request to have its limits checked now, so that a quick program can't end between two checks."""
 
 import socket
 import time

@@ -1,4 +1,4 @@
-"""Reads the kernel's figures."""
+"""Reading a process's figures from /proc and /sys."""
 
 import os
 from collections.abc import Iterator

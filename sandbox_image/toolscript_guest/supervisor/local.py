@@ -1,4 +1,4 @@
-"""The supervisor of the local backend. It stays outside the lock, and each worker locks itself."""
+"""Isolation on the local backend. Each worker locks itself, and the supervisor stays outside the lock."""
 
 import os
 import random
@@ -13,14 +13,16 @@ import types
 from toolscript_guest.lock.broker import Broker
 from toolscript_guest.lock.process import lock_this_process
 from toolscript_guest.supervisor import disk
-from toolscript_guest.supervisor.counters import deleted_mappings, read_counters
-from toolscript_guest.supervisor.place import Gauge
-from toolscript_guest.supervisor.settings import Settings
+from toolscript_guest.supervisor.channel import Settings
+from toolscript_guest.supervisor.isolation import Gauge
+from toolscript_guest.supervisor.procfs import deleted_mappings, read_counters
 
 _IMPORT_PATH = ("stdlib", "stdlib/lib-dynload", "packages")
 
 
-class LockedFolder:
+class LocalIsolation:
+    """A private folder, Landlock and seccomp. The supervisor itself enforces the memory and disk limits."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._links = settings.links or {}
@@ -51,7 +53,7 @@ class LockedFolder:
         locks = sys.modules["multiprocessing.synchronize"] = types.ModuleType("multiprocessing.synchronize")
         vars(locks).update(Lock=lambda ctx: threading.Lock(), RLock=lambda ctx: threading.RLock())
 
-    def attend(self, pid: int, worker: socket.socket) -> None:
+    def serve_worker(self, pid: int, worker: socket.socket) -> None:
         with worker:
             listeners = socket.recv_fds(worker, 1, 1)[1]
         for listener in listeners:
@@ -65,7 +67,7 @@ class LockedFolder:
     def kill(self, pid: int) -> None:
         os.kill(pid, signal.SIGKILL)
 
-    def recover(self) -> None:
+    def free_space(self) -> None:
         disk.trim(self._writable, self.settings.disk)
 
     def remove(self) -> None:
@@ -80,14 +82,14 @@ def _memory(pid: int) -> int:
 
 
 def _unless_idle(pid: int, gauge: Gauge) -> Gauge:
-    """A worker that hasn't run since the last look can't have grown, so an idle sandbox costs no walk."""
+    """A worker that hasn't run since the last check can't have grown, so an idle sandbox costs no walk."""
     cpu_clock = ~pid << 3 | 2  # What clock_getcpuclockid(3) computes.
     ran, free = -1, 0
 
-    def look() -> int:
+    def measure() -> int:
         nonlocal ran, free
         if (now := time.clock_gettime_ns(cpu_clock)) != ran:
             ran, free = now, gauge()
         return free
 
-    return look
+    return measure

@@ -6,9 +6,8 @@ import socket
 import pytest
 
 from toolscript import Limits, SandboxUnavailable
-from toolscript.backends.exits import explain_exit
-from toolscript.backends.supervised import Supervised, settings_for
-from toolscript_guest.supervisor.control import Channel, Message, SocketChannel
+from toolscript.backends.supervisor import SupervisedEnvironment, explain_exit, settings_for
+from toolscript_guest.supervisor.channel import Channel, Message, SocketChannel
 from toolscript_guest.supervisor.relay import Relay
 
 SETTINGS = settings_for(Limits(), "/nowhere")
@@ -21,7 +20,7 @@ class Hostile:
             theirs.sendall(data)
         self.channel = SocketChannel(self.link)
 
-    def hang_up(self):
+    def disconnect(self):
         self.link.shutdown(socket.SHUT_RDWR)
 
     def destroy(self):
@@ -34,11 +33,11 @@ def test_any_bytes_end_in_a_clear_error(seed):
     chance = random.Random(seed)
     size = chance.choice([0, 5, 2**32 - 1])
     supervisor = Hostile(bytes([chance.randrange(11)]) + size.to_bytes(4) + chance.randbytes(50))
-    enclosure = Supervised(supervisor, SETTINGS)
+    environment = SupervisedEnvironment(supervisor, SETTINGS)
     with pytest.raises(SandboxUnavailable) as raised:
-        enclosure.start_worker()
+        environment.start_worker()
     assert str(raised.value).isprintable()
-    assert enclosure.stop_worker().kind == "crashed"
+    assert environment.stop_worker().kind == "crashed"
     assert supervisor.link.fileno() == -1
 
 

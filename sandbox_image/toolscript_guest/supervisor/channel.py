@@ -1,4 +1,4 @@
-"""The control link between the host and the supervisor. Both ends use this module."""
+"""The control channel between the host and the supervisor: its messages and settings. Both ends use this."""
 
 import os
 import socket
@@ -6,9 +6,36 @@ import struct
 import threading
 from collections.abc import Callable
 from enum import IntEnum
+from typing import NamedTuple
 
 _HEADER = struct.Struct("!BI")
 MAX_PAYLOAD = 1 << 20
+
+
+class Settings(NamedTuple):
+    """Sizes are in bytes. A worker locks itself when `links` is given; else the container is the lock."""
+
+    folder: str
+    memory: int
+    disk: int
+    cpus: int
+    threads: int
+    links: dict[str, str] | None = None
+    """All that a locked worker may import: a name under `library`, and the host's file or folder."""
+    readable: tuple[str, ...] = ()
+    """What else it may read: shared libraries and data."""
+
+    @property
+    def work(self) -> str:
+        return f"{self.folder}/work"
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.folder}/scratch"
+
+    @property
+    def library(self) -> str:
+        return f"{self.folder}/library"
 
 
 class Message(IntEnum):

@@ -1,4 +1,4 @@
-"""The supervisor's life: obey the host until its link closes, then leave nothing."""
+"""The supervisor's main loop: handle the host's commands until the channel closes, then clean up."""
 
 import json
 import os
@@ -8,39 +8,39 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from toolscript_guest.supervisor.control import Channel, Message, SocketChannel
-from toolscript_guest.supervisor.place import Place
+from toolscript_guest.supervisor.channel import Channel, Message, Settings, SocketChannel
+from toolscript_guest.supervisor.isolation import Isolation
 from toolscript_guest.supervisor.process import WorkerProcess
 from toolscript_guest.supervisor.relay import Relay
-from toolscript_guest.supervisor.settings import Settings
 
 
 def supervise(link: str) -> NoReturn:
+    """Serve the host at `link` until it disconnects, then exit the process."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with suppress(EOFError, ConnectionError):
         channel = _connect(link)
-        place = _place(Settings(**json.loads(channel.receive()[1])))
-        supervisor = Supervisor(channel, place)
+        isolation = _isolation_for(Settings(**json.loads(channel.receive()[1])))
+        supervisor = Supervisor(channel, isolation)
         try:
-            place.prepare()
+            isolation.prepare()
             while True:
-                supervisor.obey(*channel.receive())
+                supervisor.handle(*channel.receive())
         finally:
             supervisor.stop_worker()
-            place.remove()
+            isolation.remove()
     os._exit(0)
 
 
 class Supervisor:
-    """Runs one worker at a time."""
+    """Carries out the host's commands. It runs one worker at a time."""
 
-    def __init__(self, channel: Channel, place: Place) -> None:
+    def __init__(self, channel: Channel, isolation: Isolation) -> None:
         self._channel = channel
-        self._place = place
+        self._isolation = isolation
         self._worker: WorkerProcess | None = None
         self._relay: Relay | None = None
 
-    def obey(self, message: Message, payload: bytes) -> None:
+    def handle(self, message: Message, payload: bytes) -> None:
         if message is Message.START:
             self._start_worker()
         elif message is Message.STOP:
@@ -61,7 +61,7 @@ class Supervisor:
 
     def _start_worker(self) -> None:
         try:
-            self._worker = WorkerProcess(self._place)
+            self._worker = WorkerProcess(self._isolation)
         except OSError as error:
             self._channel.send(Message.FAILED, str(error).encode(errors="replace"))
             return
@@ -88,11 +88,11 @@ def _write_stdout(data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _place(settings: Settings) -> Place:
+def _isolation_for(settings: Settings) -> Isolation:
     if settings.links is None:
-        from toolscript_guest.supervisor.container import Container
+        from toolscript_guest.supervisor.container import ContainerIsolation
 
-        return Container(settings)
-    from toolscript_guest.supervisor.locked_folder import LockedFolder
+        return ContainerIsolation(settings)
+    from toolscript_guest.supervisor.local import LocalIsolation
 
-    return LockedFolder(settings)
+    return LocalIsolation(settings)

@@ -1,4 +1,4 @@
-"""The files of this machine that a sandbox gets: copied into the image, or allowed by Landlock."""
+"""The files of this machine's Python that a sandbox gets: copied into the image, or allowed by Landlock."""
 
 import mimetypes
 import os
@@ -37,7 +37,7 @@ _COMPILED_AHEAD = (
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
+class PythonFiles:
     """Each mapping goes from a name in the sandbox to a file or folder of the host."""
 
     interpreter: Path
@@ -54,7 +54,7 @@ def can_be_copied() -> bool:
 
 
 @cache
-def contents(packages: tuple[str, ...]) -> Contents:
+def python_files(packages: tuple[str, ...]) -> PythonFiles:
     interpreter = Path(sys.executable).resolve()
     distributions = wanted(packages)
     stdlib = _stdlib()
@@ -65,7 +65,9 @@ def contents(packages: tuple[str, ...]) -> Contents:
     libraries = {
         name: path for name, path in _linked(interpreter, extensions) if not f"{path}/".startswith(own)
     }
-    return Contents(interpreter, stdlib, installed, libraries, [Path(p) for p in _DATA if os.path.exists(p)])
+    return PythonFiles(
+        interpreter, stdlib, installed, libraries, [Path(p) for p in _DATA if os.path.exists(p)]
+    )
 
 
 def write_bytecode(emit: Listener) -> None:
