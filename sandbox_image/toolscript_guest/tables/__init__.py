@@ -1,20 +1,29 @@
-"""Spreadsheet helpers that every program has. Each loads on first use, since pandas is slow to import."""
+"""Spreadsheet functions that every program has. Each loads on first use, since pandas is slow to import."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from toolscript_guest.tables.edit import edit_workbook
+    from toolscript_guest.tables.errors import TableError
+    from toolscript_guest.tables.excel.values import CellError
     from toolscript_guest.tables.formula import Formula
     from toolscript_guest.tables.read import read_table
     from toolscript_guest.tables.write import write_table
 
-__all__ = ["Formula", "edit_workbook", "read_table", "write_table"]
+__all__ = ["CellError", "Formula", "TableError", "edit_workbook", "read_table", "write_table"]
 
-_HOMES = {"Formula": "formula", "edit_workbook": "edit", "read_table": "read", "write_table": "write"}
+_MODULES = {
+    "CellError": "excel.values",
+    "Formula": "formula",
+    "TableError": "errors",
+    "edit_workbook": "edit",
+    "read_table": "read",
+    "write_table": "write",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

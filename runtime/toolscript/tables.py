@@ -1,0 +1,8 @@
+"""Read, write and edit tables in your own process, with the same functions that programs get.
+
+No sandbox is involved, so a file is parsed with your process's rights. Give untrusted files to a `Sandbox`.
+"""
+
+from toolscript_guest.tables import CellError, Formula, TableError, edit_workbook, read_table, write_table
+
+__all__ = ["CellError", "Formula", "TableError", "edit_workbook", "read_table", "write_table"]

@@ -1,0 +1,1 @@
+"""What text means: numbers, dates and the words of tables. The reader, the writer and the editor share it."""
