@@ -20,7 +20,7 @@ from toolscript_guest import failures, loop
 from toolscript_guest.exit_functions import ExitFunctions
 from toolscript_guest.last_expression import text_of
 from toolscript_guest.namespace import NOTHING, Namespace
-from toolscript_guest.open_files import Open
+from toolscript_guest.open_files import OpenFiles
 from toolscript_guest.policy import check
 from toolscript_guest.requests import Exchange
 
@@ -45,7 +45,7 @@ class Runner:
         self.namespace = Namespace(exchange)
         self._exchange = exchange
         self._loop = loop.Loop()
-        self._open = Open()
+        self._open_files = OpenFiles()
         self._exit_functions = ExitFunctions()
         self._number = 0
         self._interruptible = False
@@ -76,7 +76,7 @@ class Runner:
             failure = failures.describe(error)
         self._end()
         try:
-            self._open.flush_all()
+            self._open_files.flush()
         except OSError as error:
             failure = failure or failures.describe(error)
         if failure and failure[0] == "memory":
@@ -122,6 +122,7 @@ class Runner:
             failure = error
         self._exit_functions.run()  # not in the handler, or a failure of theirs would tell of this one too
         if failure is None:
+            self._open_files.close_writers()
             return text
         try:
             raise failure

@@ -8,12 +8,12 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
+from toolscript_guest import library_defaults
 from toolscript_guest.notes import take_notes
 from toolscript_guest.output import Stream
 from toolscript_guest.requests import Exchange
 from toolscript_guest.runner import Runner
 from toolscript_guest.supervisor.limit_check import limits_checked_after
-from toolscript_guest.tables import pandas_defaults
 from toolscript_guest.wire import frames
 from toolscript_guest.workspace import Workspace
 
@@ -23,7 +23,7 @@ _IDLE_BEFORE_PRELOAD = 0.15
 def serve(sock: socket.socket) -> None:
     """Work for the host until it closes the link, which ends the process."""
     signal.signal(signal.SIGINT, lambda *_: None)
-    pandas_defaults.install()
+    library_defaults.install()
     gc.set_threshold(
         5000
     )  # Programs build many rows at once. Collecting less often saves a tenth of a `gather`.

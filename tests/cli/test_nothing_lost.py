@@ -80,3 +80,12 @@ def test_the_rate_leaves_out_earlier_work_and_the_wait_for_approval(monkeypatch)
     progress(ev.ApprovalDecided(100, 0, time=90))
     progress(ev.ToolProgress("pay", 40, 0, 100, 92, time=92))
     assert said.getvalue() == "pay: 40 of 100 calls, 20/s, 3.0 s left\n"
+
+
+@pytest.mark.parametrize(("allow", "code"), [([], 1), (["--allow=set_price"], 0)])
+def test_exec_fails_if_its_writes_were_denied_though_the_program_caught_that(allow, code):
+    source = (
+        "await set_price.map([{'sku': s, 'price': await get_price(s)} for s in 'AB'], return_exceptions=True)"
+    )
+    done = toolscript("exec", "-", *SHOP, *allow, stdin=source)
+    assert (done.returncode, "set_price was denied" in done.stderr) == (code, bool(code))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.tables.write.workbooks import formula, part, saved
-from toolscript_guest.tables import Formula, pandas_defaults, write_table
+from toolscript_guest.tables import Formula, write_table
 from toolscript_guest.tables.errors import TableError
 
 
@@ -20,7 +20,7 @@ def engine(request, monkeypatch):
         for name in ("_value_with_fmt", "_write_cells", "close"):
             monkeypatch.setattr(writer, name, getattr(writer, name))
     to_excel.guard_excel_writers.cache_clear()
-    pandas_defaults.install()
+    to_excel.guard_excel_writers()
     return request.param
 
 
@@ -55,7 +55,7 @@ def test_formulas_that_are_meant_get_real_values(engine):
 def test_installing_is_light_and_takes_effect_on_import(first):
     program = f"""
 import sys
-from toolscript_guest.tables.pandas_defaults import install
+from toolscript_guest.library_defaults import install
 install(); install()
 assert not {{"pandas", "numpy", "openpyxl", "xlsxwriter"}} & set(sys.modules)
 {first}

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from toolscript.cli import options as shared
 from toolscript.cli.exits import Exit
 from toolscript.errors import UsageError
+
+if TYPE_CHECKING:
+    from toolscript import Calls
 
 
 @click.command("exec")
@@ -65,7 +68,15 @@ def exec_(program: Path, file_as: tuple[tuple[str, Path], ...], as_json: bool, *
         show_execution(terminal, run, sandbox.backend, save_pictures(run.images, setup.output_dir, run.files))
         if not is_whole:
             terminal.say(plain("The output was too long, so its middle was cut. Write it to a file.", "red"))
-    sys.exit(Exit.DONE if is_whole and not run.error else Exit.FAILED)
+        if denied := _wholly_denied(run.calls):
+            terminal.say(plain(f"The job is not done: {', '.join(denied)} was denied.", "red"))
+    sys.exit(Exit.DONE if is_whole and not run.error and not denied else Exit.FAILED)
+
+
+def _wholly_denied(calls: "Calls") -> list[str]:
+    """The tools that were denied and never succeeded. The job isn't done, even if the program caught that."""
+    denied = dict.fromkeys(call.tool for call in calls.log if call.outcome == "denied")
+    return [tool for tool in denied if calls.failures.get(tool) == calls.counts.get(tool)]
 
 
 @contextmanager

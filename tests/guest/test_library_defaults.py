@@ -1,0 +1,45 @@
+import re
+
+import pytest
+
+IMPORTS = "import numpy as np, pandas as pd, polars as pl\n"
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "pd.DataFrame({'total': amounts})",
+        "pd.Series(amounts).describe()",
+        "pd.Series(1, index=amounts)",
+        "pd.DataFrame({'total': amounts}).to_string()",
+        "pd.Series(amounts, dtype='Float64')",
+        "np.array(amounts)",
+        "pl.DataFrame({'total': amounts})",
+        "pl.Series(amounts).describe()",
+    ],
+)
+@pytest.mark.parametrize("amount", ["12345678.91", "9876543210123.45"])
+def test_money_is_printed_with_its_cents(box, shown, amount):
+    for code in (f"print({shown})", shown):
+        summary = box.run(f"{IMPORTS}amounts = [{amount}, 1000 / 3, 1e-9]\n{code}").summary
+        assert amount in summary or (amount[:-1] in summary and "Float64" in shown), summary
+        assert not re.search(r"\de\+?\d", summary), summary
+
+
+@pytest.mark.parametrize("kind", ["pd.Series", "np.array", "pl.Series"])
+def test_a_small_number_is_not_printed_as_zero(box, kind):
+    printed = box.run(f"{IMPORTS}print({kind}([1.2e-7, 12345678.91]))").stdout
+    assert re.search(r"1\.20*e-07|0\.00000012", printed), printed
+
+
+def test_a_program_s_own_format_is_kept(box):
+    code = f"{IMPORTS}print(pd.Series([12345678.91]).to_string(float_format='%.1e'))"
+    assert "1.2e+07" in box.run(code).stdout
+
+
+def test_duckdb_has_no_progress_bar(box):
+    code = """
+import duckdb
+ask = "SELECT current_setting('enable_progress_bar')"
+[each.sql(ask).fetchall()[0][0] for each in (duckdb, duckdb.connect())], '__file__' in globals()"""
+    assert box.run(code).value == "([False, False], False)"
