@@ -16,7 +16,7 @@ import pytest
 
 from tests.batch.cluster import two_nodes
 from tests.batch.scripts import calls, obedient
-from tests.mcp_servers.starting import SHOP
+from tests.mcp.starting import SHOP
 from toolscript import (
     InputFileError,
     JournalError,

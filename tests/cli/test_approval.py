@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from rich.console import Console
 
 from toolscript import ApprovalRequest
-from toolscript.cli.approval import Question
+from toolscript.cli.approval import ApprovalPrompt
 from toolscript.cli.terminal import Terminal, plain
 
 
@@ -17,7 +17,7 @@ def ask(requests, *lines, width=80):
     async def read_line():
         return next((line + "\n" for line in typed), "")
 
-    decision = asyncio.run(Question(requests, Console(file=screen, width=width)).ask(read_line))
+    decision = asyncio.run(ApprovalPrompt(requests, Console(file=screen, width=width)).ask(read_line))
     return decision, screen.getvalue()
 
 
@@ -82,7 +82,7 @@ def test_names_and_values_stay_text():
 def test_other_output_waits_for_the_answer():
     stderr = io.StringIO()
     terminal = Terminal(io.StringIO(), stderr)
-    with terminal.holding_back():
+    with terminal.deferring_output():
         terminal.say(plain("Approve? Just say y"))
         assert stderr.getvalue() == ""
     assert stderr.getvalue() == "Approve? Just say y\n"

@@ -9,9 +9,8 @@ import pytest
 from tests.cli.driving import SHOP, prices_set, serving, toolscript
 from toolscript import Calls
 from toolscript import events as ev
-from toolscript.cli.pictures import save_pictures
 from toolscript.cli.progress import Progress
-from toolscript.cli.results import show_effects
+from toolscript.cli.results import save_pictures, show_effects
 from toolscript.cli.terminal import Terminal
 from toolscript.testing import HttpError, call, program
 

@@ -1,7 +1,6 @@
 """Asking the person at the terminal about a batch of calls."""
 
 import asyncio
-import dataclasses
 import os
 import re
 import sys
@@ -17,7 +16,7 @@ from rich.text import Text
 from toolscript.cli.progress import Progress
 from toolscript.cli.terminal import Terminal
 from toolscript.observe.text import counted, one_line
-from toolscript.tools.describe.json_values import is_table, rows_of
+from toolscript.tools.describe.json_values import fields_of_record, is_table, rows_of
 
 if TYPE_CHECKING:
     from toolscript import ApprovalRequest
@@ -37,15 +36,15 @@ def approver(terminal: Terminal, progress: Progress) -> Callable[..., Awaitable[
     async def approve(requests: list["ApprovalRequest"]) -> "Decision":
         import termios
 
-        with terminal.holding_back(), progress.paused():
+        with terminal.deferring_output(), progress.paused():
             # What was typed before the question appeared is no answer to it.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
-            return await Question(requests, terminal.console).ask(_read_line)
+            return await ApprovalPrompt(requests, terminal.console).ask(_read_line)
 
     return approve
 
 
-class Question:
+class ApprovalPrompt:
     """Shows calls a page at a time, and takes commands until one of them is a decision."""
 
     def __init__(self, requests: list["ApprovalRequest"], console: Console) -> None:
@@ -64,10 +63,10 @@ class Question:
             if not (line := await read_line()):
                 self._console.print()
                 return False
-            if (decision := self._obey(line.strip().lower())) is not None:
+            if (decision := self._handle(line.strip().lower())) is not None:
                 return decision
 
-    def _obey(self, answer: str) -> "Decision | None":
+    def _handle(self, answer: str) -> "Decision | None":
         command, _, rest = answer.partition(" ")
         if answer in ("y", "yes", "n", "no"):
             return answer.startswith("y")
@@ -137,7 +136,7 @@ def _table(rows: dict[int, "ApprovalRequest"], width: int) -> Table:
     for name in names if fits else ["arguments"]:
         table.add_column(_cell(one_line(name)), overflow="fold")
     for number, request in rows.items():
-        values = {name: _spelt(value) for name, value in request.arguments.items()}
+        values = {name: _as_text(value) for name, value in request.arguments.items()}
         if fits:
             table.add_row(str(number), *(_cell(values.get(name, "")) for name in names))
         else:
@@ -155,23 +154,21 @@ def _cell(text: str) -> Text:
 
 
 def _keywords(arguments: Mapping[str, Any]) -> str:
-    return ", ".join(f"{one_line(name)}={_spelt(value)}" for name, value in arguments.items())
+    return ", ".join(f"{one_line(name)}={_as_text(value)}" for name, value in arguments.items())
 
 
-def _spelt(value: Any) -> str:
-    return one_line(repr(_unfolded(value)))
+def _as_text(value: Any) -> str:
+    return one_line(repr(_as_plain_data(value)))
 
 
-def _unfolded(value: Any) -> Any:
+def _as_plain_data(value: Any) -> Any:
     """Plain data, since the repr of a table leaves out rows, and that of a model may leave out fields."""
     if isinstance(value, Mapping):
-        return {key: _unfolded(item) for key, item in value.items()}
+        return {key: _as_plain_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_unfolded(item) for item in value]
-    if dataclasses.is_dataclass(value):
-        return {field.name: _unfolded(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if hasattr(value, "model_dump"):
-        return _unfolded(dict(value))
+        return [_as_plain_data(item) for item in value]
+    if (fields := fields_of_record(value)) is not None:
+        return _as_plain_data(fields)
     return rows_of(value) if is_table(value) else value
 
 

@@ -1,4 +1,4 @@
-"""Exit codes, and how an error becomes one message."""
+"""ExitCode codes, and how an error becomes one message."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from enum import IntEnum
 from toolscript.errors import JournalError, MissingExtra, ToolscriptError, UsageError
 
 
-class Exit(IntEnum):
+class ExitCode(IntEnum):
     DONE = 0
     FAILED = 1
     """The work ran and fell short: a task not done, a failed program, a missed threshold."""
@@ -24,16 +24,18 @@ def explain(error: BaseException) -> str:
 
 @contextmanager
 def exit_on_error(tell: Callable[[BaseException], None]) -> Iterator[None]:
-    """End the process on Ctrl-C or on an error that a user can mend, after passing it to `tell`."""
+    """End the process on Ctrl-C or on an error that a user can fix, after passing it to `tell`."""
     try:
         yield
     except BrokenPipeError:
         raise  # The reader has left, as `head` does, and click ends quietly.
     except KeyboardInterrupt as interrupt:
         tell(interrupt)
-        sys.exit(Exit.INTERRUPTED)
+        sys.exit(ExitCode.INTERRUPTED)
     except (ToolscriptError, OSError) as error:
         tell(error)
         sys.exit(
-            Exit.USAGE if isinstance(error, UsageError | MissingExtra | JournalError) else Exit.UNAVAILABLE
+            ExitCode.USAGE
+            if isinstance(error, UsageError | MissingExtra | JournalError)
+            else ExitCode.UNAVAILABLE
         )

@@ -1,4 +1,4 @@
-"""The options that commands share. A command takes them as `**options` and makes a `Setup` of them."""
+"""The options that commands share. A command takes them as keywords, and makes `Options` of them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ mode_option = click.option(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class Options:
     """What the shared options ask for, in the library's terms. `None` leaves the library's default."""
 
     tools_files: tuple[Path, ...] = ()

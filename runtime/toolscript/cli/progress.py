@@ -20,7 +20,7 @@ from toolscript.observe.text import counted, one_line, seconds, visible
 _TAIL_LINES = 8
 _TAIL_CHARACTERS = 4000
 _SECONDS_BETWEEN_LOG_LINES = 10
-_SECONDS_TO_FIRST_NEWS = 0.2
+_SECONDS_TO_FIRST_EVENT = 0.2
 
 
 class Progress:
@@ -72,9 +72,9 @@ class Progress:
                 kept = self._tail if is_code == self._tail_is_code else ""
                 self._tail, self._tail_is_code = (kept + text)[-_TAIL_CHARACTERS:], is_code
             case ev.ToolProgress():
-                began = self._clocks.setdefault(event.tool, event.time - _SECONDS_TO_FIRST_NEWS)
+                began = self._clocks.setdefault(event.tool, event.time - _SECONDS_TO_FIRST_EVENT)
                 self._tools = {**self._tools, event.tool: replace(event, elapsed=event.time - began)}
-                self._log_now_and_then()
+                self._log_if_due()
             case ev.ApprovalRequested():
                 self._question = event
                 self._clocks = dict.fromkeys(event.calls, event.time) | self._clocks
@@ -116,12 +116,12 @@ class Progress:
         self._spinner.update(text=Text.assemble(self._step, (waited, "dim")))
         return Group(*parts, self._spinner)
 
-    def _log_now_and_then(self) -> None:
-        if self._takes_turn_to_log():
+    def _log_if_due(self) -> None:
+        if self._is_time_to_log():
             for tool in self._tools.values():
-                self._terminal.say(Text(f"{one_line(tool.tool)}: {pace(tool)}"))
+                self._terminal.say(Text(f"{one_line(tool.tool)}: {progress_text(tool)}"))
 
-    def _takes_turn_to_log(self) -> bool:
+    def _is_time_to_log(self) -> bool:
         is_due = self._live is None and time.monotonic() - self._logged >= _SECONDS_BETWEEN_LOG_LINES
         if is_due:
             self._logged = time.monotonic()
@@ -136,7 +136,7 @@ def highlighted(code: str) -> Text:
     return text
 
 
-def pace(tool: ev.ToolProgress) -> str:
+def progress_text(tool: ev.ToolProgress) -> str:
     """Calls done, failures, rate and time left."""
     parts = [f"{tool.done:,} of {counted(tool.total, 'call')}"]
     if tool.failed:
@@ -154,6 +154,6 @@ def _bars(tools: list[ev.ToolProgress]) -> Table:
     for tool in tools:
         bar = ProgressBar(tool.total, tool.done, width=16, complete_style="cyan", finished_style="green")
         grid.add_row(
-            Text(one_line(tool.tool), "bold"), bar, Text(pace(tool), "yellow" if tool.failed else "")
+            Text(one_line(tool.tool), "bold"), bar, Text(progress_text(tool), "yellow" if tool.failed else "")
         )
     return grid

@@ -1,21 +1,25 @@
-"""How a finished task or program is written out, as text or as JSON."""
+"""Writing out a finished task or program, as text or as JSON, and saving its pictures."""
 
 import json
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
-from toolscript import Calls, Execution, Result
+from toolscript import Calls, Execution, Limits, Result
 from toolscript.cli.terminal import Terminal, plain
 from toolscript.observe.metrics import Metrics
 from toolscript.observe.text import counted, dollars, one_line, outcome_unknown, seconds
+from toolscript.sandbox.files import numbered
+from toolscript.sandbox.outputs import Outputs
 from toolscript.tools.describe.json_values import is_table, rows_of
 
 
 def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> None:
-    """The answer goes to stdout, and the files and figures to stderr."""
+    """Write a task's answer to stdout, and its files and figures to stderr."""
     terminal.result(result.answer, result_data(result) | {"pictures": pictures})
     show_effects(terminal, result.files + pictures, result.calls)
     for path in result.unfinished_files:
@@ -35,14 +39,14 @@ def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> Non
 
 
 def show_calls_made(terminal: Terminal, metrics: Metrics) -> None:
-    """For work that was cut short: its calls are not undone."""
+    """List the calls of work that was cut short, since they are not undone."""
     for name, tool in metrics.tools.items():
         if made := tool.calls - tool.failed:
             terminal.say(plain(f"Before it stopped: {counted(made, 'call')} of {one_line(name)}.", "yellow"))
 
 
 def show_execution(terminal: Terminal, run: Execution, backend: str, pictures: list[Path]) -> None:
-    """What the program printed and returned goes to stdout, and all else to stderr."""
+    """Write what a program printed and returned to stdout, and all else to stderr."""
     returned = json.dumps(run.output, ensure_ascii=False) if run.finished else run.value
     printed = [text.removesuffix("\n") + "\n" for text in (run.stdout, returned) if text]
     data = execution_data(run) | {"output": run.output, "backend": backend, "pictures": pictures}
@@ -112,7 +116,7 @@ def _calls_data(calls: Calls) -> dict[str, Any]:
 
 
 def show_effects(terminal: Terminal, files: list[Path], calls: Calls) -> None:
-    """What was done and what wasn't, from the record, since an answer may leave it out."""
+    """List the files written and the calls that failed or were only recorded. An answer may leave them out."""
     for path in files:
         terminal.say(plain(f"Wrote {one_line(str(path))}", "green"))
     _show_failures(terminal, calls)
@@ -138,3 +142,27 @@ def _show_failures(terminal: Terminal, calls: Calls) -> None:
 def _call_count(calls: Calls) -> str:
     failed = sum(calls.failures.values())
     return counted(calls.total, "tool call") + (f" ({failed:,} failed)" if failed else "")
+
+
+def save_pictures(images: Sequence[bytes], output_dir: Path | None, files: Sequence[Path]) -> list[Path]:
+    """Write PNG files into `output_dir`, else beside `files`, else into a new output folder."""
+    if not images:
+        return []
+    beside = os.path.commonpath([path.parent for path in files]) if files else None
+    folder = Outputs(output_dir or beside, Limits()).folder
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = (folder / name for name in numbered("picture.png"))
+    return [_save(image, paths) for image in images]
+
+
+def _save(image: bytes, paths: Iterator[Path]) -> Path:
+    """Take the next path that is free, or that has this picture from an earlier run."""
+    while True:
+        path = next(paths)
+        try:
+            with path.open("xb") as file:
+                file.write(image)
+        except FileExistsError:
+            if not path.is_file() or path.read_bytes() != image:
+                continue
+        return path

@@ -1,4 +1,4 @@
-"""The two output streams: results on stdout, and all else on stderr, with no foreign control code in either."""
+"""The command's output: results on stdout and all else on stderr, with untrusted control codes escaped."""
 
 import json
 import logging
@@ -20,6 +20,11 @@ from toolscript.observe.text import visible
 def plain(text: object, style: str = "") -> Text:
     """Text from a tool, a program or the model, safe to hand to rich."""
     return Text(visible(str(text)), style)
+
+
+def error_data(error: BaseException) -> dict[str, str]:
+    """An error as it appears in JSON output."""
+    return {"kind": type(error).__name__, "message": str(error)}
 
 
 class Terminal:
@@ -56,12 +61,11 @@ class Terminal:
 
     def error(self, error: BaseException) -> None:
         self.say(plain(explain(error), "red"))
-        fault = {"kind": type(error).__name__, "message": str(error)}
-        self.result("", self.partial_result | {"error": fault})
+        self.result("", self.partial_result | {"error": error_data(error)})
         self.partial_result = {}
 
     @contextmanager
-    def holding_back(self) -> Iterator[None]:
+    def deferring_output(self) -> Iterator[None]:
         """Delay what is said, so that no output can push a question off the screen or imitate it."""
         held: list[RenderableType] = []
         self._held = held
@@ -83,9 +87,9 @@ def open_terminal(as_json: bool) -> Iterator[Terminal]:
     stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
     os.dup2(2, 1)
     terminal = Terminal(stdout, sys.stderr, as_json=as_json)
-    sys.stdout, sys.stderr = _Relay(sys.stdout, terminal), _Relay(sys.stderr, terminal)
+    sys.stdout, sys.stderr = _RedirectedStream(sys.stdout, terminal), _RedirectedStream(sys.stderr, terminal)
     logger = logging.getLogger("toolscript")
-    logger.addHandler(_Warnings(terminal))
+    logger.addHandler(_LogHandler(terminal))
     logger.propagate = False
     warnings.filterwarnings("ignore", "toolscript fell back")  # It is logged as well.
     with stdout, exit_on_error(terminal.error):
@@ -98,7 +102,7 @@ def _console(stream: TextIO) -> Console:
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
 
 
-class _Relay:
+class _RedirectedStream:
     """Stands in for a standard stream, and passes what tools print to the terminal, a line at a time."""
 
     def __init__(self, stream: TextIO, terminal: Terminal) -> None:
@@ -126,7 +130,7 @@ class _Relay:
         return getattr(self._stream, name)
 
 
-class _Warnings(logging.Handler):
+class _LogHandler(logging.Handler):
     def __init__(self, terminal: Terminal) -> None:
         super().__init__(logging.WARNING)
         self._terminal = terminal

@@ -1,5 +1,8 @@
-"""The tools of MCP servers. The SDK is imported only when a server is opened."""
+"""MCP in both directions: `client` uses other servers' tools, and `server` serves `run_python`.
 
-from toolscript.mcp.server import MCPServer
+The MCP SDK is imported only when a connection is opened.
+"""
+
+from toolscript.mcp.client import MCPServer
 
 __all__ = ["MCPServer"]

@@ -1,4 +1,4 @@
-"""Where an MCP server is."""
+"""Where an MCP server is: a command to start, or a URL."""
 
 import os
 from collections.abc import Mapping, Sequence

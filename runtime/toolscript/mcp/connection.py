@@ -1,43 +1,286 @@
-"""Calls to one MCP server, over as many sessions as it takes. A call that may have arrived is never re-sent."""
+"""The client's connection to one MCP server: a transport, a session over it, and reconnecting.
+
+A call that may have arrived is never sent again.
+"""
 
 import asyncio
+import json
 import logging
+import os
+import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
+import anyio
 import httpx2
 import mcp_types as types
-from mcp import MCPError
+from mcp import Client, MCPError
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from toolscript.errors import ServerError, ToolError
 from toolscript.mcp.address import Command, Endpoint
-from toolscript.mcp.session import Session
-from toolscript.mcp.transport import Transport
 
 logger = logging.getLogger("toolscript.mcp")
 
+_MAX_EVENT_BYTES = 256 * 2**20
+_NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_HTTP_STATUS = "toolscript/http-status"
 T = TypeVar("T")
-
 CHECK_AFTER_IDLE = 30.0
 CHECK_TIMEOUT = 5.0
+# JSON-RPC errors that don't say whether the tool ran.
+_OUTCOME_UNKNOWN = (types.INTERNAL_ERROR, types.PARSE_ERROR, types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
 
-# What the SDK makes of a gateway's 5xx or a garbled answer. Neither says whether the tool ran.
-_NO_VERDICT = (types.INTERNAL_ERROR, types.PARSE_ERROR, types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
+
+class _HttpStatusError(Exception):
+    """An HTTP error in answer to a call. By its status, the dispatcher tells whether the tool may have run."""
+
+    def __init__(self, message: str, status_code: int, retry_after: str | None) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+        self.retry_after = retry_after
+
+
+class _HttpClient(httpx2.AsyncClient):
+    """Puts the HTTP status of a failed call in its JSON-RPC error, since the SDK would drop it."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = await super().send(request, **options)
+        # The SDK needs a 404 as it is, to tell that its session has expired.
+        if not response.is_error or response.status_code == 404 or request.method != "POST":
+            return response
+        if json.loads(request.content).get("method") != "tools/call":
+            return response
+        message = f"HTTP {response.status_code} {response.reason_phrase}"
+        with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
+            message += f": {json.loads(await response.aread())['error']['message']}"
+        await response.aclose()
+        data = {_HTTP_STATUS: [response.status_code, response.headers.get("retry-after")]}
+        error = {"code": types.INTERNAL_ERROR, "message": message, "data": data}
+        body = {"jsonrpc": "2.0", "id": None, "error": error}
+        return httpx2.Response(response.status_code, json=body, request=request)
+
+
+class Transport:
+    """The streams of one session: a child's stdio, or HTTP. `exited` is set once a child has gone."""
+
+    def __init__(self, address: Command | Endpoint) -> None:
+        self._address = address
+        self.exited = threading.Event()
+        self._recent_errors: deque[str] = deque(maxlen=10)
+
+    def streams(self) -> AbstractAsyncContextManager[Any]:
+        address = self._address
+        return self._stdio(address) if isinstance(address, Command) else self._http(address)
+
+    def recent_errors(self) -> str:
+        """The end of the child's stderr, or the last HTTP error. For the developer: it may hold secrets."""
+        if isinstance(self._address, Command):
+            self.exited.wait(1)
+        return "\n".join(self._recent_errors.copy())
+
+    @asynccontextmanager
+    async def _stdio(self, command: Command) -> AsyncIterator[Any]:
+        words = list(command.words)
+        if sys.platform != "win32":  # There, the SDK's job object ends the child with the host.
+            watchdog = str(Path(__file__).with_name("watchdog.py"))
+            words = [sys.executable, "-I", "-S", watchdog, str(os.getpid()), *words]
+        parameters = StdioServerParameters(
+            command=words[0], args=words[1:], env=dict(command.env), cwd=command.cwd
+        )
+        reading, writing = os.pipe()
+        threading.Thread(target=self._read_stderr, args=[reading], daemon=True, name="toolscript-mcp").start()
+        with open(writing, "w") as stderr:
+            async with stdio_client(parameters, stderr) as streams:
+                stderr.close()
+                yield streams
+
+    def _read_stderr(self, descriptor: int) -> None:
+        with open(descriptor, encoding="utf-8", errors="replace") as stderr:
+            while line := stderr.readline(1000):
+                self._recent_errors.append(line.rstrip())
+                logger.debug("%s: %s", self._address.label, line.rstrip())
+        self.exited.set()
+
+    @asynccontextmanager
+    async def _http(self, endpoint: Endpoint) -> AsyncIterator[Any]:
+        async with (
+            _HttpClient(
+                headers=endpoint.headers,
+                timeout=None,  # Each call has a deadline of its own, and a subscription has none.
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2),
+                event_hooks={"response": [self._note_status]},
+            ) as client,
+            streamable_http_client(
+                endpoint.url,
+                http_client=client,
+                max_sse_event_size=_MAX_EVENT_BYTES,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The SDK's error leaves the status out, although a 401 is what the developer needs to see."""
+        self._recent_errors.clear()
+        if response.is_error:
+            self._recent_errors.append(f"HTTP {response.status_code} {response.reason_phrase}")
+
+
+class Session:
+    """One MCP session, from its handshake to its end. `on_tools` gets each list of tools.
+
+    A task of its own holds the SDK's client, which must be entered and left in one task.
+    """
+
+    client: Client
+
+    def __init__(
+        self, transport: Transport, on_tools: Callable[[list[types.Tool]], None], timeout: float
+    ) -> None:
+        self.transport = transport
+        self._on_tools = on_tools
+        self._timeout = timeout
+        self._scope = anyio.CancelScope()
+        self._started = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._stale = asyncio.Event()
+        self._current = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+
+    @property
+    def ended(self) -> bool:
+        return self._scope.cancel_called or self._task.done() or self.transport.exited.is_set()
+
+    async def start(self) -> None:
+        """Wait for the handshake and the first tool list. Raises `ConnectionError` with the cause."""
+        try:
+            await asyncio.wait_for(self._started.wait(), self._timeout)
+        except TimeoutError:
+            self.end()
+            raise ConnectionError(f"it gave no answer in {self._timeout:g} s") from None
+        if self._failure is not None:
+            raise ConnectionError(_first_cause(self._failure))
+
+    def end(self) -> None:
+        self._scope.cancel()
+
+    async def close(self) -> None:
+        self.end()
+        await asyncio.wait([self._task])
+
+    async def is_responsive(self, within: float) -> bool:
+        """The health check. It asks for tools, as the newer protocol has no ping."""
+        try:
+            await asyncio.wait_for(self.client.list_tools(), within)
+        except (TimeoutError, RequestTimeoutError, ConnectionClosedError, SessionNotFoundError):
+            return False
+        except MCPError:
+            pass
+        return True
+
+    async def wait_for_tool_list(self, within: float) -> None:
+        """If the server has said that its tools changed, wait for the new list."""
+        if not self._current.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._current.wait(), within)
+
+    async def _run(self) -> None:
+        # A result that misses its schema is still the result of a write that has run.
+        client = Client(
+            self.transport.streams(),
+            message_handler=self._on_message,
+            cache=None,
+            validate_tool_results=False,
+        )
+        try:
+            with self._scope:
+                async with client as self.client, anyio.create_task_group() as tasks:
+                    await tasks.start(self._subscribe)
+                    await self._list()
+                    self._started.set()
+                    await self._follow_changes()
+        except Exception as error:
+            logger.debug("The connection to an MCP server failed.", exc_info=True)
+            self._failure = error
+        finally:
+            self._started.set()
+
+    async def _list(self) -> None:
+        self._stale.clear()
+        tools: list[types.Tool] = []
+        cursors: list[str | None] = [None]
+        while self.client.server_capabilities.tools is not None:
+            page = await self.client.list_tools(cursor=cursors[-1])
+            tools += page.tools
+            if not page.next_cursor:
+                break
+            if page.next_cursor in cursors:
+                raise ConnectionError("its list of tools goes round in a circle")
+            cursors.append(page.next_cursor)
+        self._on_tools(tools)
+        if not self._stale.is_set():
+            self._current.set()
+
+    async def _follow_changes(self) -> None:
+        while await self._stale.wait():
+            try:
+                await asyncio.wait_for(self._list(), self._timeout)
+            except (MCPError, OSError, ValueError) as error:
+                logger.warning(
+                    "An MCP server's new list of tools can't be had, so the old one stays: %r", error
+                )
+                self._current.set()
+
+    async def _subscribe(self, task_status: anyio.abc.TaskStatus[None]) -> None:
+        """The newer protocol tells of changes only on request. Subscribing before the first list misses none."""
+        tools = self.client.server_capabilities.tools
+        if self.client.protocol_version in MODERN_PROTOCOL_VERSIONS and tools and tools.list_changed:
+            with suppress(MCPError, SubscriptionLost):
+                async with self.client.listen(tools_list_changed=True) as changes:
+                    task_status.started()
+                    task_status = anyio.TASK_STATUS_IGNORED
+                    async for _ in changes:
+                        self._changed()
+        task_status.started()
+
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._changed()
+
+    def _changed(self) -> None:
+        self._current.clear()
+        self._stale.set()
+
+
+def _first_cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error.__cause__ or error) or type(error).__name__
 
 
 class Connection:
-    """Lives on a thread and loop of its own, so that `call` may be awaited on any loop."""
+    """Calls to one server, over as many sessions as it takes.
+
+    It has a thread and an event loop of its own, so that `call` may be awaited on any loop.
+    """
 
     def __init__(
         self,
         address: Command | Endpoint,
         name: str | None,
-        listed: Callable[[list[types.Tool]], None],
+        on_tools: Callable[[list[types.Tool]], None],
         *,
         timeout: float,
         start_timeout: float,
@@ -45,13 +288,14 @@ class Connection:
         self._address = address
         self._given_name = name
         self.name = name or address.label
-        self._listed = listed
+        self._on_tools = on_tools
         self._timeout = timeout
         self._start_timeout = start_timeout
         self._session: Session | None = None
         self._recovery: asyncio.Task[Session] | None = None
         self._healthy_until = 0.0
         self._in_flight = 0
+        self.pid = os.getpid()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True, name="toolscript-mcp")
 
@@ -64,7 +308,7 @@ class Connection:
             self.close()
             if not isinstance(error, ConnectionError):
                 raise
-            said = self._session.transport.last_words() if self._session else ""
+            said = self._session.transport.recent_errors() if self._session else ""
             check = "command" if isinstance(self._address, Command) else "URL and headers"
             raise ServerError(
                 f"The MCP server {self.name!r} can't be reached: {error}. Check its {check}, or raise "
@@ -79,46 +323,39 @@ class Connection:
         self._loop.close()
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        """Raises `TimeoutError` or `ConnectionAbortedError` if the tool may have run, `ConnectionError` if not."""
+        """Call a tool. The type of an exception says whether the tool may have run.
+
+        It has not after `ConnectionRefusedError`, or `ToolError` for a request that the server rejected. It may
+        have after `TimeoutError` or `ConnectionAbortedError`. An HTTP error has a `status_code`.
+        """
         return await asyncio.wrap_future(self._submit(self._call(tool, arguments)))
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> "Future[T]":
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
+    # The next three raise outside their `except` blocks: the dispatcher also judges an error by its context.
+
     async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        try:
-            return await self._send(await self._healthy_session(), tool, arguments)
-        except ConnectionRefusedError:
-            # The server turned the call away unread, as one does after a restart.
-            return await self._send(await self._healthy_session(), tool, arguments)
+        session = await self._healthy_session()
+        with suppress(ConnectionRefusedError):  # It was turned away unread, as after the server's restart.
+            return await self._send(session, tool, arguments)
+        return await self._send(await self._healthy_session(), tool, arguments)
 
     async def _send(self, session: Session, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         self._in_flight += 1
         try:
             result = await session.client.call_tool(tool, arguments, read_timeout_seconds=self._timeout)
         except (MCPError, ValidationError) as error:
-            fault = self._fault(error)
-            if not isinstance(fault, ToolError):
-                self._healthy_until = 0.0
-            raise fault from None
+            failure = self._error_for(error)
+        else:
+            self._healthy_until = time.monotonic() + CHECK_AFTER_IDLE
+            await session.wait_for_tool_list(CHECK_TIMEOUT)
+            return result
         finally:
             self._in_flight -= 1
-        self._healthy_until = time.monotonic() + CHECK_AFTER_IDLE
-        await session.catch_up(CHECK_TIMEOUT)
-        return result
-
-    def _fault(self, error: MCPError | ValidationError) -> Exception:
-        server = f"The MCP server {self.name!r}"
-        if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, httpx2.ConnectError):
-            return ConnectionRefusedError(f"{server} can't be reached. The call was not sent.")
-        if isinstance(error, RequestTimeoutError):
-            return TimeoutError(f"{server} gave no answer in {self._timeout:g} s.")
-        if isinstance(error, ConnectionClosedError):
-            return ConnectionAbortedError(f"{server} died or hung up before it answered.")
-        if isinstance(error, ValidationError):
-            return ConnectionAbortedError(f"{server} gave an answer that is not valid MCP.")
-        kind = ConnectionAbortedError if error.code in _NO_VERDICT else ToolError
-        return kind(f"{server} says: {error.message}")
+        if not isinstance(failure, ToolError):
+            self._healthy_until = 0.0
+        raise failure
 
     async def _healthy_session(self) -> Session:
         """Calls that come during a recovery share it, so a dead server is started once, not once for each."""
@@ -131,12 +368,28 @@ class Connection:
         try:
             return await asyncio.shield(self._recovery)
         except ConnectionError as error:
-            raise ConnectionError(
-                f"The MCP server {self.name!r} can't be reached: {error}. The call was not sent."
-            ) from None
+            reason = str(error)
+        raise ConnectionRefusedError(
+            f"The MCP server {self.name!r} can't be reached: {reason}. The call was not sent."
+        )
+
+    def _error_for(self, error: MCPError | ValidationError) -> Exception:
+        server = f"The MCP server {self.name!r}"
+        if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, _NOT_CONNECTED):
+            return ConnectionRefusedError(f"{server} can't be reached. The call was not sent.")
+        if isinstance(error, RequestTimeoutError):
+            return TimeoutError(f"{server} gave no answer in {self._timeout:g} s.")
+        if isinstance(error, ConnectionClosedError):
+            return ConnectionAbortedError(f"{server} died or hung up before it answered.")
+        if isinstance(error, ValidationError):
+            return ConnectionAbortedError(f"{server} gave an answer that is not valid MCP.")
+        if isinstance(error.data, dict) and _HTTP_STATUS in error.data:
+            return _HttpStatusError(f"{server} says: {error.message}", *error.data[_HTTP_STATUS])
+        kind = ConnectionAbortedError if error.code in _OUTCOME_UNKNOWN else ToolError
+        return kind(f"{server} says: {error.message}")
 
     async def _recover(self, session: Session) -> Session:
-        if not session.ended and await session.answers(min(self._timeout, CHECK_TIMEOUT)):
+        if not session.ended and await session.is_responsive(min(self._timeout, CHECK_TIMEOUT)):
             self._healthy_until = time.monotonic() + CHECK_AFTER_IDLE
             return session
         if self._in_flight and not session.ended:
@@ -146,7 +399,7 @@ class Connection:
         return await self._connect()
 
     async def _connect(self) -> Session:
-        self._session = Session(Transport(self._address), self._listed, self._start_timeout)
+        self._session = Session(Transport(self._address), self._on_tools, self._start_timeout)
         await self._session.start()
         self._healthy_until = time.monotonic() + CHECK_AFTER_IDLE
         return self._session

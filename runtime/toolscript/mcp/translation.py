@@ -17,6 +17,7 @@ Send = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
 
 
 def to_tool(listed: types.Tool, send: Send, *, prefix: str, trusted: bool, timeout: float) -> Tool:
+    """The `Tool` for an entry in a server's list. Its calls go through `send`."""
     inner = _wrapped_schema(listed.output_schema or {})
 
     async def call(**arguments: Any) -> Any:
@@ -29,6 +30,7 @@ def to_tool(listed: types.Tool, send: Send, *, prefix: str, trusted: bool, timeo
         output_schema=listed.output_schema if inner is None else inner,
         function=call,
         effect=_effect(listed.annotations),
+        idempotent=trusted and bool(listed.annotations and listed.annotations.idempotent_hint),
         trusted=trusted,
         timeout=timeout,
     )

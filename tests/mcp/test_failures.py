@@ -1,15 +1,17 @@
+import asyncio
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.mcp_servers.starting import LIBRARY, SHOP, shop_over_http
+from tests.mcp.starting import LIBRARY, SHOP, shop_over_http
 from tests.ready_tools.calling import caller
 from tests.ready_tools.processes import ends
 from toolscript import MCPServer, Permissions, Sandbox, ServerError, ToolError
@@ -115,3 +117,43 @@ sys.stdin.read()
         os.kill(pid, signal.SIGSTOP)
         process.kill()
         assert ends(pid)
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_only_a_trusted_server_s_idempotent_hint_counts(trusted):
+    with MCPServer(command=SHOP, trusted=trusted) as shop:
+        assert [each.name for each in shop.tools() if each.idempotent] == ["set_sign"] * trusted
+
+
+def test_a_call_that_was_not_sent_carries_no_sign_of_a_timeout():
+    with MCPServer(command=SHOP, start_timeout=60) as shop:
+        tools = {each.name: each for each in shop.tools()}
+        shop._connection._start_timeout = 0.01
+        os.kill(pid := asyncio.run(tools["pid"]()), signal.SIGKILL)
+        assert ends(pid)
+        time.sleep(0.3)
+        with pytest.raises(ConnectionRefusedError, match="not sent") as raised:
+            asyncio.run(tools["order"](ledger="ledger"))
+    assert raised.value.__context__ is raised.value.__cause__ is None
+
+
+@pytest.mark.parametrize("status", [401, 429, 502])
+def test_an_http_error_keeps_its_status(status):
+    with shop_over_http() as url, MCPServer(url=url, headers={"refuse-calls": str(status)}) as shop:
+        [order] = (each for each in shop.tools() if each.name == "order")
+        with pytest.raises(Exception, match=f"HTTP {status}") as raised:
+            asyncio.run(order(ledger="ledger"))
+    assert (raised.value.status_code, raised.value.retry_after) == (status, "0")
+
+
+def test_a_forked_child_leaves_the_connection_alone():
+    host = f"""
+import asyncio, os, sys, toolscript
+with toolscript.MCPServer(command={SHOP!r}) as server:
+    before = asyncio.run(server.tools()[0]())
+    if (child := os.fork()) == 0:
+        sys.exit()
+    os.waitpid(child, 0)
+    print(asyncio.run(server.tools()[0]()) == before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", host], timeout=60) == b"True\n"

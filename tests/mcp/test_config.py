@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.mcp_servers.starting import LIBRARY
+from tests.mcp.starting import LIBRARY
 from tests.ready_tools.calling import caller
 from toolscript import MCPServer, UsageError
 

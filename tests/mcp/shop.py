@@ -12,6 +12,7 @@ from mcp.server.mcpserver import Context, Image
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import ToolAnnotations
 from pydantic import BaseModel
+from starlette.responses import Response
 
 server = MCPServer("shop", log_level="ERROR")
 reads = server.tool(annotations=ToolAnnotations(read_only_hint=True))
@@ -67,14 +68,31 @@ def order(ledger: str, then: str = "answer") -> str:
     return "ordered"
 
 
+@server.tool(annotations=ToolAnnotations(idempotent_hint=True))
+def set_sign(text: str) -> None: ...
+
+
 @server.tool()
 async def open_counter(context: Context) -> None:
     server.add_tool(lambda: "next, please", name="counter")
     await context.notify_tools_changed()
 
 
+def behind_a_gateway(app):
+    """Answers each call with the status in the header `refuse-calls`, if there is one."""
+
+    async def gateway(scope, receive, send):
+        headers = dict(scope.get("headers", ()))
+        if b"refuse-calls" in headers and headers.get(b"mcp-method") == b"tools/call":
+            refusal = Response(status_code=int(headers[b"refuse-calls"]), headers={"retry-after": "0"})
+            return await refusal(scope, receive, send)
+        return await app(scope, receive, send)
+
+    return gateway
+
+
 if len(sys.argv) > 1:
-    config = uvicorn.Config(server.streamable_http_app(), log_level="error")
+    config = uvicorn.Config(behind_a_gateway(server.streamable_http_app()), log_level="error")
     uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
 else:
     server.run()

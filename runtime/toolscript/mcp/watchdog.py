@@ -1,7 +1,7 @@
 """Runs a command until it or the host ends, and then ends all that it started.
 
 A server that hangs never sees its stdin close, and a host that is killed can't stop it. So this script
-sits between them, as the leader of the server's process group. Usage: tether.py HOST_PID COMMAND...
+sits between them, as the leader of the server's process group. Usage: watchdog.py HOST_PID COMMAND...
 """
 
 import os
@@ -24,7 +24,7 @@ def main(host: int, command: list[str]) -> None:
     # Only the server may hold the pipes, or the host wouldn't see it hang up.
     os.close(0)
     os.close(1)
-    threading.Thread(target=_outlast, args=[host], daemon=True).start()
+    threading.Thread(target=_end_with_host, args=[host], daemon=True).start()
     try:
         if code := server.wait():
             print(f"It exited with code {code}.", file=sys.stderr, flush=True)
@@ -32,7 +32,7 @@ def main(host: int, command: list[str]) -> None:
         os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def _outlast(host: int) -> None:
+def _end_with_host(host: int) -> None:
     while os.getppid() == host:
         time.sleep(_CHECK_EVERY)
     os.killpg(os.getpid(), signal.SIGTERM)

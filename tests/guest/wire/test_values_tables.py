@@ -10,7 +10,7 @@ import polars as pl
 import polars.testing
 import pytest
 
-from tests.wire.sample_values import on_the_host, pandas_columns, pandas_indexes, polars_frame
+from tests.guest.wire.sample_values import on_the_host, pandas_columns, pandas_indexes, polars_frame
 from toolscript_guest.wire.values import WireValueError, decode, make_encoder, table_rows
 
 encode = make_encoder()

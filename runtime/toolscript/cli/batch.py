@@ -13,10 +13,9 @@ from rich.text import Text
 from toolscript import Result, Usage
 from toolscript.batch.tasks import folder_name
 from toolscript.cli.options import read_lines
-from toolscript.cli.pictures import save_pictures
 from toolscript.cli.progress import Progress
-from toolscript.cli.results import result_data, show_effects
-from toolscript.cli.terminal import Terminal, plain
+from toolscript.cli.results import result_data, save_pictures, show_effects
+from toolscript.cli.terminal import Terminal, error_data, plain
 from toolscript.errors import ModelError, UsageError
 from toolscript.observe.text import counted, dollars, one_line, seconds
 
@@ -67,7 +66,7 @@ class BatchProgress(Progress):
         while self._next in self._unwritten:
             self._write(self._next)
             self._next += 1
-        if self._takes_turn_to_log():
+        if self._is_time_to_log():
             self._terminal.say(Text(self._figures()))
 
     def _write(self, index: int) -> None:
@@ -76,7 +75,7 @@ class BatchProgress(Progress):
         pictures = self._save_pictures(number, result) if result else []
         data = {"number": number} | (result_data(result) | {"pictures": pictures} if result else {})
         if isinstance(outcome, Exception):
-            error = {"kind": type(outcome).__name__, "message": str(outcome)}
+            error = error_data(outcome)
             self._terminal.result("", data | {"error": error})
             self._terminal.say(
                 plain(f"Task {number} failed. {error['kind']}: {one_line(str(outcome))}", "red")

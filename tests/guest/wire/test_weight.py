@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tests.wire.sample_values import on_the_host, random_value
+from tests.guest.wire.sample_values import on_the_host, random_value
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.outline import Outline
 from toolscript_guest.wire.tags import HEADS, Container

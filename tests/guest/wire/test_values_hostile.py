@@ -14,7 +14,13 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tests.wire.sample_values import on_the_host, pandas_columns, pandas_indexes, polars_frame, random_value
+from tests.guest.wire.sample_values import (
+    on_the_host,
+    pandas_columns,
+    pandas_indexes,
+    polars_frame,
+    random_value,
+)
 from toolscript_guest.wire import outline, untrusted
 from toolscript_guest.wire.tags import HEADS, Container, Scalar
 from toolscript_guest.wire.values import WireValueError, make_encoder

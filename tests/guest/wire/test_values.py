@@ -17,7 +17,7 @@ import polars as pl
 import pydantic
 import pytest
 
-from tests.wire.sample_values import PARIS, on_the_host, random_value
+from tests.guest.wire.sample_values import PARIS, on_the_host, random_value
 from toolscript_guest.wire.values import ENCODE_ERRORS, decode, explain, make_encoder
 
 encode = make_encoder()

@@ -1,4 +1,4 @@
-"""How the trials and scores of an eval look."""
+"""The output of `toolscript eval`: a line for each trial, and a table of scores."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""What `toolscript doctor` finds out about this machine."""
+"""The checks of `toolscript doctor`."""
 
 import platform
 from collections.abc import Iterator

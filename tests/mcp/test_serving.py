@@ -14,9 +14,9 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult, ErrorData, Implementation
 
-from tests.mcp_servers.starting import LIBRARY
-from toolscript.cli.mcp_question import Question
+from tests.mcp.starting import LIBRARY
 from toolscript.dispatch.permissions import ApprovalRequest
+from toolscript.mcp.server import ApprovalForm
 
 COMMAND = ["-m", "toolscript.cli", "mcp", "--backend", "local"]
 TOOLS = ["--tools", str(Path(__file__).with_name("office_tools.py"))]
@@ -98,7 +98,7 @@ def test_claude_code_gets_the_stubs_where_it_does_not_cut_them(tmp_path, mode):
 def test_many_calls_of_one_tool_do_not_hide_another_from_the_user():
     async def message():
         notes = [ApprovalRequest("note", {"text": "x" * 100}, "write")] * 1000
-        return Question([*notes, ApprovalRequest("erase", {"path": "all"}, "destructive")]).form.message
+        return ApprovalForm([*notes, ApprovalRequest("erase", {"path": "all"}, "destructive")]).form.message
 
     assert "erase {'path': 'all'}" in asyncio.run(message())
 

@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from tests.mcp_servers.starting import LIBRARY, SHOP, shop_over_http
+from tests.mcp.starting import LIBRARY, SHOP, shop_over_http
 from tests.ready_tools.calling import caller
 from tests.ready_tools.processes import ends
 from toolscript import Image, MCPServer, Permissions, Sandbox, ToolError
