@@ -10,7 +10,16 @@ from typing import Annotated, Any, Literal
 
 import pytest
 from anthropic import beta_tool
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, RootModel, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    RootModel,
+    SecretStr,
+    model_validator,
+)
 
 from toolscript import Tool, tool
 from toolscript.tools.identity import call_key
@@ -99,6 +108,7 @@ GROUPS = [
     (FilledBefore, [{"text": "a"}], [{"text": "b"}], [{"text": "a", "id": ID}]),
     (Person, [{"name": "Ada King"}], [{"name": "Ada Byron"}]),
     (Annotated[str, AfterValidator(build)], ["a"], ["b"]),
+    (Annotated[str, PlainValidator(build)], ["a"], ["b"]),
     (Annotated[FilledBefore, BeforeValidator(build)], ["a"], ["b"]),
     (
         Annotated[Cat | Dog, Field(discriminator="kind")],

@@ -6,8 +6,8 @@ from toolscript.agent.result import Mode
 from toolscript.agent.task import Task
 from toolscript.errors import UsageError
 from toolscript.prompts import prompt
+from toolscript.tools.api_definitions import check_strict_limits
 from toolscript.tools.catalog import Catalog
-from toolscript.tools.describe.definitions import check_strict_limits
 
 READ_TOOL, SEARCH_TOOL, FINISH_TOOL = "read_result", "search_tools", "finish"
 _MOST_DEFERRED_TOOLS = 10_000

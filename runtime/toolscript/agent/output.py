@@ -9,11 +9,11 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from toolscript.agent.conversation import Block
 from toolscript.dispatch.faults import describe
 from toolscript.errors import ToolError, UsageError
+from toolscript.tools.api_definitions import standard
 from toolscript.tools.describe.annotations import standard_typed_dicts
 from toolscript.tools.describe.coercion import BRANCH, guarded_validator
-from toolscript.tools.describe.definitions import standard
+from toolscript.tools.describe.from_signature import MOST_LISTED
 from toolscript.tools.describe.schemas import rewrite
-from toolscript.tools.describe.typed_arguments import MOST_LISTED
 
 _FENCED = re.compile(r"^```(?:json)?\n(.*)^```", re.S | re.M)
 _ERRORS_SHOWN = 5

@@ -1,4 +1,4 @@
-"""ExitCode codes, and how an error becomes one message."""
+"""Exit codes, and how an error becomes one message."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -18,7 +18,7 @@ from toolscript.sandbox.clock import Clock
 from toolscript.sandbox.link import Link, LinkBroken
 from toolscript.sandbox.mapping import Mapping
 from toolscript.sandbox.services import Services
-from toolscript.tools.describe.memory import validating
+from toolscript.tools.describe.memory_budget import validating
 from toolscript.tools.shapes import shape_of
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import ENCODE_ERRORS, explain, make_encoder

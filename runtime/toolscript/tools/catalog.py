@@ -10,12 +10,11 @@ from typing import Any, Protocol
 
 from toolscript.errors import ToolDefinitionError, ToolError
 from toolscript.prompts import prompt
-
-from .describe import names, sdk_tools
-from .describe.definitions import api_definition
-from .describe.stubs import Page
-from .search import Index, choose_index
-from .tool import Tool
+from toolscript.tools.api_definitions import api_definition
+from toolscript.tools.describe import names, sdk_tools
+from toolscript.tools.search import Index, choose_index
+from toolscript.tools.stubs import StubWriter
+from toolscript.tools.tool import Tool
 
 # Characters of stubs that a prompt may hold: about 7,000 tokens.
 STUB_BUDGET = 24_000
@@ -29,7 +28,7 @@ class ToolSource(Protocol):
 
     @property
     def name(self) -> str:
-        """Goes before the name of a tool that another has already."""
+        """The prefix for one of its tools whose name another tool has already."""
 
     def open(self) -> None: ...
     def tools(self) -> list[Tool]:
@@ -39,7 +38,11 @@ class ToolSource(Protocol):
 
 
 class Catalog:
-    """Raises `ToolDefinitionError` for a tool that can't be described, and for two with one name."""
+    """The tools of one agent or sandbox, under the names that programs and the API know them by.
+
+    `tools` takes functions, `Tool`s, `ToolSource`s and the dicts of server tools. Raises `ToolDefinitionError`
+    for a tool that can't be described, and for two with one name.
+    """
 
     def __init__(self, tools: Iterable[Any], *, search: str = "keyword") -> None:
         self._make_index = choose_index(search)
@@ -51,12 +54,12 @@ class Catalog:
         self._aliases = names.Aliases(names.program_name)
         self._api_names = names.Aliases(names.api_name, taken=self._fixed_api_names())
         self._listed: list[list[Tool]] = []
-        self._claims: dict[tuple[int, str], str] = {}
+        self._assigned_names: dict[tuple[int, str], str] = {}
         self._listed_names: dict[str, str] = {}
         self._opened: ExitStack | None = None
         self._lock = threading.Lock()
         self._indexing = threading.Lock()
-        self._take(self._own)
+        self._set_tools(self._own)
 
     def _add(self, given: Any) -> None:
         if isinstance(given, Mapping):
@@ -68,26 +71,26 @@ class Catalog:
             tool = given if isinstance(given, Tool) else Tool(function=given)
             check(tool)
             if self._own.setdefault(tool.name, tool) is not tool:
-                raise same_name(tool.name)
+                raise duplicate_name_error(tool.name)
 
     def _fixed_api_names(self) -> list[str]:
         """The names that Anthropic's own tool types must have."""
         fixed = [each["name"] for each in self.server_tools if "name" in each]
         fixed += [fixed_name(tool) for tool in self._own.values() if tool.definition]
         if repeated := {name for name in fixed if fixed.count(name) > 1}:
-            raise same_name(min(repeated))
+            raise duplicate_name_error(min(repeated))
         return fixed
 
-    def _take(self, tools: dict[str, Tool]) -> None:
+    def _set_tools(self, tools: dict[str, Tool]) -> None:
         self._aliases.add(tools)
         self._api_names.add(name for name, tool in tools.items() if not tool.definition)
         self.tools: Mapping[str, Tool] = tools
         self._indexes: dict[str, Index] = {}
-        for derived in ("_page", "_specs"):
+        for derived in ("_all_stubs", "_specs"):
             vars(self).pop(derived, None)
 
     def open(self) -> None:
-        """Open the sources and take up their tools. If one fails, none stays open."""
+        """Open the sources and add their tools. If one fails, none stays open."""
         with self._lock:
             if self._opened is not None:
                 return
@@ -95,41 +98,42 @@ class Catalog:
                 for source in self._sources:
                     source.open()
                     opened.callback(source.close)
-                self._take_listed()
+                self._update_from_sources()
                 self._opened = opened.pop_all()
 
     def close(self) -> None:
+        """Close the sources."""
         with self._lock:
             opened, self._opened = self._opened, None
         if opened is not None:
             opened.close()
 
     def refresh(self) -> bool:
-        """Take up the sources' changed lists, and say whether there were any."""
-        return self._opened is not None and self._take_listed()
+        """Apply changes in the sources' lists of tools, and return whether there were any."""
+        return self._opened is not None and self._update_from_sources()
 
-    def _take_listed(self) -> bool:
+    def _update_from_sources(self) -> bool:
         listed = [source.tools() for source in self._sources]
         if list(map(id, listed)) == list(map(id, self._listed)):
             return False
         tools = dict(self._own)
         for source, offered in zip(self._sources, listed, strict=True):
             for tool in filter(is_usable, offered):
-                name = self._claim(source, tool.name)
+                name = self._assign_name(source, tool.name)
                 tools.setdefault(name, tool if name == tool.name else renamed(tool, name))
         self._listed = listed
-        self._take(tools)
+        self._set_tools(tools)
         return True
 
-    def _claim(self, source: ToolSource, listed: str) -> str:
-        """The name of a source's tool, for good: no other may take over its rules and approvals."""
-        if (id(source), listed) not in self._claims:
+    def _assign_name(self, source: ToolSource, listed: str) -> str:
+        """The name of a source's tool. It is never reused, so no other tool inherits its rules and approvals."""
+        if (id(source), listed) not in self._assigned_names:
             name, number = listed, 1
             while name in self._own or name in self._listed_names:
                 name = f"{source.name}_{listed}" + (f"_{number}" if number > 1 else "")
                 number += 1
-            self._claims[id(source), listed], self._listed_names[name] = name, listed
-        return self._claims[id(source), listed]
+            self._assigned_names[id(source), listed], self._listed_names[name] = name, listed
+        return self._assigned_names[id(source), listed]
 
     def listed_name(self, name: str) -> str:
         """The name that the tool's source gave it, which differs only where another tool had it first."""
@@ -140,16 +144,18 @@ class Catalog:
         return self._aliases.of[name]
 
     def api_name(self, name: str) -> str:
+        """The tool's name in requests to the API."""
         return self._api_names.of.get(name) or fixed_name(self.tools[name])
 
     def from_api_name(self, api_name: str) -> str | None:
-        """The registered name. A toolset goes by its `toolset_name`."""
+        """The name of the tool that the API calls `api_name`, if there is one."""
         name = self._api_names.names.get(api_name)
         if name is None:
             return next((n for n, t in self._own.items() if t.definition and fixed_name(t) == api_name), None)
         return name if name in self.tools else None
 
     def api_tool(self, name: str) -> dict[str, Any]:
+        """The tool's definition for the API."""
         return api_definition(self.tools[name], self.api_name(name))
 
     def specs(self) -> list[list[Any]]:
@@ -169,29 +175,29 @@ class Catalog:
     def _callable_by(self, caller: str) -> list[Tool]:
         return [tool for tool in self.tools.values() if tool.callers in (caller, "both")]
 
-    def _write(self, tools: Iterable[Tool]) -> Page:
-        page = Page(self._aliases.names)
+    def _write_stubs(self, tools: Iterable[Tool]) -> StubWriter:
+        stubs = StubWriter(self._aliases.names)
         for tool in tools:
-            page.add(tool, self.alias(tool.name))
-            if page.length > STUB_BUDGET:
+            stubs.add(tool, self.alias(tool.name))
+            if stubs.length > STUB_BUDGET:
                 break
-        return page
+        return stubs
 
     @cached_property
-    def _page(self) -> Page:
-        return self._write(tool for tool in self.tools.values() if not tool.definition)
+    def _all_stubs(self) -> StubWriter:
+        return self._write_stubs(tool for tool in self.tools.values() if not tool.definition)
 
     @property
     def searched(self) -> bool:
         """Whether the tools are too many for a prompt, so that the model must search for them."""
-        return self._page.length > STUB_BUDGET
+        return self._all_stubs.length > STUB_BUDGET
 
     def stubs(self) -> str:
         """The stubs of the tools that programs may call or, past the budget, a notice to search for them."""
         tools = self._callable_by("program")
         if self.searched:
             return prompt("many_tools", count=f"{len(tools):,}")
-        return str(self._write(tools))
+        return str(self._write_stubs(tools))
 
     def search(self, query: str, limit: int = 5, caller: str = "program") -> list[dict[str, str]]:
         """The best tools for a query, best first. Blocks: the first search builds the index."""
@@ -208,25 +214,26 @@ class Catalog:
         ]
         call_as = self.alias if caller == "program" else self.api_name
         return [
-            {"tool": tool.name, "name": call_as(tool.name), "stub": str(self._write([tool]))}
+            {"tool": tool.name, "name": call_as(tool.name), "stub": str(self._write_stubs([tool]))}
             for tool in found[:limit]
         ]
 
 
 def distinct(tools: Iterable[Any]) -> Iterable[Any]:
+    """The tools, with each object once. Raises `ToolDefinitionError` if `tools` isn't a list of them."""
     if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
         raise ToolDefinitionError(f"tools must be a list of tools, not {tools!r:.60}. Write tools=[...].")
     return {id(each): each for each in tools}.values()
 
 
 def check(tool: Tool) -> None:
-    """Raise now what would otherwise end a task midway."""
+    """Describe the tool now, so that a `ToolDefinitionError` can't end a task midway."""
     if tool.interface and tool.strict:
         api_definition(tool, tool.name)
 
 
 def is_usable(tool: Tool) -> bool:
-    """A server's one faulty tool, which the user can't mend, doesn't cost them its others."""
+    """Whether a source's tool can be described. One faulty tool shouldn't cost the user the server's others."""
     try:
         check(tool)
     except ToolDefinitionError as error:
@@ -236,14 +243,14 @@ def is_usable(tool: Tool) -> bool:
 
 
 def renamed(tool: Tool, name: str) -> Tool:
-    twin = copy.copy(tool)
-    twin.name = name
-    return twin
+    duplicate = copy.copy(tool)
+    duplicate.name = name
+    return duplicate
 
 
 def fixed_name(tool: Tool) -> str:
     return sdk_tools.name_in(tool.definition or {})
 
 
-def same_name(name: str) -> ToolDefinitionError:
+def duplicate_name_error(name: str) -> ToolDefinitionError:
     return ToolDefinitionError(f"Two tools are named {name!r}. Rename one with tool(function, name=...).")

@@ -10,8 +10,8 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from .describe.json_values import in_order, is_table, rows_of
-from .image import Image, fitted, image_block
+from toolscript.tools.describe.json_values import fields_of_record, in_order, is_table, rows_of
+from toolscript.tools.image import Image, fitted, image_block
 
 # Blocks that the SDK's own tools return, with the keys that mark them as more than data.
 BLOCK_KEYS = {
@@ -100,6 +100,7 @@ def as_key(key: Any) -> str:
 
 
 def simpler(value: Any) -> Any:
+    """A value that JSON can't hold, one step nearer to JSON."""
     from pydantic_core import to_jsonable_python
 
     from toolscript_guest.wire.values import decode, make_encoder
@@ -107,7 +108,7 @@ def simpler(value: Any) -> Any:
     if is_table(value):
         return rows_of(value if has_plain_index(value) else value.reset_index(allow_duplicates=True))
     if dataclasses.is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        return fields_of_record(value)
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}
     arrived = value if type(value) in SCALARS else decode(make_encoder()(value))

@@ -12,10 +12,9 @@ from decimal import Decimal
 from hashlib import blake2s
 from typing import Any, Protocol
 
+from toolscript.tools.describe.interface import Interface, Keywords
+from toolscript.tools.describe.json_values import fields_of_record
 from toolscript_guest.wire.values import ENCODE_ERRORS, make_encoder
-
-from .describe.interface import Interface, Keywords
-from .describe.json_values import fields_of_record
 
 EMPTY_FACTORIES = (list, dict, set, frozenset, tuple)
 

@@ -13,7 +13,12 @@ LARGEST_BYTES = 3_700_000
 
 @dataclass(frozen=True)
 class Image:
-    """A picture for the model. A tool returns one, or a list of text and pictures."""
+    """A picture for the model. A tool returns one, or a list of text and pictures.
+
+    Attributes:
+        data: The bytes of a PNG, JPEG, GIF or WebP file. A large picture is made smaller when it is sent.
+        media_type: Its MIME type. The true one is sent, whatever this says.
+    """
 
     data: bytes = field(repr=False)
     media_type: str = "image/png"
@@ -25,7 +30,7 @@ def image_block(image: Image) -> dict[str, Any]:
 
 
 def fitted(image: Image) -> list[Image | str]:
-    """The picture under its true type, made smaller if need be, and words for whatever was done to it."""
+    """The picture as the API will accept it, after a note if it had to be made smaller. A bad one is only a note."""
     import PIL.Image
 
     try:

@@ -8,11 +8,11 @@ from functools import cached_property, partial
 from typing import Any, Literal, overload
 
 from toolscript.errors import ToolDefinitionError
-
-from .describe import callables, options, sdk_tools
-from .describe.docstrings import read_docstring
-from .describe.interface import Interface
-from .describe.raw_schemas import describe_schema
+from toolscript.tools import options
+from toolscript.tools.describe import callables, sdk_tools
+from toolscript.tools.describe.callables import read_docstring
+from toolscript.tools.describe.from_schema import describe_schema
+from toolscript.tools.describe.interface import Interface
 
 Effect = Literal["read", "write", "destructive"]
 Callers = Literal["program", "direct", "both"]
@@ -154,7 +154,7 @@ class Tool:
         if schema is not None:
             return describe_schema(self._declared, schema, self._output_schema)
         # Only tools with signatures pay for importing pydantic.
-        from .describe.signatures import describe_function
+        from toolscript.tools.describe.from_signature import describe_function
 
         return describe_function(self._declared, self._output_schema)
 

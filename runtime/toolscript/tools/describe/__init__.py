@@ -1,1 +1,1 @@
-"""From a function or a schema to what the model reads, and to the check of what it sends."""
+"""Reading a function or a JSON schema into an `Interface`: what the tool takes and returns, and its validator."""

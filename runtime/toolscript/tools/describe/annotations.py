@@ -1,4 +1,4 @@
-"""Type annotations as JSON schemas that also name the Python types which really cross."""
+"""Type annotations as JSON schemas, which also name the Python types that a program sends and gets."""
 
 import sys
 import threading
@@ -9,10 +9,9 @@ from typing import Any, NewType, cast
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
+from toolscript.tools.describe.json_values import table_types
+from toolscript.tools.describe.schemas import PYTHON_TYPE, Schema
 from toolscript.tools.image import Image
-
-from .json_values import table_types
-from .schemas import PYTHON_TYPE, Schema
 
 PYTHON_TYPES = {
     **{name: name for name in ("bytes", "complex", "date", "datetime", "time", "timedelta")},
@@ -22,10 +21,11 @@ PYTHON_TYPES = {
     "decimal": "Decimal",
     "uuid": "UUID",
 }
-ONE_AT_A_TIME = threading.RLock()
+_PATCHING = threading.RLock()
 
 
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:
+    """A pydantic adapter for any annotation, including those with DataFrames."""
     # Pydantic takes no config for a class that could carry its own, but does for an alias of that class.
     with standard_typed_dicts():
         alias = cast(Any, NewType)("Alias", annotation)
@@ -40,7 +40,7 @@ def standard_typed_dicts() -> Iterator[None]:
         return
     from pydantic._internal import _generate_schema
 
-    with ONE_AT_A_TIME:
+    with _PATCHING:
         before, _generate_schema._SUPPORTS_TYPEDDICT = _generate_schema._SUPPORTS_TYPEDDICT, True
         try:
             yield
@@ -49,10 +49,12 @@ def standard_typed_dicts() -> Iterator[None]:
 
 
 def json_schema_of(adapter: TypeAdapter[Any], mode: JsonSchemaMode) -> Schema:
-    return adapter.json_schema(mode=mode, by_alias=mode == "validation", schema_generator=AsTheyCross)
+    return adapter.json_schema(
+        mode=mode, by_alias=mode == "validation", schema_generator=ProgramSchemaGenerator
+    )
 
 
-class AsTheyCross(GenerateJsonSchema):
+class ProgramSchemaGenerator(GenerateJsonSchema):
     """Describes a result as a program receives it, which is Python data, not JSON."""
 
     ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}

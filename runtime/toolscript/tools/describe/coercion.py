@@ -15,8 +15,14 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, core_schema
 
-from .json_values import LONGEST_INT_BITS, exact_float, is_table, rows_of, table_types
-from .memory import with_errors_paid, with_model_paid
+from toolscript.tools.describe.json_values import (
+    LONGEST_INT_BITS,
+    exact_float,
+    is_table,
+    rows_of,
+    table_types,
+)
+from toolscript.tools.describe.memory_budget import charge_for_errors, charge_for_model
 
 Node = dict[str, Any]
 
@@ -72,6 +78,7 @@ def has_optional_field(node: Node) -> bool:
 
 
 def tightened(node: Node, extra: str | None) -> Node:
+    """One node, set to accept what JSON can carry and to refuse unknown keys."""
     if node.get("type") == "generator":
         # It would be validated only as the tool reads it, perhaps halfway through a write.
         node["type"] = "list"
@@ -88,37 +95,40 @@ def tightened(node: Node, extra: str | None) -> Node:
 
 
 def guard(node: Node, is_output: bool) -> Any:
+    """One node, wrapped in the check for its type."""
     kind = node.get("sub_type") if node.get("type") == "enum" else node.get("type")
     if kind == "is-instance" and node["cls"] in table_types():
         return before(partial(as_table, node["cls"]), node)
     if kind in ("set", "frozenset"):
         members = core_schema.list_schema(node.pop("items_schema", None), fail_fast=True)
-        checked = core_schema.no_info_after_validator_function(spread_out, before(as_rows, members))
+        checked = core_schema.no_info_after_validator_function(
+            without_hash_collisions, before(as_rows, members)
+        )
         return core_schema.chain_schema([checked, node])
     if kind == "dict" and node.get("keys_schema", {}).get("type", "any") not in ("any", "str"):
-        return core_schema.no_info_wrap_validator_function(with_every_key, node)
+        return core_schema.no_info_wrap_validator_function(without_merged_keys, node)
     if kind in ("model-fields", "dataclass-args", "typed-dict"):
-        return paid_for(node, is_output)
+        return charged(node, is_output)
     if kind == "definition-ref":
-        return before(spend, node)
+        return before(count_visit, node)
     return before(GUARDS[kind], node) if kind in GUARDS else node
 
 
-def paid_for(node: Node, is_output: bool) -> Any:
-    fields, paid = len(node["fields"]), node
+def charged(node: Node, is_output: bool) -> Any:
+    fields, result = len(node["fields"]), node
     # An output may be JSON text, which pydantic reads by other rules once a function has seen it.
     if not is_output:
-        paid = before(partial(with_errors_paid, fields), paid)
+        result = before(partial(charge_for_errors, fields), result)
     if node["type"] == "typed-dict":
-        return paid
-    return core_schema.no_info_after_validator_function(partial(with_model_paid, fields), paid)
+        return result
+    return core_schema.no_info_after_validator_function(partial(charge_for_model, fields), result)
 
 
 def before(function: Callable[[Any], Any], schema: Any) -> Any:
     return core_schema.no_info_before_validator_function(function, schema)
 
 
-def a_number(value: Any) -> Any:
+def check_number(value: Any) -> Any:
     kind = type(value)
     if kind is int:
         if value.bit_length() > LONGEST_INT_BITS:
@@ -130,29 +140,29 @@ def a_number(value: Any) -> Any:
     return value
 
 
-def an_int(value: Any) -> Any:
+def check_int(value: Any) -> Any:
     if type(value) is int and -(2**63) < value < 2**63:
         return value
     if type(value) is float and abs(value) > 2**53:
         raise ValueError("Input should be an int: a float this large has lost digits")
-    return a_number(value)
+    return check_number(value)
 
 
-def a_float(value: Any) -> Any:
+def check_float(value: Any) -> Any:
     if type(value) is float:
         return value
-    if isinstance(a_number(value), int | Decimal) and exact_float(value) is None:
+    if isinstance(check_number(value), int | Decimal) and exact_float(value) is None:
         raise ValueError("Input has more digits than a float holds: round it, or call float() on it")
     return value
 
 
-def a_fraction(value: Any) -> Any:
+def check_fraction(value: Any) -> Any:
     if isinstance(value, str) and re.search(r"[eE][-+]?[\d_]{4}", value):
         raise ValueError("Input has too many digits")
-    return a_number(value)
+    return check_number(value)
 
 
-def a_moment(value: Any) -> Any:
+def check_datetime(value: Any) -> Any:
     text = value.decode("latin-1") if isinstance(value, bytes) else value
     if isinstance(value, int | float | Decimal) or (isinstance(text, str) and NUMERIC_TEXT.fullmatch(text)):
         raise ValueError("Input should be a date or time, or ISO text such as '2025-01-31' or '09:30'")
@@ -187,7 +197,7 @@ def exact_columns(rows: list[dict[Any, Any]]) -> dict[Any, Any]:
     return columns
 
 
-def spread_out(members: Collection[Any]) -> Any:
+def without_hash_collisions(members: Collection[Any]) -> Any:
     """Refuse members chosen to share a hash: putting those in a set takes quadratic time."""
     if len(members) > 1000:
         first: dict[int, Any] = {}
@@ -196,9 +206,10 @@ def spread_out(members: Collection[Any]) -> Any:
     return members
 
 
-def with_every_key(value: Any, validate: Callable[[Any], Any]) -> Any:
+def without_merged_keys(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """Validate a dict, and refuse it if two keys became one, as "1" and 1 would."""
     if isinstance(value, dict):
-        spread_out([int(key) for key in value if isinstance(key, str) and key.isdecimal()])
+        without_hash_collisions([int(key) for key in value if isinstance(key, str) and key.isdecimal()])
     result = validate(value)
     if len(result) < len(value):
         raise ValueError("Input has two keys that mean the same")
@@ -206,17 +217,17 @@ def with_every_key(value: Any, validate: Callable[[Any], Any]) -> Any:
 
 
 GUARDS: dict[Any, Callable[[Any], Any]] = {
-    "int": an_int,
-    "float": a_float,
-    "decimal": a_number,
-    "fraction": a_fraction,
-    **dict.fromkeys(["date", "datetime", "time"], a_moment),
+    "int": check_int,
+    "float": check_float,
+    "decimal": check_number,
+    "fraction": check_fraction,
+    **dict.fromkeys(["date", "datetime", "time"], check_datetime),
     **dict.fromkeys(["list", "tuple", "deque"], as_rows),
 }
 
 
 class TooMuchWork(Exception):
-    """Each level of a recursive union doubles the work of validating it."""
+    """Validation was given up: each level of a recursive union doubles the work."""
 
 
 VISITS: ContextVar[dict[int, list[Any]]] = ContextVar("visits")
@@ -224,18 +235,22 @@ MOST_VISITS = 1000
 
 
 def guarded_validator(schema: Any, *, is_output: bool = False) -> SchemaValidator:
+    """A validator for a core schema, with this module's guards."""
     # Models would otherwise use their own compiled validators, which lack the guards.
-    return SchemaValidator(budgeted(guarded(schema, is_output=is_output)), _use_prebuilt=False)
+    return SchemaValidator(with_visit_limit(guarded(schema, is_output=is_output)), _use_prebuilt=False)
 
 
-def budgeted(schema: Node) -> Any:
+def with_visit_limit(schema: Node) -> Any:
     """The schema, counting visits to each part of an argument if it has types that may be recursive."""
     if schema["type"] != "definitions":
         return schema
-    return {**schema, "schema": core_schema.no_info_wrap_validator_function(counting, schema["schema"])}
+    return {
+        **schema,
+        "schema": core_schema.no_info_wrap_validator_function(counting_visits, schema["schema"]),
+    }
 
 
-def counting(value: Any, validate: Callable[[Any], Any]) -> Any:
+def counting_visits(value: Any, validate: Callable[[Any], Any]) -> Any:
     token = VISITS.set({})
     try:
         return validate(value)
@@ -243,7 +258,7 @@ def counting(value: Any, validate: Callable[[Any], Any]) -> Any:
         VISITS.reset(token)
 
 
-def spend(value: Any) -> Any:
+def count_visit(value: Any) -> Any:
     if isinstance(value, dict | list | tuple) and value:
         # The entry holds the value too, so that its id isn't given to another.
         entry = VISITS.get().setdefault(id(value), [0, value])

@@ -11,10 +11,9 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
+from toolscript.tools.describe.coercion import Node, guarded_validator, map_children
+from toolscript.tools.describe.interface import Keywords
 from toolscript.tools.identity import EMPTY_FACTORIES, fingerprint
-
-from .coercion import Node, guarded_validator, map_children
-from .interface import Keywords
 
 _IMMUTABLE = (type(None), int, float, str, bytes, Enum, Decimal, date, time, timedelta)
 

@@ -8,11 +8,10 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from toolscript.errors import ToolDefinitionError, ToolError
-
-from .json_values import fields_of_record
-from .mistakes import bad_arguments
-from .schemas import PYTHON_TYPE, Schema, all_within, branches, rewrite
-from .type_text import TypeText
+from toolscript.tools.describe.error_text import bad_arguments
+from toolscript.tools.describe.json_values import fields_of_record
+from toolscript.tools.describe.schemas import PYTHON_TYPE, Schema, all_within, branches, rewrite
+from toolscript.tools.describe.type_text import TypeText
 
 Keywords = dict[str, Any]
 
@@ -25,6 +24,8 @@ def _unchanged(arguments: Keywords) -> Keywords:
 
 @dataclass(frozen=True)
 class Parameter:
+    """One parameter. `key` is its name in the schema, and `alias` its name in a program."""
+
     key: str
     alias: str
     schema: Schema
@@ -34,7 +35,11 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Interface:
-    """`takes` and `returns` are JSON schemas, which may name Python types. `parameters` is in call order."""
+    """What a tool takes and returns.
+
+    `validate` turns a call's keywords into those for `function`, or raises `ToolError`. `takes` and `returns`
+    are JSON schemas, which may also name Python types. `parameters` is in call order.
+    """
 
     function: Callable[..., Any]
     validate: Callable[[Keywords], Keywords]
@@ -73,20 +78,22 @@ class Interface:
 
     @cached_property
     def input_schema(self) -> Schema:
-        return plain(self.takes)
+        return without_python_types(self.takes)
 
     @cached_property
     def output_schema(self) -> Schema | None:
-        return plain(self.returns) if self.returns else None
+        return without_python_types(self.returns) if self.returns else None
 
     @property
     def declares_shape(self) -> bool:
+        """Whether the return type spells out the result's structure."""
         types = TypeText()
         types.of(self.returns, self.returns or {}, "Result")
-        return not types.vague
+        return not types.is_vague
 
     @cached_property
     def spellings(self) -> list[str]:
+        """Each parameter's alias and key."""
         return list(dict.fromkeys(name for each in self.parameters for name in (each.alias, each.key)))
 
     @property
@@ -95,6 +102,7 @@ class Interface:
         return None if self.takes_others else self.spellings
 
     def bind(self, positional: Sequence[Any], keywords: Keywords) -> Keywords:
+        """Like `validate`, for a call that may have positional arguments too."""
         if len(positional) == 1 and not keywords and isinstance(positional[0], dict):
             return self._bind_one_dict(positional[0])
         return self._bind(positional, keywords)
@@ -140,7 +148,7 @@ class Interface:
                 raise ToolDefinitionError(f"example {number} is not a valid call. {error}") from None
 
 
-def plain(schema: Schema) -> Schema:
+def without_python_types(schema: Schema) -> Schema:
     result: Schema = rewrite(schema, lambda part: {k: v for k, v in part.items() if k != PYTHON_TYPE})
     return result
 

@@ -10,8 +10,8 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from .memory import pay_for_rows
-from .mistakes import brief
+from toolscript.tools.describe.error_text import brief
+from toolscript.tools.describe.memory_budget import charge_for_rows
 
 DEEPEST = 100
 # Arithmetic on longer integers is slow enough to stall the host, and Python refuses to print them.
@@ -37,9 +37,10 @@ def table_types() -> tuple[type, ...]:
 
 
 def rows_of(table: Any) -> list[dict[Any, Any]]:
+    """A DataFrame's rows as dicts."""
     from toolscript_guest.wire.values import table_rows
 
-    pay_for_rows(table)
+    charge_for_rows(table)
     return table_rows(table)
 
 
@@ -63,6 +64,7 @@ def whole_as_int(value: Any) -> Any:
 
 
 def to_json(value: Any, depth: int = 0) -> Any:
+    """The value as JSON data. Raises `NotJSON` if any of it would be lost."""
     kind = type(value)
     if kind is str or kind is bool or value is None:
         return value
@@ -82,7 +84,7 @@ def to_json(value: Any, depth: int = 0) -> Any:
 
 
 def in_order(value: Any) -> tuple[float, str]:
-    """Equal sets must become equal lists, or a repeated write wouldn't be recognised."""
+    """The sort key for a set's members, so that equal sets become equal lists."""
     return (value, "") if isinstance(value, int | float) else (math.inf, repr(value))
 
 

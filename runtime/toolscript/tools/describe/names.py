@@ -24,6 +24,19 @@ ADDED_BY_HOSTS = {"_", "display", "get_ipython", "execfile", "runfile"}
 IN_A_PROGRAM = HELPERS | {"asyncio"} | (set(dir(builtins)) - ADDED_BY_HOSTS)
 IN_THE_API = frozenset({"run_python", "search_tools", "finish"})
 
+# Chinese, Japanese and Thai put no spaces between words.
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"[{UNSPACED}]+|[^\W\d_{UNSPACED}]+|\d+")
+HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+ACCENTS = re.compile("[\u0300-\u036f]")
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words, with `camelCase` and `snake_case` taken apart."""
+    if not text.isascii():
+        text = ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    return WORD.findall(HUMP.sub(" ", text).casefold())
+
 
 def identifier(name: str, reserved: Collection[str] = ()) -> str:
     """The Python name nearest to `name`."""
@@ -38,10 +51,12 @@ def identifier(name: str, reserved: Collection[str] = ()) -> str:
 
 
 def program_name(name: str) -> str:
+    """The Python name nearest to `name` that hides no builtin or helper."""
     return identifier(name, IN_A_PROGRAM)
 
 
 def api_name(name: str) -> str:
+    """The name nearest to `name` that the API accepts."""
     # Some clouds still stop at 64 characters; the rest is room for a number.
     name = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
     name = name if len(name) <= 64 else name[:58]

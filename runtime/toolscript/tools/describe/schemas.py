@@ -46,7 +46,7 @@ def all_within(schema: Schema | None) -> list[Schema]:
 
 
 def as_schema(value: Any) -> Schema:
-    """The value if it says anything; `true`, or nonsense in a schema that nothing checks, allows all."""
+    """The value if it is a dict, else the schema that allows everything."""
     return value if isinstance(value, dict) else {}
 
 
@@ -71,15 +71,15 @@ def branches(schema: Schema) -> list[Any]:
 
 
 def parts(
-    schema: Schema, root: Schema, seen: set[tuple[int, bool]], sure: bool
+    schema: Schema, root: Schema, seen: set[tuple[int, bool]], always: bool
 ) -> Iterator[tuple[Schema, bool]]:
     """Each schema that speaks of the same value as this one, and whether it always applies."""
-    if not schema or (id(schema), sure) in seen:
+    if not schema or (id(schema), always) in seen:
         return
-    seen.add((id(schema), sure))
-    yield schema, sure
+    seen.add((id(schema), always))
+    yield schema, always
     for part in [target(schema.get("$ref"), root), *as_list(schema.get("allOf"))]:
-        yield from parts(as_schema(part), root, seen, sure)
+        yield from parts(as_schema(part), root, seen, always)
     conditional = [
         schema.get("then"),
         schema.get("else"),
@@ -100,23 +100,24 @@ class Fields:
 
 
 def fields_of(schema: Schema, root: Schema) -> Fields:
+    """The keys of the object that `schema` describes, following references within `root`."""
     fields = Fields()
     possible: dict[str, list[Schema]] = {}
-    for part, sure in parts(schema, root, set(), True):
+    for part, always in parts(schema, root, set(), True):
         for key, value in as_schema(part.get("properties")).items():
-            if sure:
+            if always:
                 earlier = fields.schemas.get(key)
                 fields.schemas[key] = {**as_schema(value), **earlier} if earlier else as_schema(value)
             elif as_schema(value) not in possible.setdefault(key, []):
                 possible[key].append(as_schema(value))
         for key in filter(lambda key: isinstance(key, str), as_list(part.get("required"))):
             possible.setdefault(key, [])
-            if sure:
+            if always:
                 fields.required.add(key)
         others = part.get("additionalProperties", part.get("unevaluatedProperties"))
         if part.get("patternProperties"):
             fields.others = True
-        elif fields.others is None and (sure or others is not False):
+        elif fields.others is None and (always or others is not False):
             fields.others = others
     for key, options in possible.items():
         fields.schemas.setdefault(key, {"anyOf": options} if len(options) > 1 else next(iter(options), {}))

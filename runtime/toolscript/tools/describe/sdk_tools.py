@@ -13,8 +13,8 @@ CLIENT_RUN = ("memory_", "text_editor_", "bash_", "computer_", "browser_")
 
 
 @dataclass(frozen=True)
-class Given:
-    """A callable, and what came with it."""
+class Unwrapped:
+    """The function inside what the user passed as a tool, and whatever else that object said of it."""
 
     function: Any
     name: str | None = None
@@ -25,7 +25,8 @@ class Given:
     strict: bool = False
 
 
-def unwrap(function: Any, definition: dict[str, Any] | None) -> Given:
+def unwrap(function: Any, definition: dict[str, Any] | None) -> Unwrapped:
+    """Raises `ToolDefinitionError` if `function` is neither callable nor one of the SDK's tools."""
     if hasattr(function, "to_dict") and hasattr(function, "call") and not inspect.isclass(function):
         return from_sdk(function)
     if not callable(function) and not isinstance(function, classmethod):
@@ -33,16 +34,16 @@ def unwrap(function: Any, definition: dict[str, Any] | None) -> Given:
             f"A {type(function).__name__} is not a tool: {function!r:.60}. Pass a function (without calling "
             "it), a Tool, a @beta_tool, an MCPServer or a server tool's dict."
         )
-    return Given(function) if definition is None else client_run(function, definition)
+    return Unwrapped(function) if definition is None else client_run(function, definition)
 
 
-def client_run(handler: Any, definition: dict[str, Any]) -> Given:
+def client_run(handler: Any, definition: dict[str, Any]) -> Unwrapped:
     if not isinstance(definition, dict) or not isinstance(definition.get("type"), str):
         raise ToolDefinitionError(
             "A definition is the dict of one of Anthropic's tool types, such as "
             '{"type": "memory_20250818", "name": "memory"}.'
         )
-    return Given(handler, name_in(definition), definition=definition)
+    return Unwrapped(handler, name_in(definition), definition=definition)
 
 
 def name_in(definition: dict[str, Any]) -> str:
@@ -50,14 +51,14 @@ def name_in(definition: dict[str, Any]) -> str:
     return definition.get("name") or re.sub(r"(_toolset)?_\d+$", "", definition["type"])
 
 
-def from_sdk(made: Any) -> Given:
+def from_sdk(made: Any) -> Unwrapped:
     definition = dict(made.to_dict())
     if definition.get("type") not in (None, "custom"):
         return client_run(handler_of(made, call_tool if "name" in definition else call_member), definition)
     schema = definition.get("input_schema")
     # Where the schema is the signature's own, the signature says more: Python types, and what is returned.
     typed = hasattr(made, "func") and schema == signature_schema(made)
-    return Given(
+    return Unwrapped(
         made.func if typed else handler_of(made, call_tool),
         definition["name"],
         None if typed and has_own_description(made) else definition.get("description", ""),

@@ -5,9 +5,18 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from .mistakes import clipped
-from .names import IN_A_PROGRAM, identifier
-from .schemas import PYTHON_TYPE, Fields, Schema, as_list, as_schema, branches, fields_of, target
+from toolscript.tools.describe.error_text import clipped
+from toolscript.tools.describe.names import IN_A_PROGRAM, identifier
+from toolscript.tools.describe.schemas import (
+    PYTHON_TYPE,
+    Fields,
+    Schema,
+    as_list,
+    as_schema,
+    branches,
+    fields_of,
+    target,
+)
 
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 PYTHON_SCALARS = (
@@ -28,12 +37,12 @@ LONGEST = 20_000
 class TypeText:
     """Writes annotations, and gathers in `classes` the TypedDicts that they name.
 
-    `vague` is set when an annotation leaves a value's shape unsaid.
+    `is_vague` is set when an annotation leaves a value's shape unsaid.
     """
 
     def __init__(self, avoid: Collection[str] = ()) -> None:
         self.classes: dict[str, str] = {}
-        self.vague = False
+        self.is_vague = False
         self._avoid = avoid
         self._names: set[str] = set()
         self._written: dict[int, tuple[Schema, str]] = {}
@@ -44,23 +53,23 @@ class TypeText:
         if id(schema) in self._written:
             return self._written[id(schema)][1]
         if not as_schema(schema) or self._depth > DEEPEST or len(self._names) > MOST_CLASSES:
-            return self._unsaid("Any")
+            return self._unspecified("Any")
         # A type that holds itself, and is no class, has no name to go by.
         self._written[id(schema)] = schema, "Any"
         self._depth += 1
         text = self._write(schema, root, name)
-        text = text if len(text) <= LONGEST else self._unsaid("Any")
+        text = text if len(text) <= LONGEST else self._unspecified("Any")
         self._depth -= 1
         self._written[id(schema)] = schema, text
         return text
 
-    def _unsaid(self, text: str) -> str:
-        self.vague = True
+    def _unspecified(self, text: str) -> str:
+        self.is_vague = True
         return text
 
     def _write(self, schema: Schema, root: Schema, name: str) -> str:
         if (python := schema.get(PYTHON_TYPE)) in PYTHON_SCALARS:
-            return self._unsaid(python) if python.endswith("DataFrame") else str(python)
+            return self._unspecified(python) if python.endswith("DataFrame") else str(python)
         if choices := [schema["const"]] if "const" in schema else as_list(schema.get("enum")):
             return literal(choices)
         whole = as_list(schema.get("allOf"))
@@ -82,12 +91,12 @@ class TypeText:
             return self._array(schema, root, name)
         if kind == "object":
             return self._object(schema, root, name)
-        return SCALARS.get(kind) or self._unsaid("Any")
+        return SCALARS.get(kind) or self._unspecified("Any")
 
     def _array(self, schema: Schema, root: Schema, name: str) -> str:
         python = schema.get(PYTHON_TYPE)
-        if places := as_list(schema.get("prefixItems")) or as_list(schema.get("items")):
-            items = [self.of(each, root, name) for each in places]
+        if positions := as_list(schema.get("prefixItems")) or as_list(schema.get("items")):
+            items = [self.of(each, root, name) for each in positions]
             return f"tuple[{', '.join(items)}]" if python else f"list[{union(items)}]"
         item = self.of(schema.get("items"), root, f"{name} item")
         if python == "tuple":

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from toolscript.errors import UsageError, import_extra
-
-if TYPE_CHECKING:
-    from toolscript.tools.tool import Tool
+from toolscript.tools.tool import Tool
 
 
 class Index(Protocol):
-    def search(self, query: str, limit: int) -> list["Tool"]: ...
+    def search(self, query: str, limit: int) -> list[Tool]: ...
 
 
-def choose_index(search: str) -> Callable[[list["Tool"]], Index]:
+def choose_index(search: str) -> Callable[[list[Tool]], Index]:
     """What builds an index of this kind. Nothing heavy is imported until it is called."""
     if search == "keyword":
         return keyword_index
@@ -26,13 +24,13 @@ def choose_index(search: str) -> Callable[[list["Tool"]], Index]:
     return hybrid_index
 
 
-def keyword_index(tools: list["Tool"]) -> Index:
-    from .keyword import KeywordIndex
+def keyword_index(tools: list[Tool]) -> Index:
+    from toolscript.tools.search.keyword import KeywordIndex
 
     return KeywordIndex(tools)
 
 
-def hybrid_index(tools: list["Tool"]) -> Index:
-    from .hybrid import HybridIndex
+def hybrid_index(tools: list[Tool]) -> Index:
+    from toolscript.tools.search.hybrid import HybridIndex
 
     return HybridIndex(tools)

@@ -1,4 +1,7 @@
-"""What validation builds from a sandbox's message, paid for from that message's budget."""
+"""Charging what validation builds to the memory budget of the sandbox's message.
+
+A small message can become large values, as when a DataFrame is turned into rows or a dict into a model.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -12,7 +15,7 @@ _ROW, _CELL, _MODEL, _ERROR = 192, NUMBER + 3 * SLOT, 320, 400
 
 
 class TooLarge(ToolError):
-    """No `ValueError`, which a union would take for a reason to try its next branch."""
+    """The budget is used up. It is no `ValueError`, which would make a union try its next branch."""
 
 
 class _Validating(threading.local):
@@ -23,8 +26,8 @@ class _Validating(threading.local):
 validating = _Validating()
 
 
-def pay_for_rows(table: Any) -> None:
-    """Before a DataFrame becomes rows, in which a cell of one byte is an entry in a dict."""
+def charge_for_rows(table: Any) -> None:
+    """Charge for turning a DataFrame into rows, where a cell of one byte becomes an entry in a dict."""
     if validating.budget is None:
         return
     if len(table) and not len(table.columns):  # Its rows cost nothing to send.
@@ -33,14 +36,14 @@ def pay_for_rows(table: Any) -> None:
         _spend(cost)
 
 
-def with_model_paid(fields: int, model: Any) -> Any:
-    """A model takes room for all its fields, however few were given."""
+def charge_for_model(fields: int, model: Any) -> Any:
+    """Charge for a model, which takes room for all its fields, however few were given."""
     _spend(_MODEL + NUMBER * fields)
     return model
 
 
-def with_errors_paid(fields: int, given: Any) -> Any:
-    """pydantic makes an error for each unknown key."""
+def charge_for_errors(fields: int, given: Any) -> Any:
+    """Charge for the error that pydantic is about to make for each unknown key."""
     if type(given) is dict and len(given) > fields:
         _spend(0, passing=_ERROR * len(given))
     return given
@@ -60,17 +63,17 @@ def _costs_of_rows(table: Any) -> Iterator[int]:
 
     encode = make_encoder()
     yield len(table) * _ROW
-    for place, (name, dtype) in enumerate(zip(table.columns, table.dtypes, strict=True)):
+    for index, (name, dtype) in enumerate(zip(table.columns, table.dtypes, strict=True)):
         yield len(table) * (_CELL + len(encode(name)))
         if not hasattr(table, "iloc"):
-            yield from _costs_of_nested(table.to_series(place))
+            yield from _costs_of_nested(table.to_series(index))
         elif str(dtype) == "category":
-            counts = table.iloc[:, place].value_counts(sort=False)
+            counts = table.iloc[:, index].value_counts(sort=False)
             yield from (count * len(encode(label)) for label, count in counts.items())
 
 
 def _costs_of_nested(column: Any) -> Iterator[int]:
-    """In polars, whose cells may be structs or lists."""
+    """The costs of a polars column whose cells are structs or lists."""
     if hasattr(column.dtype, "fields"):
         yield from _costs_of_rows(column.struct.unnest())
     elif hasattr(column.dtype, "inner"):

@@ -1,15 +1,13 @@
-"""Tools as the typed Python signatures that the model reads."""
+"""Stubs: tools written as the typed Python signatures that the model reads."""
 
 import textwrap
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .interface import Interface, Parameter
-from .type_text import TypeText, note_on, printable
-
-if TYPE_CHECKING:
-    from toolscript.tools.tool import Tool
+from toolscript.tools.describe.interface import Interface, Parameter
+from toolscript.tools.describe.type_text import TypeText, note_on, printable
+from toolscript.tools.tool import Tool
 
 EFFECTS = {"read": "  # only reads", "write": "  # writes", "destructive": "  # writes, destructively"}
 
@@ -20,8 +18,8 @@ class Stub:
     function: str
 
 
-class Page:
-    """Stubs that are read together. A class that several of them use is written once."""
+class StubWriter:
+    """Writes stubs that are read together, as `str(writer)`. A class that several of them use is written once."""
 
     def __init__(self, aliases: Container[str]) -> None:
         self._aliases = aliases
@@ -29,7 +27,7 @@ class Page:
         self._parts: list[str] = []
         self.length = 0
 
-    def add(self, tool: "Tool", alias: str) -> None:
+    def add(self, tool: Tool, alias: str) -> None:
         avoid: set[str] = set()
         while clashes := self._clashes(stub := write_stub(tool, alias, avoid)):
             avoid |= clashes
@@ -49,7 +47,8 @@ class Page:
         return "\n\n".join(self._parts)
 
 
-def write_stub(tool: "Tool", alias: str, avoid: set[str]) -> Stub:
+def write_stub(tool: Tool, alias: str, avoid: set[str]) -> Stub:
+    """The stub of one tool, whose classes take no name in `avoid`."""
     interface, types = tool.interface, TypeText(avoid)
     parameters = ", ".join(parameter_list(interface, types, alias))
     returns = types.of(interface.returns, interface.returns or {}, f"{alias} result")
@@ -89,7 +88,7 @@ def default_of(parameter: Parameter) -> str:
     return text if "default" in parameter.schema and len(text) <= 60 else "..."
 
 
-def docstring(tool: "Tool", alias: str) -> str:
+def docstring(tool: Tool, alias: str) -> str:
     parameters = tool.interface.parameters
     lines = [printable(tool.description).strip()]
     lines += [f"{each.alias}: {note}" for each in parameters if (note := note_on(each.schema))]

@@ -1,4 +1,4 @@
-"""Telling the model what is wrong with its arguments, briefly, whatever their size."""
+"""The messages that tell the model what is wrong with its arguments. They are short, whatever the arguments."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -20,7 +20,7 @@ def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
-def place(path: Iterable[Any]) -> str:
+def path_text(path: Iterable[Any]) -> str:
     """A path into the arguments, as a program would write it: `rows[2]['id']`."""
     first, *rest = list(path) or ["the arguments"]
     steps = [f"[{brief(step)}]" for step in rest]

@@ -1,6 +1,11 @@
-"""Tools that a JSON schema describes. Their functions get JSON values, under the schema's own keys."""
+"""The `Interface` of a tool that a JSON schema describes. Its function gets JSON values, under the schema's keys.
+
+Validation fetches nothing from the network, and takes bounded time whatever the arguments.
+"""
 
 import copy
+import json
+import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -8,17 +13,22 @@ from typing import Any
 import jsonschema_rs
 
 from toolscript.errors import ToolDefinitionError
+from toolscript.tools.describe.callables import required_keywords
+from toolscript.tools.describe.error_text import bad_arguments, brief, clipped, path_text, unknown
+from toolscript.tools.describe.interface import Interface, Keywords, Parameter
+from toolscript.tools.describe.json_values import NotJSON, to_object, whole_as_int
+from toolscript.tools.describe.names import Aliases, identifier
+from toolscript.tools.describe.schemas import Schema, as_list, fields_of, rewrite
 
-from .callables import required_keywords
-from .interface import Interface, Keywords, Parameter
-from .json_values import NotJSON, to_object, whole_as_int
-from .mistakes import bad_arguments, brief, clipped, place, unknown
-from .names import Aliases, identifier
-from .schema_validators import compile_schema, without_branching
-from .schemas import Schema, as_list, fields_of, rewrite
+DRAFTS = (jsonschema_rs.validator_for, jsonschema_rs.Draft7Validator, jsonschema_rs.Draft4Validator)
+LINEAR = jsonschema_rs.RegexOptions()
+BACKTRACKING = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
+NEEDS_BACKTRACKING = re.compile(r"\(\?<?[=!]|\\[1-9k]")
+LONGEST_TO_BACKTRACK = 4096
 
 
 def describe_schema(function: Callable[..., Any], takes: Schema, returns: Schema | None) -> Interface:
+    """Raises `ToolDefinitionError` if `takes` is not a valid schema of an object."""
     validator = compile_schema(takes)
     kind = takes.get("type", "object")
     if kind != "object" and "object" not in as_list(kind):
@@ -101,7 +111,7 @@ class SchemaCheck:
         try:
             converted = to_object(arguments, 0)
         except NotJSON as error:
-            raise bad_arguments([f"{place(error.path)} {error}"]) from None
+            raise bad_arguments([f"{path_text(error.path)} {error}"]) from None
         # JSON Schema counts 3.0 as an integer, and pandas turns a column of integers with blanks into floats.
         for key in self.integers:
             if key in converted:
@@ -128,16 +138,16 @@ class SchemaCheck:
         try:
             self.explainer.validate(arguments)
         except jsonschema_rs.ValidationError as error:
-            return self.in_words(error)
+            return self.error_message(error)
         except ValueError:
             pass
         return "they don't fit the tool's signature"
 
-    def in_words(self, error: jsonschema_rs.ValidationError) -> str:
+    def error_message(self, error: jsonschema_rs.ValidationError) -> str:
         path, details = list(error.instance_path), error.kind.as_dict()
         if error.kind.name == "required":
-            return f"{self.place([*path, details['property']])} is missing"
-        where, got = self.place(path), brief(error.instance)
+            return f"{self.path_text([*path, details['property']])} is missing"
+        where, got = self.path_text(path), brief(error.instance)
         optional = len(path) == 1 and path[0] in self.keys and not self.parameters[str(path[0])].required
         if optional and error.instance is None:
             return f"{where} can't be None: leave it out instead"
@@ -156,7 +166,73 @@ class SchemaCheck:
             return f"{where} has the unknown key {brief(as_list(rule)[0])}"
         return f"{where} must satisfy {error.kind.name}: {clipped(repr(rule), 250)} (got {got})"
 
-    def place(self, path: list[Any]) -> str:
+    def path_text(self, path: list[Any]) -> str:
         if path and path[0] in self.keys:
             path = [self.parameters[path[0]].alias, *path[1:]]
-        return place(path)
+        return path_text(path)
+
+
+class UniqueItems:
+    """The keyword `uniqueItems`. The library's own check takes quadratic time on integers that round to one float."""
+
+    def __init__(self, parent_schema: Schema, value: Any, schema_path: list[str | int]) -> None:
+        self.applies = value is True
+
+    def validate(self, instance: Any) -> None:
+        if self.applies and isinstance(instance, list):
+            items = json.loads(json.dumps(instance), parse_float=lambda text: whole_as_int(float(text)))
+            if len({json.dumps(each, sort_keys=True) for each in items}) < len(items):
+                raise ValueError("its items must all differ")
+
+
+def compile_schema(schema: Schema) -> jsonschema_rs.Validator:
+    """A validator, for the newest draft that the schema is valid in. Raises `ToolDefinitionError`."""
+    problems = []
+    for patterns in (LINEAR, BACKTRACKING):
+        bounded = schema if patterns is LINEAR else rewrite(schema, with_bounded_pattern)
+        for make in DRAFTS:
+            try:
+                return make(
+                    bounded,
+                    offline=True,
+                    validate_formats=False,
+                    pattern_options=patterns,
+                    keywords={"uniqueItems": UniqueItems},
+                )
+            except ValueError as error:
+                problems.append(error)
+    problem = problems[len(DRAFTS)]
+    where = "/".join(map(str, getattr(problem, "instance_path", []))) or "the top"
+    reason = clipped(str(problem).splitlines()[0], 200)
+    raise ToolDefinitionError(
+        f"its input_schema is not valid JSON Schema, at {where}: {reason}. "
+        "Correct it; each $ref must point within the schema."
+    )
+
+
+def with_bounded_pattern(schema: Schema) -> Schema:
+    """A pattern that looks around or back takes quadratic time, so longer text is refused untried."""
+    if NEEDS_BACKTRACKING.search(str(schema.get("pattern", ""))):
+        matches = [{"minLength": LONGEST_TO_BACKTRACK + 1}, {"pattern": schema.pop("pattern")}]
+        rules = [{"maxLength": LONGEST_TO_BACKTRACK}, {"anyOf": matches}]
+        schema["allOf"] = [*as_list(schema.get("allOf")), *rules]
+    return schema
+
+
+def without_branching(schema: Schema) -> Schema:
+    """The same rule, in a form whose failure is one error.
+
+    The library reports on every branch of a failed `anyOf`, which in a recursive schema doubles the time
+    with each level of the argument.
+    """
+    for keyword in ("anyOf", "oneOf"):
+        if options := as_list(schema.pop(keyword, None)):
+            others = [each for each in options if each != {"type": "null"}]
+            nullable = len(options) == 2 and len(others) == 1
+            rule = (
+                {"if": {"type": "null"}, "else": others[0]}
+                if nullable
+                else {"if": {keyword: options}, "else": False}
+            )
+            schema["allOf"] = [*as_list(schema.get("allOf")), rule]
+    return schema

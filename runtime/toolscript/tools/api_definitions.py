@@ -1,17 +1,22 @@
-"""Tools as the Messages API takes them."""
+"""Tools as the Messages API takes them: JSON schemas in the subset that it accepts."""
 
 import json
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolscript.errors import ToolDefinitionError
-
-from .json_values import rows_of
-from .schemas import HOLD_NAMED, HOLD_UNNAMED, Schema, all_within, as_list, fields_of, rewrite
-from .type_text import printable
-
-if TYPE_CHECKING:
-    from toolscript.tools.tool import Tool
+from toolscript.tools.describe.json_values import rows_of
+from toolscript.tools.describe.schemas import (
+    HOLD_NAMED,
+    HOLD_UNNAMED,
+    Schema,
+    all_within,
+    as_list,
+    fields_of,
+    rewrite,
+)
+from toolscript.tools.describe.type_text import printable
+from toolscript.tools.tool import Tool
 
 # The newest models refuse keywords that aren't JSON Schema's own.
 STANDARD = {
@@ -34,7 +39,8 @@ STANDARD = {
 NOT_AT_THE_ROOT = ("$ref", "allOf", "anyOf", "oneOf")
 
 
-def api_definition(tool: "Tool", name: str) -> dict[str, Any]:
+def api_definition(tool: Tool, name: str) -> dict[str, Any]:
+    """The tool's entry in a request's `tools`, under `name`."""
     if tool.definition is not None:
         return tool.definition
     schema = rewrite(flattened(tool.input_schema), standard)
@@ -127,6 +133,7 @@ def check_strict_limits(definitions: list[dict[str, Any]]) -> None:
 
 
 def check_enforceable(root: Schema) -> None:
+    """Raise `ValueError` for a schema that strict mode can't express."""
     for schema in all_within(root):
         is_object = "object" in (as_list(schema.get("type")) or [schema.get("type")])
         # The SDK would close such an object, and the model could then send only an empty one.

@@ -1,13 +1,10 @@
-"""The values that a tool's options may have."""
+"""Checking the options of a `Tool`."""
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolscript.errors import ToolDefinitionError
-
-if TYPE_CHECKING:
-    from toolscript.tools.tool import Tool
 
 SECONDS = {
     **dict.fromkeys(["s", "sec", "second"], 1.0),
@@ -49,7 +46,8 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def check(tool: "Tool") -> None:
+def check(tool: Any) -> None:
+    """Raise `ToolDefinitionError` if an option of the `Tool` has a value that it can't take."""
     for option, (allows, wanted) in RULES.items():
         if not allows(value := getattr(tool, option)):
             raise refusal(tool, option.lstrip("_"), value, wanted)
@@ -57,7 +55,7 @@ def check(tool: "Tool") -> None:
         raise refusal(tool, "cache", True, "False for a tool that writes, or a second write would be lost")
 
 
-def rate_window(tool: "Tool") -> tuple[int, float] | None:
+def rate_window(tool: Any) -> tuple[int, float] | None:
     """The tool's `rate` as calls and seconds."""
     if tool.rate is None:
         return None
@@ -68,5 +66,5 @@ def rate_window(tool: "Tool") -> tuple[int, float] | None:
     raise refusal(tool, "rate", tool.rate, 'like "100/s", "20/min", "1000/h" or "5/10s"')
 
 
-def refusal(tool: "Tool", option: str, value: object, wanted: str) -> ToolDefinitionError:
+def refusal(tool: Any, option: str, value: object, wanted: str) -> ToolDefinitionError:
     return ToolDefinitionError(f"Tool {tool.name!r} has {option}={value!r:.80}. It must be {wanted}.")

@@ -1,9 +1,9 @@
-"""Tools that their own signatures describe, through pydantic."""
+"""The `Interface` of a tool that its own signature describes. Pydantic makes the schemas and validates calls."""
 
 import inspect
 import sys
 import typing
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter as Declared
@@ -12,22 +12,26 @@ from typing import Annotated, Any, NotRequired
 
 from pydantic import Field, PydanticUndefinedAnnotation, PydanticUserError
 from pydantic.fields import FieldInfo
-from pydantic_core import SchemaError
+from pydantic_core import ErrorDetails, SchemaError, ValidationError
 from typing_extensions import TypedDict
 
 from toolscript.errors import ToolDefinitionError
-
-from . import callables
-from .annotations import adapter_for, json_schema_of
-from .docstrings import read_docstring
-from .given_values import SameObject
-from .interface import Interface, Keywords, Parameter
-from .json_values import NotJSON, to_json
-from .names import Aliases, identifier
-from .schemas import Schema
-from .typed_arguments import make_validate
+from toolscript.tools.describe import callables
+from toolscript.tools.describe.annotations import adapter_for, json_schema_of
+from toolscript.tools.describe.callables import read_docstring
+from toolscript.tools.describe.coercion import BRANCH, TooMuchWork, guarded_validator
+from toolscript.tools.describe.error_text import bad_arguments, brief, path_text, unknown
+from toolscript.tools.describe.given_values import SameObject, given_fingerprinter
+from toolscript.tools.describe.interface import Interface, Keywords, Parameter
+from toolscript.tools.describe.json_values import NotJSON, to_json
+from toolscript.tools.describe.memory_budget import TooLarge
+from toolscript.tools.describe.names import Aliases, identifier
+from toolscript.tools.describe.schemas import Schema
+from toolscript.tools.identity import DerivedArguments
 
 UNDESCRIBABLE = (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError, ValueError)
+# Listing errors costs far more than finding them.
+MOST_LISTED = 10_000
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,13 @@ class Signature:
 
 
 def describe_function(function: Callable[..., Any], returns: Schema | None) -> Interface:
+    """`returns` overrides the return annotation. Raises `ToolDefinitionError` for a type that a model can't send."""
     signature = read_signature(function)
     try:
         adapter = adapter_for(arguments_type(signature.named, signature.others))
         takes = json_schema_of(adapter, "validation")
     except UNDESCRIBABLE as error:
-        raise blame(signature, error) from error
+        raise parameter_error(signature, error) from error
     parameters = parameters_of(signature, takes, read_docstring(callables.docstring_of(function)).parameters)
     takes["additionalProperties"] = signature.others is not None and takes.get("additionalProperties", True)
     takes.pop("title", None)
@@ -126,6 +131,7 @@ def local_types(body: Any) -> dict[str, Any]:
 
 
 def arguments_type(named: list[Declared], others: Declared | None) -> Any:
+    """A TypedDict with a key for each parameter."""
     fields = {each.name: field_type(each) for each in named}
     rest = {"extra_items": others.annotation} if others else {"closed": True}
     return typing.cast(Any, TypedDict)("Arguments", fields, **rest)
@@ -174,8 +180,8 @@ def default_of(parameter: Declared) -> Schema:
     return {"default": default} if len(repr(default)) <= 100 else {}
 
 
-def blame(signature: Signature, error: Exception) -> ToolDefinitionError:
-    """Find the parameter that pydantic's error is about."""
+def parameter_error(signature: Signature, error: Exception) -> ToolDefinitionError:
+    """Pydantic's error, as one that names the parameter at fault."""
     for each in [*signature.named, *filter(None, [signature.others])]:
         try:
             json_schema_of(adapter_for(arguments_type([each], None)), "validation")
@@ -198,6 +204,7 @@ def return_schema(annotation: Any) -> Schema | None:
 
 
 def by_keyword(function: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
+    """The function, made to take its positional-only parameters by keyword."""
     names = [each.name for each in signature.named if each.kind is Declared.POSITIONAL_ONLY]
     if not names:
         return function
@@ -210,3 +217,68 @@ def call_in_order(function: Callable[..., Any], names: list[str], /, **keywords:
 
 async def await_in_order(function: Callable[..., Any], names: list[str], /, **keywords: Keywords) -> Any:
     return await call_in_order(function, names, **keywords)
+
+
+def make_validate(
+    schema: Any, parameters: Sequence[Parameter], fixed: set[str]
+) -> Callable[[Keywords], Keywords]:
+    """The `validate` of an `Interface`. `fixed` are the keywords of a partial, which a call may not set."""
+    check = guarded_validator(schema).validate_python
+    fingerprint_given = given_fingerprinter(schema)
+    renamed = {each.alias: each.key for each in parameters if each.alias != each.key}
+    known = [each.alias for each in parameters]
+
+    def validate(keywords: Keywords) -> Keywords:
+        if fixed and not fixed.isdisjoint(keywords):
+            raise bad_arguments([unknown(min(fixed.intersection(keywords)), known)])
+        if renamed:
+            keywords = with_own_keys(keywords)
+        try:
+            # First, because a validator may change its input in path_text.
+            given = fingerprint_given(keywords) if fingerprint_given else None
+            # Results are keyed by field name, and a program may well pass one back.
+            validated: Keywords = check(keywords, by_name=True)
+        except ValidationError as error:
+            raise bad_arguments(problems(error, known)) from None
+        except TooMuchWork:
+            raise bad_arguments(["they are nested too deeply to check"]) from None
+        except TooLarge:
+            raise
+        except Exception as error:
+            raise bad_arguments([f"checking them raised {type(error).__name__}"]) from error
+        if given is not None:
+            validated = DerivedArguments(validated)
+            validated.given = given
+        return validated
+
+    def with_own_keys(keywords: Keywords) -> Keywords:
+        return {
+            key if renamed.get(key) in keywords else renamed.get(key, key): v for key, v in keywords.items()
+        }
+
+    return validate
+
+
+def problems(error: ValidationError, known: Sequence[str]) -> list[str]:
+    if error.error_count() > MOST_LISTED:
+        return [f"{error.error_count():,} values don't fit the tool's signature"]
+    return [
+        error_message(each, known) for each in error.errors(include_url=False, include_context=False)[:20]
+    ]
+
+
+def error_message(error: ErrorDetails, known: Sequence[str]) -> str:
+    path = [step for step in error["loc"] if step != BRANCH]
+    if error["type"].startswith("missing"):
+        return f"{path_text(path)} is missing"
+    if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return (
+            unknown(path[0], known)
+            if len(path) == 1
+            else f"{path_text(path[:-1])} has the unknown key {brief(path[-1])}"
+        )
+    if error["type"] in ("model_type", "dataclass_type"):
+        return f"{path_text(path)} should be a dict (got {brief(error['input'])})"
+    message = error["msg"][:300].removeprefix("Value error, ")
+    wording = f" {message.removeprefix('Input ')}" if message.startswith("Input ") else f": {message}"
+    return f"{path_text(path)}{wording} (got {brief(error['input'])})"
