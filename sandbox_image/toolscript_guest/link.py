@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from toolscript_guest.wire import frames
-from toolscript_guest.wire.salvage import salvage
+from toolscript_guest.wire.polling import Poller
+from toolscript_guest.wire.recovery import decode_each
 from toolscript_guest.wire.values import WireValueError, decode, make_encoder
-from toolscript_guest.wire.waiting import Watcher
 
 _OUT_OF_MEMORY = frames.frame([make_encoder()([frames.ANSWER, None, MemoryError.__name__])])
 
@@ -35,7 +35,7 @@ class Link:
         self._space = memoryview(bytearray(256 * 1024))
         self._reading = threading.RLock()
         self._sending = threading.Lock()
-        self._watcher = Watcher(sock)
+        self._poller = Poller(sock)
 
     def send(self, *message: Any) -> None:
         self.outbox.append(self.thread.encode(list(message)))
@@ -57,7 +57,7 @@ class Link:
         if not self._reading.acquire(blocking=False):
             return False
         try:
-            if (until and until()) or (timeout and not self._watcher.wait(timeout)):
+            if (until and until()) or (timeout and not self._poller.wait(timeout)):
                 return True
             try:
                 count = self.socket.recv_into(self._space)
@@ -72,7 +72,7 @@ class Link:
                 try:
                     inbox.extend(decode(body))
                 except WireValueError:
-                    inbox.extend(salvage(body, decode))
+                    inbox.extend(decode_each(body, decode))
             while inbox:
                 self._receive(inbox.popleft())
             return True

@@ -1,7 +1,8 @@
-"""Running one program: check it, run it on the main thread, and end all that it left going."""
+"""Running one program: check it, run it on the main thread, and end what it left going, as Python's exit would."""
 
 import ast
 import asyncio
+import atexit
 import gc
 import inspect
 import io
@@ -12,13 +13,12 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from types import CodeType, FrameType
 from typing import Any
 
 from toolscript_guest import failures, loop
-from toolscript_guest.exit_functions import ExitFunctions
-from toolscript_guest.last_expression import text_of
 from toolscript_guest.namespace import NOTHING, Namespace
 from toolscript_guest.open_files import OpenFiles
 from toolscript_guest.policy import check
@@ -29,13 +29,15 @@ _LEAST_RECURSION = 1000
 _HERE = os.path.dirname(__file__)
 # An interrupt raised in these could leave half a frame on the link, a loop that never runs again, or a
 # package that can never be imported.
-_DELICATE = (
+_UNINTERRUPTIBLE = (
     "<frozen importlib",
     os.path.dirname(asyncio.__file__),
     f"{_HERE}/link.py",
     f"{_HERE}/requests.py",
     f"{_HERE}/loop.py",
 )
+_VALUE_LENGTH = 100_000
+_VALUE_COLUMNS = 60
 
 
 class Runner:
@@ -46,7 +48,7 @@ class Runner:
         self._exchange = exchange
         self._loop = loop.Loop()
         self._open_files = OpenFiles()
-        self._exit_functions = ExitFunctions()
+        self._exit_functions = _ExitFunctions()
         self._number = 0
         self._interruptible = False
         self._interrupted_at = 0.0
@@ -54,7 +56,7 @@ class Runner:
         threading.excepthook = failures.print_thread_failure
 
     def run(self, source: str, policy: bool) -> tuple[str | None, list[str] | None]:
-        """The text of the last expression, and the failure."""
+        """Return the text of the last expression, and the failure as `failures.describe` gives it."""
         self._interrupted_at = 0.0
         try:
             code = self._compile(source, policy)
@@ -141,7 +143,7 @@ class Runner:
                 raise
         value = variables.pop(_VALUE, None)
         _wait_for_threads(float("inf"), daemons=False)
-        return None if value is None or value is NOTHING else text_of(value)
+        return None if value is None or value is NOTHING else _last_expression_text(value)
 
     def _end(self) -> None:
         self._exchange.interrupted = False
@@ -154,7 +156,7 @@ class Runner:
         """The host repeats its signal, so one that comes at a bad moment can be let go."""
         if not self._interruptible or time.monotonic() - self._interrupted_at < 0.5:
             return
-        if not _is_delicate(frame):
+        if not _is_uninterruptible(frame):
             self._raise_interrupt()
         self._exchange.interrupted = True
         self._interrupted_at = self._interrupted_at or 1e-9
@@ -167,9 +169,9 @@ class Runner:
         raise KeyboardInterrupt
 
 
-def _is_delicate(frame: FrameType | None) -> bool:
+def _is_uninterruptible(frame: FrameType | None) -> bool:
     while frame is not None and not frame.f_code.co_filename.startswith(failures.PROGRAM_FILE):
-        if frame.f_code.co_filename.startswith(_DELICATE):
+        if frame.f_code.co_filename.startswith(_UNINTERRUPTIBLE):
             return True
         frame = frame.f_back
     return False
@@ -191,3 +193,54 @@ def _wait_for_threads(seconds: float, *, daemons: bool) -> bool:
 
 def _is_idle(frame: FrameType) -> bool:
     return frame.f_code.co_name == "_worker" and frame.f_code.co_filename.endswith("futures/thread.py")
+
+
+class _ExitFunctions:
+    """Takes the place of `atexit`, to run a program's functions when it ends. Those of libraries never run."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]] = []
+        self._register, self._unregister = atexit.register, atexit.unregister
+        vars(atexit).update(register=self.register, unregister=self.unregister)
+
+    def register(self, function: Callable[..., Any], /, *positional: Any, **keywords: Any) -> Any:
+        if not sys._getframe(1).f_code.co_filename.startswith(failures.PROGRAM_FILE):
+            return self._register(function, *positional, **keywords)
+        self._waiting.append((function, positional, keywords))
+        return function
+
+    def unregister(self, function: Callable[..., Any], /) -> None:
+        self._unregister(function)
+        self._waiting[:] = [each for each in self._waiting if each[0] != function]
+
+    def run(self) -> None:
+        """The last first, as in Python, where one that fails is reported and doesn't stop the others."""
+        while self._waiting:
+            function, positional, keywords = self._waiting.pop()
+            try:
+                function(*positional, **keywords)
+            except (Exception, SystemExit) as error:
+                print(f"Exception in an atexit function:\n{failures.describe(error)[2]}", file=sys.stderr)
+
+    def forget(self) -> None:
+        self._waiting.clear()
+
+
+def _last_expression_text(value: object) -> str:
+    """The value's `repr`. Tables keep their columns, which their libraries would drop to fit a terminal."""
+    try:
+        with ExitStack() as wide:
+            if isinstance(value, tuple) or hasattr(type(value), "columns"):
+                _widen(wide)
+            return repr(value)[:_VALUE_LENGTH]
+    except Exception as error:  # as a script, the program would have succeeded
+        return f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
+
+
+def _widen(stack: ExitStack) -> None:
+    if pandas := sys.modules.get("pandas"):
+        stack.enter_context(
+            pandas.option_context("display.max_columns", _VALUE_COLUMNS, "display.width", 10_000)
+        )
+    if polars := sys.modules.get("polars"):
+        stack.enter_context(polars.Config(tbl_cols=_VALUE_COLUMNS, tbl_width_chars=10_000))

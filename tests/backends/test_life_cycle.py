@@ -117,8 +117,8 @@ def test_a_closed_enclosure_refuses_and_never_hangs(backend):
 def test_local_refuses_to_start_without_a_part_of_the_lock(missing, temporary):
     host = f"""
 import toolscript
-from toolscript_guest.lock import kernel, seccomp
-kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+from toolscript_guest.lock import seccomp, syscalls
+syscalls.prctl(syscalls.PR_SET_NO_NEW_PRIVS, 1)
 seccomp.install([seccomp.Rule({missing!r}, seccomp.UNKNOWN)], otherwise=seccomp.ALLOW)
 with toolscript.Sandbox(backend="local") as box:
     print(box.run("1"))

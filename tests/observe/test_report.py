@@ -7,8 +7,7 @@ import pytest
 
 from tests.observe.recorded import HOSTILE, finished, reply, task_with, totals
 from toolscript import events as ev
-from toolscript.observe.notebook import result_html
-from toolscript.observe.report import render_report
+from toolscript.observe.report import render_report, result_html
 from toolscript.observe.text import visible
 
 

@@ -3,7 +3,7 @@ import json
 from tests.observe.test_report import Page
 from toolscript import Agent
 from toolscript.observe.metrics import measure
-from toolscript.observe.report.story import tell
+from toolscript.observe.report import group_events
 from toolscript.observe.stored import event_from_dict, event_to_dict
 from toolscript.testing import ScriptedModel, program
 
@@ -26,7 +26,7 @@ def test_each_tasks_report_holds_its_last_request_and_no_data_that_stayed_out(tm
 
     for result, request in ((first, model.requests[1]), (second, model.requests[3])):
         events = [event_from_dict(json.loads(json.dumps(event_to_dict(event)))) for event in result.events]
-        [seen] = tell(events).conversations
+        [seen] = group_events(events).conversations
         assert seen.start.system == request.body["system"][0]["text"]
         assert [seen.start.tools, seen.messages] == without_cache_marks(
             [request.body["tools"], request.body["messages"]]

@@ -87,6 +87,6 @@ class Result:
         return Path(path)
 
     def _repr_html_(self) -> str:
-        from toolscript.observe.notebook import result_html
+        from toolscript.observe.report import result_html
 
         return result_html(self.events)

@@ -18,20 +18,36 @@ SHIPPED = Path(__file__).with_name("shipped") / "cases.toml"
 """The cases that come with toolscript."""
 
 
-class _Table(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
-class ExpectedCall(_Table):
-    """A call whose arguments include these. It must be made `times` times, or else at least once."""
+class ExpectedCall(_StrictModel):
+    """A call that a case expects.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: Arguments that the call must have. It may have others too.
+        times: How many such calls there must be. By default, at least one.
+    """
 
     tool: str
     arguments: dict[str, Any] = {}
     times: Annotated[StrictInt, Field(ge=0)] | None = None
 
 
-class Case(_Table):
-    """A task, its right answer, and the calls that it needs. `allow` names the writes that may run."""
+class Case(_StrictModel):
+    """A task whose right answer and right calls are known.
+
+    Attributes:
+        name: A name that no other case of the suite has.
+        task: What the model is asked.
+        answer: Text, a number, or a list of those in any order.
+        tolerance: How far a number may be off.
+        calls: The calls that the task needs, or must not make.
+        files: Input files.
+        allow: Globs of the writes that may run.
+    """
 
     name: str = Field(min_length=1)
     task: str = Field(min_length=1)
@@ -50,7 +66,7 @@ class Case(_Table):
         return answer
 
 
-class _File(_Table):
+class _File(_StrictModel):
     tools: Path | None = None
     case: list[Case] = Field(min_length=1)
 
@@ -74,7 +90,10 @@ class Suite:
 
 
 def load_suite(path: str | PathLike[str] = SHIPPED) -> Suite:
-    """Read a case file and import the tools file that it names. Paths in it start from its own folder."""
+    """Read a case file, and import the tools file that it names. Raises `UsageError`.
+
+    Paths in the file are relative to its own folder.
+    """
     path = Path(path)
     file = _parse(path)
     cases = [case.model_copy(update={"files": [path.parent / f for f in case.files]}) for case in file.case]

@@ -41,14 +41,14 @@ def _same_items(wanted: list[str | int | float], items: list[str], tolerance: fl
 
 def _same(wanted: str | float, given: str, tolerance: float) -> bool:
     if isinstance(wanted, str):
-        return _bare(given) == _bare(wanted)
-    number = _NUMBER.fullmatch(_bare(given))
+        return _normalized(given) == _normalized(wanted)
+    number = _NUMBER.fullmatch(_normalized(given))
     return (
         number is not None and abs(float(number[1] + number[2].replace(",", "")) - wanted) <= tolerance + 1e-9
     )
 
 
-def _bare(text: str) -> str:
+def _normalized(text: str) -> str:
     """Text without the case, spacing, emphasis and full stop that don't change an answer."""
     return " ".join(text.split()).lstrip("*`\"' ").rstrip("*`\"'. ").casefold()
 
@@ -59,7 +59,9 @@ class CallCheck:
     def __init__(self, expected: list[ExpectedCall]) -> None:
         self._expected = expected
         self._matches: Counter[int] = Counter()
-        self.rules = [Rule(call.tool, when=partial(self._see, index)) for index, call in enumerate(expected)]
+        self.rules = [
+            Rule(call.tool, when=partial(self._count, index)) for index, call in enumerate(expected)
+        ]
 
     def tool_faults(self, calls: Calls) -> list[str]:
         needed = {call.tool for call in self._expected if call.times != 0}
@@ -81,7 +83,7 @@ class CallCheck:
                 faults.append(f"{counted(count, 'call')} of {call.tool}({keywords}), not {wanted}")
         return faults
 
-    def _see(self, index: int, arguments: dict[str, Any]) -> bool:
+    def _count(self, index: int, arguments: dict[str, Any]) -> bool:
         wanted = self._expected[index].arguments.items()
         self._matches[index] += all(
             key in arguments and _equal(arguments[key], value) for key, value in wanted

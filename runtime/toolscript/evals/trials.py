@@ -20,9 +20,21 @@ MODES = ("program", "classic")
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """One case in one mode. `faults` says why it didn't pass.
+    """The outcome of one case in one mode.
 
-    `first_try` is a pass with no failed program, and no call that was denied or badly made.
+    Attributes:
+        case: The case's name.
+        mode: "program" or "classic".
+        passed: Whether `answer`, `tools` and `arguments` all hold.
+        answer: Whether the answer was right.
+        tools: Whether the expected tools were called, and no barred one.
+        arguments: Whether the expected calls were made, as often as expected.
+        first_try: Whether it passed with no failed program, and no call that was denied or badly made.
+        rounds: Rounds of the model.
+        tokens: Tokens read and written.
+        cost: In US dollars, if the model's price is known.
+        duration: In seconds.
+        faults: Why it didn't pass.
     """
 
     case: str
@@ -98,7 +110,9 @@ def _judge(case: Case, mode: str, result: Result, check: CallCheck, faults: list
     answer = faults or (answer_faults(case, result.answer) if done else [f"stopped at {result.stop_reason}"])
     tools, arguments = check.tool_faults(result.calls), check.argument_faults(result.calls)
     passed = not (answer or tools or arguments)
-    stumbled = metrics.failed_programs or any(tool.failed > tool.errors for tool in metrics.tools.values())
+    had_failures = metrics.failed_programs or any(
+        tool.failed > tool.errors for tool in metrics.tools.values()
+    )
     return Trial(
         case=case.name,
         mode=mode,
@@ -106,7 +120,7 @@ def _judge(case: Case, mode: str, result: Result, check: CallCheck, faults: list
         answer=not answer,
         tools=not tools,
         arguments=not arguments,
-        first_try=passed and not stumbled,
+        first_try=passed and not had_failures,
         rounds=result.rounds,
         tokens=metrics.prompt_tokens + metrics.output_tokens,
         cost=metrics.cost,

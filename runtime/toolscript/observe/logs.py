@@ -41,7 +41,7 @@ def log_event(event: ev.Event) -> None:
 
 
 def log_image_build(event: ev.Event) -> None:
-    """For a caller with no listener, to whom a first start would otherwise look like a hang."""
+    """Log an image build as warnings. With no listener, a first start would otherwise look like a hang."""
     if isinstance(event, ev.ImageBuildProgress):
         logger.warning("%s", one_line(event.message))
 

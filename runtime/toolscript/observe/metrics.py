@@ -10,7 +10,16 @@ from toolscript.observe.text import percent, seconds
 
 @dataclass(frozen=True, slots=True)
 class ToolMetrics:
-    """One tool's calls in a task. Latencies are in seconds, rounded up to the bound of their bucket."""
+    """One tool's calls in a task.
+
+    Attributes:
+        calls: All its calls.
+        failed: Those that gave no result, for any reason.
+        errors: Those among `failed` in which the tool itself raised or timed out.
+        p50: The median latency in seconds, rounded up to the bound of its bucket.
+        p99: The 99th percentile, likewise.
+        result_bytes: The size of its results.
+    """
 
     calls: int = 0
     failed: int = 0
@@ -22,7 +31,27 @@ class ToolMetrics:
 
 @dataclass(frozen=True, slots=True)
 class Metrics:
-    """What a task took and how well it went. A rate with nothing to count is `None`."""
+    """What a task took and how well it went, as `Result.metrics`. A figure with nothing to count is `None`.
+
+    Attributes:
+        duration: Seconds from the task's start to its end.
+        rounds: Rounds of the model.
+        programs: Programs that ran.
+        failed_programs: Those that were rejected, raised or were stopped.
+        tool_calls: Calls of all tools.
+        tool_success_rate: The share of calls that gave a result. Denied and badly made calls count against it.
+        tool_error_rate: The share of calls in which the tool itself raised or timed out.
+        tool_p50: The median latency of a call, in seconds.
+        tool_p99: The 99th percentile of that latency.
+        context_use: The largest prompt, as a share of the model's window.
+        max_tokens_rate: The share of replies that `max_tokens` cut off.
+        prompt_tokens: Tokens read by the model over all requests, cached or not.
+        output_tokens: Tokens written by the model.
+        cache_hit_rate: The share of `prompt_tokens` that came from the cache.
+        cost: In US dollars, or `None` if the model's price isn't known.
+        bytes_kept_out: What tools returned to programs, less the summaries that the model read instead.
+        tools: The figures of each tool, by name.
+    """
 
     duration: float = 0
     rounds: int = 0
@@ -30,22 +59,16 @@ class Metrics:
     failed_programs: int = 0
     tool_calls: int = 0
     tool_success_rate: float | None = None
-    """The share of calls that gave a result. Denied and badly made calls count against it."""
     tool_error_rate: float | None = None
-    """The share of calls in which the tool itself raised or timed out."""
     tool_p50: float | None = None
     tool_p99: float | None = None
     context_use: float = 0
-    """The largest prompt, as a share of the model's window."""
     max_tokens_rate: float | None = None
-    """The share of replies that `max_tokens` cut off."""
     prompt_tokens: int = 0
-    """Tokens read by the model over all requests, cached or not."""
     output_tokens: int = 0
     cache_hit_rate: float | None = None
     cost: float | None = None
     bytes_kept_out: int = 0
-    """What tools returned to programs, less the summaries that the model read instead."""
     tools: dict[str, ToolMetrics] = field(default_factory=dict)
 
 
@@ -81,7 +104,7 @@ _ENOUGH = 20
 
 
 class Meter:
-    """A listener that counts one task. Each threshold sends `emit` at most one `Alert`."""
+    """A listener that adds up one task's `Metrics`. Each threshold sends `emit` at most one `Alert`."""
 
     def __init__(self, emit: ev.Listener | None = None) -> None:
         self._emit = emit
@@ -160,6 +183,7 @@ def measure(events: Iterable[ev.Event]) -> Metrics:
 
 
 def prompt_size(reply: ev.ResponseFinished) -> int:
+    """The tokens of the request that this reply answered, cached or not."""
     return reply.input_tokens + reply.cache_read_tokens + reply.cache_write_tokens
 
 

@@ -1,4 +1,4 @@
-"""An event as a JSON dict, and back."""
+"""Events as JSON dicts, for a `run_dir`, and back."""
 
 from dataclasses import fields
 from typing import Any

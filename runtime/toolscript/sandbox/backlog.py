@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 
-from toolscript_guest.wire.outline import Outline
-from toolscript_guest.wire.tags import WireValueError
-from toolscript_guest.wire.weight import DENSEST, Budget
+from toolscript_guest.wire.budget import DENSEST, Budget, MessageScanner
+from toolscript_guest.wire.extensions import WireValueError
 
 CALL_BYTES = 320
 """The host's own record of one call."""
@@ -57,7 +56,7 @@ class Backlog:
             assert body is not None
             budget = Budget(2 * DENSEST * len(body))
             with suppress(WireValueError):  # A frame that was salvaged keeps its first weight.
-                Outline(len(body), budget).scan(memoryview(body))
+                MessageScanner(len(body), budget).scan(memoryview(body))
                 saved = DENSEST * len(body) - budget.spent
                 parcel.weight -= saved
                 self.bytes -= saved

@@ -7,8 +7,8 @@ from typing import Any
 from toolscript.limits import MB
 from toolscript.sandbox.backlog import Parcel
 from toolscript_guest.wire import frames
-from toolscript_guest.wire.outline import Outline
-from toolscript_guest.wire.salvage import HEAD, salvage, stand_in
+from toolscript_guest.wire.budget import MessageScanner
+from toolscript_guest.wire.recovery import HEAD, decode_each, unreadable_message
 from toolscript_guest.wire.values import WireValueError, decode_untrusted
 
 _OWN_MESSAGE = 16 * MB
@@ -29,7 +29,7 @@ class Intake:
         self._memory_limit = 2 * limit
         self._is_wanted = is_wanted
         self._frames = frames.FrameReader(limit)
-        self._large: tuple[Parcel, Outline] | None = None
+        self._large: tuple[Parcel, MessageScanner] | None = None
 
     def feed(self, data: memoryview) -> Iterator[Opened]:
         """What each finished frame holds. Raises for bytes that no honest worker sends."""
@@ -46,7 +46,7 @@ class Intake:
             return decode_untrusted(body, parcel), parcel
         except WireValueError:
             parcel.spent = 0
-        return salvage(body, partial(decode_untrusted, budget=parcel)), parcel
+        return decode_each(body, partial(decode_untrusted, budget=parcel)), parcel
 
     def _follow(self, size: int) -> Opened | None:
         with self._frames.so_far() as part:
@@ -71,17 +71,17 @@ class Intake:
         except WireValueError as error:
             return _refusal(head, error)
 
-    def _begin(self, head: bytes, size: int) -> tuple[Parcel, Outline]:
+    def _begin(self, head: bytes, size: int) -> tuple[Parcel, MessageScanner]:
         if not head.startswith(_ONE_MESSAGE):
             raise ValueError("a large frame that is not one message")
         if head[len(_ONE_MESSAGE) + 1] not in _USERS_DATA:
             parcel = Parcel(2 * _OWN_MESSAGE)
-        elif self._is_wanted(stand_in(head[len(_ONE_MESSAGE) :], "A message is malformed.")):
+        elif self._is_wanted(unreadable_message(head[len(_ONE_MESSAGE) :], "A message is malformed.")):
             parcel = Parcel(min(self._memory_limit, self._memory_limit // 8 + _UNPACKS * size))
         else:
             raise WireValueError("Nobody waits for this message.")
-        return parcel, Outline(size, parcel)
+        return parcel, MessageScanner(size, parcel)
 
 
 def _refusal(head: bytes, error: WireValueError) -> Opened:
-    return [stand_in(head[len(_ONE_MESSAGE) :], str(error))], Parcel(0, unweighed=bytearray())
+    return [unreadable_message(head[len(_ONE_MESSAGE) :], str(error))], Parcel(0, unweighed=bytearray())

@@ -12,8 +12,8 @@ from toolscript.blocking import in_thread
 from toolscript.sandbox.backlog import Parcel
 from toolscript.sandbox.intake import Intake
 from toolscript_guest.wire import frames
-from toolscript_guest.wire.tags import WireValueError
-from toolscript_guest.wire.waiting import Watcher
+from toolscript_guest.wire.extensions import WireValueError
+from toolscript_guest.wire.polling import Poller
 
 Receive = Callable[[list[Any], Parcel], None]
 
@@ -33,7 +33,7 @@ class Link:
         """Whether a large request is worth reading, by its kind, id and tool."""
         self._socket = sock
         self._closing = False
-        self._watcher = Watcher(sock) if hasattr(select, "poll") else None
+        self._watcher = Poller(sock) if hasattr(select, "poll") else None
         self._intake = Intake(message_limit, lambda request: self.is_wanted(request))
         self._space = memoryview(bytearray(frames.SHARED_FRAME))
         self._unsent: deque[memoryview] = deque()

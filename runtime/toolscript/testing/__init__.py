@@ -5,7 +5,6 @@ result = run_program_task("Add 1 and 2.", [add], client=model.client())
 """
 
 from toolscript.testing.model import ScriptedModel
-from toolscript.testing.request import Request, ToolResult
-from toolscript.testing.script import HttpError, Reply, call, follow, program
+from toolscript.testing.script import HttpError, Reply, Request, ToolResult, call, follow, program
 
 __all__ = ["HttpError", "Reply", "Request", "ScriptedModel", "ToolResult", "call", "follow", "program"]

@@ -9,12 +9,10 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from toolscript.testing import transport
-from toolscript.testing.prompt import Cache, Position, count_tokens, positions, thinking_block
-from toolscript.testing.request import Block, Request, blocks_of
+from toolscript.testing.prompt import Cache, PromptBlock, count_tokens, prompt_blocks, thinking_block
 from toolscript.testing.rules import MODEL, violations
-from toolscript.testing.script import HttpError, Reply, Step
-from toolscript.testing.stream import frames
-from toolscript.testing.transport import Response
+from toolscript.testing.script import Block, HttpError, Reply, Request, Step, blocks_of
+from toolscript.testing.transport import Response, event_stream
 
 if TYPE_CHECKING:
     import anthropic
@@ -32,12 +30,19 @@ ERROR_TYPES = {
 
 
 class ScriptedModel:
-    """Answers each request with the next step of a list, or with what a function of the `Request` returns.
+    """A stand-in for the Messages API that answers from a script, and refuses what the API would refuse.
 
-    A step is text, a block such as `program(code)` or `call(name, ...)`, a list of those, a `Reply`, an
-    `HttpError`, or a function of the request that returns one. `requests` holds all that arrived, and
-    `rejections` the reason for each that broke a rule of the API. With `thinking`, each reply opens with
-    a thinking block that is bound to the conversation. `window` is in tokens, of four bytes each.
+    A step of a script is text, a block such as `program(code)` or `call(name, ...)`, a list of those, a `Reply`,
+    an `HttpError`, or a function of the `Request` that returns one of these.
+
+    Args:
+        script: The steps, one for each request, or one function that answers every request.
+        window: The context window, in tokens of four bytes each.
+        thinking: Open each reply with a thinking block that is bound to the conversation, as the API does.
+
+    Attributes:
+        requests: Every `Request` that arrived, in order.
+        rejections: The reason for each one that broke a rule of the API.
     """
 
     def __init__(
@@ -49,7 +54,7 @@ class ScriptedModel:
     ) -> None:
         self.requests: list[Request] = []
         self.rejections: list[str] = []
-        self._script = script if callable(script) else _in_turn(script)
+        self._script = script if callable(script) else _one_by_one(script)
         self._window = window
         self._thinking = thinking
         self._cache = Cache()
@@ -61,7 +66,7 @@ class ScriptedModel:
         return transport.client(self.respond, options)
 
     def async_client(self, **options: Any) -> "anthropic.AsyncAnthropic":
-        """The async twin of `client`."""
+        """Like `client`, for `anthropic.AsyncAnthropic`."""
         return transport.async_client(self.respond, options)
 
     def serve(self) -> AbstractContextManager[str]:
@@ -74,16 +79,16 @@ class ScriptedModel:
             return _error(HttpError(404, f"The scripted model serves only /v1/messages, not {path}."))
         request = Request(json.loads(data), len(data))
         self.requests.append(request)
-        prompt = positions(request.body)
+        prompt = prompt_blocks(request.body)
         step = self._rejection(request, prompt) or self._step(request)
         if isinstance(step, HttpError):
             return _error(step)
         message = self._message(step, request.body, prompt)
         if request.body.get("stream"):
-            return Response(200, "text/event-stream", frames(message, step.fault))
+            return Response(200, "text/event-stream", event_stream(message, step.fault))
         return Response(200, "application/json", [json.dumps(message).encode()])
 
-    def _rejection(self, request: Request, prompt: list[Position]) -> HttpError | None:
+    def _rejection(self, request: Request, prompt: list[PromptBlock]) -> HttpError | None:
         if not MODEL.fullmatch(request.body["model"]):
             error = HttpError(404, f"model: {request.body['model']}")
         elif request.size > LARGEST_REQUEST_BYTES:
@@ -105,7 +110,7 @@ class ScriptedModel:
             return HttpError(400, f"The script raised {error!r}")
         return step if isinstance(step, Reply | HttpError) else Reply(step)
 
-    def _message(self, reply: Reply, body: dict[str, Any], prompt: list[Position]) -> dict[str, Any]:
+    def _message(self, reply: Reply, body: dict[str, Any], prompt: list[PromptBlock]) -> dict[str, Any]:
         parts = [reply.content] if isinstance(reply.content, str | dict) else reply.content
         content = [self._block(part) for part in parts]
         if self._thinking:
@@ -131,7 +136,7 @@ class ScriptedModel:
         return {"id": f"toolu_{secrets.token_hex(12)}"} | part if part["type"] == "tool_use" else part
 
 
-def _in_turn(steps: Iterable[Step]) -> Step:
+def _one_by_one(steps: Iterable[Step]) -> Step:
     remaining = iter(steps)
     return lambda _: next(remaining, HttpError(400, "The script has no more replies."))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from toolscript.testing.request import Block, blocks_of, turns
+from toolscript.testing.script import Block, blocks_of, turns
 
 BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 1500
@@ -15,7 +15,7 @@ SMALLEST_CACHED_TOKENS = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Position:
+class PromptBlock:
     """One block. `tokens` and `digest` cover the prompt up to and including it, thinking aside."""
 
     level: str
@@ -24,18 +24,18 @@ class Position:
     digest: str
 
 
-def positions(body: dict[str, Any]) -> list[Position]:
+def prompt_blocks(body: dict[str, Any]) -> list[PromptBlock]:
     digest, tokens, found = hashlib.sha256(), 0, []
     for level, block in _in_order(body):
         if "thinking" not in block.get("type", ""):
             plain = {key: value for key, value in block.items() if key != "cache_control"}
             digest.update(json.dumps([level, plain], sort_keys=True).encode())
             tokens += count_tokens(plain)
-        found.append(Position(level, block, tokens, digest.hexdigest()[:16]))
+        found.append(PromptBlock(level, block, tokens, digest.hexdigest()[:16]))
     return found
 
 
-def thinking_block(prompt: list[Position]) -> Block:
+def thinking_block(prompt: list[PromptBlock]) -> Block:
     """A reply's thinking, signed with the prompt before it and with the place of the thinking before it."""
     earlier = next((p.digest for p in reversed(prompt) if p.block.get("type") == "thinking"), "")
     return {"type": "thinking", "thinking": "", "signature": f"{prompt[-1].digest}.{earlier}"}
@@ -61,7 +61,7 @@ class Cache:
     def __init__(self) -> None:
         self._stored: set[str] = set()
 
-    def usage(self, body: dict[str, Any], prompt: list[Position]) -> dict[str, int]:
+    def usage(self, body: dict[str, Any], prompt: list[PromptBlock]) -> dict[str, int]:
         keys = [_cache_key(body, position) for position in prompt]
         marks = [index for index, position in enumerate(prompt) if position.block.get("cache_control")]
         marks += [len(prompt) - 1] if body.get("cache_control") else []
@@ -77,7 +77,7 @@ class Cache:
         }
 
 
-def _cache_key(body: dict[str, Any], position: Position) -> str:
+def _cache_key(body: dict[str, Any], position: PromptBlock) -> str:
     in_prefix = position.level in ("tools", "system")
     settings = None if in_prefix else [body.get("tool_choice"), body.get("thinking")]
     return f"{body['model']} {position.digest} {settings}"

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from toolscript.testing.prompt import Position
-from toolscript.testing.request import Block, blocks_of, turns
+from toolscript.testing.prompt import PromptBlock
+from toolscript.testing.script import Block, blocks_of, turns
 
 Body = dict[str, Any]
 
@@ -37,7 +37,7 @@ NOT_STRICT = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "mul
 NOT_STRICT |= {"minLength", "maxLength", "maxItems"}
 
 
-def violations(body: Body, prompt: list[Position], window: int) -> Iterator[str]:
+def violations(body: Body, prompt: list[PromptBlock], window: int) -> Iterator[str]:
     """Why the API would refuse this request, if it would."""
     yield from _unknown_fields("request", body)
     yield from _model_rules(body)
@@ -67,7 +67,7 @@ def _model_of(body: Body) -> tuple[str, tuple[int, int]]:
     return family, (int(major), int(minor or 0))
 
 
-def _thinking_rules(body: Body, prompt: list[Position]) -> Iterator[str]:
+def _thinking_rules(body: Body, prompt: list[PromptBlock]) -> Iterator[str]:
     """The oldest or the newest thinking may be dropped, but none from between."""
     previous = None
     for position in prompt if _model_of(body)[1] >= (5, 0) else []:
@@ -221,16 +221,16 @@ def _result_rules(result: Block, body: Body) -> Iterator[str]:
         yield from _block_rules(block, body)
 
 
-def _cache_rules(body: Body, prompt: list[Position]) -> Iterator[str]:
+def _cache_rules(body: Body, prompt: list[PromptBlock]) -> Iterator[str]:
     marks = [position.block.get("cache_control") for position in prompt] + [body.get("cache_control")]
-    lives = [mark.get("ttl", "5m") for mark in marks if mark]
-    if len(lives) > 4:
+    ttls = [mark.get("ttl", "5m") for mark in marks if mark]
+    if len(ttls) > 4:
         yield "At most 4 blocks may have cache_control."
-    if lives != sorted(lives):
+    if ttls != sorted(ttls):
         yield "A 1h cache_control may not follow a 5m one."
 
 
-def _image_rules(prompt: list[Position]) -> Iterator[str]:
+def _image_rules(prompt: list[PromptBlock]) -> Iterator[str]:
     blocks = [position.block for position in prompt]
     blocks += [b for r in blocks if r.get("type") == "tool_result" for b in blocks_of(r.get("content", []))]
     images = [block["source"].get("data", "") for block in blocks if block.get("type") == "image"]

@@ -15,8 +15,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import c_int
 
-from toolscript_guest.lock.kernel import call
-from toolscript_guest.lock.syscalls import machine, syscall
+from toolscript_guest.lock.syscalls import call, machine, syscall
 
 _RECEIVE, _ANSWER = 0xC0502100, 0xC0182101
 _REQUEST = struct.Struct("QIIiIQ6Q")
@@ -27,6 +26,8 @@ _PATH_MAX, _TWO_TIMES = 4096, 32
 
 
 class Broker:
+    """Serves the worker `pid`, whose own files are under `writable`, on the seccomp descriptor `listener`."""
+
     def __init__(self, listener: int, pid: int, writable: Sequence[str], threads: int) -> None:
         self._listener = listener
         self._process = f"/proc/{pid}"
@@ -96,7 +97,7 @@ class Broker:
 
     def _change_mode(self, target: int, mode: int) -> None:
         try:
-            # The watch must be able to look into every folder.
+            # The supervisor must be able to measure every folder.
             kept = 0o500 if stat.S_ISDIR(os.fstat(target).st_mode) else 0
             os.chmod(f"/proc/self/fd/{target}", mode & 0o777 | kept)
         finally:

@@ -1,10 +1,9 @@
-"""The numbers of the system calls that the lock names, from the kernel's unistd headers."""
+"""The system calls that the `os` module lacks, and the numbers of those that the lock names."""
 
+import ctypes
 import os
 import sys
 from functools import cache
-
-from toolscript_guest.lock.kernel import call
 
 _X86_64 = """
     read=0 write=1 open=2 close=3 stat=4 fstat=5 lstat=6 poll=7 lseek=8 mmap=9 mprotect=10 munmap=11 brk=12
@@ -51,6 +50,10 @@ _ARM64 = """
     pidfd_open=434 epoll_pwait2=441 landlock_create_ruleset=444 landlock_add_rule=445 landlock_restrict_self=446
 """
 _MACHINES = {"x86_64": (0xC000003E, _X86_64), "aarch64": (0xC00000B7, _ARM64)}
+PR_SET_PDEATHSIG = 1
+PR_SET_DUMPABLE = 4
+PR_SET_NO_NEW_PRIVS = 38
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 @cache
@@ -66,3 +69,17 @@ def machine() -> tuple[int, dict[str, int]]:
 
 def syscall(name: str, *arguments: int | bytes | None) -> int:
     return call("syscall", machine()[1][name], *arguments)
+
+
+def call(function: str, *arguments: int | bytes | None) -> int:
+    """Bytes are passed by address, for reading only. Raises `OSError`."""
+    words = [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]
+    result: int = getattr(_libc, function)(*words)
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return result
+
+
+def prctl(option: int, value: int) -> None:
+    call("prctl", option, value, 0, 0, 0)

@@ -1,14 +1,14 @@
-"""The check before a run: a courtesy to the model, and a second layer. The boundary is the kernel.
+"""The static check of a program before it runs. It saves the model a round; the security boundary is the kernel.
 
-It refuses what can't work in the sandbox and what is sure to fail uncaught, taking it that a loop's body
-runs. When it isn't sure, the program runs.
+It refuses what can't work in the sandbox, and what is certain to fail uncaught, such as a misspelt tool or a
+missing `await`. When it isn't certain, the program runs.
 """
 
 import ast
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from .rules import Policy
+from toolscript_guest.policy.rules import PolicyChecker
 
 __all__ = ["check"]
 
@@ -23,7 +23,7 @@ def check(
     `tools` maps each stub's name to its [registered name, alias, keywords or None, writes], and `known`
     holds the names that are already defined.
     """
-    policy = Policy(tree, source, tools, known)
+    policy = PolicyChecker(tree, source, tools, known)
     try:
         policy.visit(tree)
     except RecursionError:

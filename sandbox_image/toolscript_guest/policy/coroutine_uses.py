@@ -37,7 +37,7 @@ def needed_as_data(node: ast.AST, function: str) -> Sequence[ast.expr]:
     return ()
 
 
-def thrown_away(node: ast.AST, function: str) -> Sequence[ast.expr]:
+def discarded(node: ast.AST, function: str) -> Sequence[ast.expr]:
     """The children that `node` at most looks at, so that a coroutine there never runs."""
     match node:
         case ast.Call(args=arguments) if function == "print":
@@ -52,8 +52,8 @@ def thrown_away(node: ast.AST, function: str) -> Sequence[ast.expr]:
 def stored_in(statement: ast.AST) -> ast.expr | None:
     """Where a statement keeps the value that it works out."""
     match statement:
-        case ast.Assign(targets=[place, *_]) | ast.AnnAssign(target=place) | ast.AugAssign(target=place):
-            return place.value if type(place) is ast.Subscript else place
-        case ast.Expr(ast.Call(ast.Attribute(value=place, attr="append" | "add" | "extend"))):
-            return place
+        case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+            return target.value if type(target) is ast.Subscript else target
+        case ast.Expr(ast.Call(ast.Attribute(value=target, attr="append" | "add" | "extend"))):
+            return target
     return None

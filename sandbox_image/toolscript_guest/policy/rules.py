@@ -1,4 +1,4 @@
-"""The refusals."""
+"""The rules of the check: unavailable calls, unknown tools and parameters, and calls that are never awaited."""
 
 import ast
 import builtins
@@ -6,10 +6,10 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from . import unavailable
-from .coroutine_uses import needed_as_data, stored_in, thrown_away
-from .sure_path import SurePath
-from .survey import bound_by
+from toolscript_guest.policy import unavailable
+from toolscript_guest.policy.control_flow import CertainCodeVisitor
+from toolscript_guest.policy.coroutine_uses import discarded, needed_as_data, stored_in
+from toolscript_guest.policy.name_usage import bound_by
 
 STUB_FORMS = frozenset({"", "map", "again", "again.map", "sync", "again.sync"})
 PROVIDED = frozenset(
@@ -18,7 +18,9 @@ PROVIDED = frozenset(
 MAX_LISTED = 12
 
 
-class Policy(SurePath):
+class PolicyChecker(CertainCodeVisitor):
+    """Collects in `errors` the reasons not to run a program. The arguments are those of `policy.check`."""
+
     def __init__(
         self, tree: ast.Module, source: str, tools: Mapping[str, Sequence[Any]], known: Container[str]
     ) -> None:
@@ -28,14 +30,14 @@ class Policy(SurePath):
         self.known = known
         # Calls of a tool that nothing has awaited so far, and the variables that hold one.
         self.unawaited: set[ast.expr] = set()
-        self.holders: dict[str, ast.expr] = {}
+        self.coroutine_variables: dict[str, ast.expr] = {}
 
     def examine(self, node: ast.AST) -> None:
         function = ""
         if isinstance(node, ast.Call):
             function = self.dotted(node.func)
             self.check_call(node, function)
-        elif isinstance(node, ast.Attribute) and unavailable.climbs(node):
+        elif isinstance(node, ast.Attribute) and unavailable.reaches_internals(node):
             self.error(node, f"`{node.attr}` {unavailable.INTERNALS}")
         elif isinstance(node, ast.Import | ast.ImportFrom):
             self.check_import(node)
@@ -51,12 +53,12 @@ class Policy(SurePath):
 
     def is_used_harmlessly(self, variable: str, imported: str) -> bool:
         """Whether all that the program wants of an import works here, as `socket.inet_aton` does."""
-        survey = self.survey
-        if survey.bound[variable] > survey.imported[variable] or variable == "*":
+        usage = self.usage
+        if usage.bound[variable] > usage.imported[variable] or variable == "*":
             return variable != "*"
         nodes = (node for node in ast.walk(self.tree) if isinstance(node, ast.Name | ast.Attribute))
         uses = [self.dotted(node) for node in nodes if getattr(root(node), "id", None) == variable]
-        uses = [use for use in uses if survey.assigned_attributes.isdisjoint(use.split("."))]
+        uses = [use for use in uses if usage.assigned_attributes.isdisjoint(use.split("."))]
         is_wanted = bool(uses) or imported not in unavailable.MODULES
         return is_wanted and not any(
             unavailable.why_unavailable(use, self.source) for use in (imported, *uses)
@@ -74,13 +76,13 @@ class Policy(SurePath):
             self.check_spelling(call, name)
 
     def refuse_unavailable(self, call: ast.Call, function: str, reason: str) -> None:
-        start, survey = root(call.func), self.survey
+        start, usage = root(call.func), self.usage
         if not isinstance(start, ast.Name):
             self.error(call, f"`{function}` {reason}")
         elif (
             start.id in self.imports
-            and survey.binds(start.id, survey.imported[start.id])
-            and survey.assigned_attributes.isdisjoint(function.split("."))
+            and usage.binds(start.id, usage.imported[start.id])
+            and usage.assigned_attributes.isdisjoint(function.split("."))
         ):
             self.error(call, f"`{function}` (imported on line {self.imports[start.id][1]}) {reason}")
 
@@ -109,7 +111,7 @@ class Policy(SurePath):
         for keyword in call.keywords:
             if accepted is None or keyword.arg is None or keyword.arg in accepted:
                 continue
-            if call in self.unawaited and self.survey.has_handlers:
+            if call in self.unawaited and self.usage.has_handlers:
                 return  # It raises where it is awaited.
             fix = f"use {listed(accepted)}." if accepted else "call it with no arguments."
             if meant := closest(keyword.arg, accepted):
@@ -120,37 +122,41 @@ class Policy(SurePath):
         match node:
             case ast.Assign([ast.Name(id=name)], value) | ast.AnnAssign(ast.Name(id=name), value=value):
                 if value in self.unawaited:
-                    self.holders[name] = value
+                    self.coroutine_variables[name] = value
         for child in needed_as_data(node, function):
             self.check_awaited(child, function)
-        for child in thrown_away(node, function):
+        for child in discarded(node, function):
             # A coroutine may be printed first and awaited later.
-            if not isinstance(child, ast.Name) or self.survey.read[child.id] == 1:
+            if not isinstance(child, ast.Name) or self.usage.read[child.id] == 1:
                 self.check_awaited(child, function)
         if isinstance(node, ast.Expr | ast.Assign | ast.AnnAssign) and self.awaits_only_in_place:
-            place = stored_in(node)
+            target = stored_in(node)
             # What is only stored may be awaited by the next program.
-            if place is None or (isinstance(place, ast.Name) and self.survey.is_used(place.id)):
+            if target is None or (isinstance(target, ast.Name) and self.usage.is_used(target.id)):
                 for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
                     self.check_awaited(call, "")
 
     @cached_property
     def awaits_only_in_place(self) -> bool:
         """Whether the program has no way to run a coroutine that it didn't await where it made it."""
-        survey = self.survey
-        direct = {*self.tools, *survey.async_functions, "search_tools", "asyncio"}
-        earlier = (name for name in survey.called - direct - PROVIDED if name in self.known)
-        return not (survey.takes_coroutines(self.tools) or any(earlier)) and all(
+        usage = self.usage
+        direct = {*self.tools, *usage.async_functions, "search_tools", "asyncio"}
+        earlier = (name for name in usage.called - direct - PROVIDED if name in self.known)
+        return not (usage.takes_coroutines(self.tools) or any(earlier)) and all(
             isinstance(value, ast.Call) and getattr(root(value.func), "id", None) in direct
-            for value in survey.awaited
+            for value in usage.awaited
         )
 
     def check_awaited(self, value: ast.expr, consumer: str) -> None:
         if consumer in self.known:
             return
-        if isinstance(value, ast.Name) and value.id in self.holders and self.survey.binds(value.id, 1):
-            value = self.holders[value.id]
-        if isinstance(value, ast.Call) and value in self.unawaited and not self.survey.bound[consumer]:
+        if (
+            isinstance(value, ast.Name)
+            and value.id in self.coroutine_variables
+            and self.usage.binds(value.id, 1)
+        ):
+            value = self.coroutine_variables[value.id]
+        if isinstance(value, ast.Call) and value in self.unawaited and not self.usage.bound[consumer]:
             name = self.dotted(value.func)
             fix = f"write `(await {name}(...))`"
             if name in self.tools:
@@ -163,7 +169,7 @@ class Policy(SurePath):
 
     def is_never_bound(self, call: ast.Call) -> bool:
         start = root(call.func)
-        return isinstance(start, ast.Name) and start.id not in self.imports and self.survey.binds(start.id, 0)
+        return isinstance(start, ast.Name) and start.id not in self.imports and self.usage.binds(start.id, 0)
 
 
 def root(node: ast.expr) -> ast.expr:

@@ -56,7 +56,7 @@ def why_unavailable(function: str, source: str) -> str | None:
     return None
 
 
-def climbs(node: ast.Attribute) -> bool:
+def reaches_internals(node: ast.Attribute) -> bool:
     """Whether an attribute leads out of the program's own objects. `Shape.__subclasses__()` doesn't."""
     match node:
         case ast.Attribute(attr="__subclasses__", value=owner):

@@ -5,7 +5,7 @@ import signal
 import socket
 from contextlib import suppress
 
-from toolscript_guest.lock.kernel import PR_SET_DUMPABLE, prctl
+from toolscript_guest.lock.syscalls import PR_SET_DUMPABLE, prctl
 from toolscript_guest.supervisor.channel import Settings
 from toolscript_guest.supervisor.isolation import Gauge
 from toolscript_guest.supervisor.procfs import read_counters

@@ -1,1 +1,4 @@
-"""What host and guest say to each other: `frames` for the messages, `values` for what is in them."""
+"""The format of what host and guest send each other. Both ends use this package.
+
+`frames` has the messages and `values` the data in them. `budget` and `untrusted` protect the host from the guest.
+"""

@@ -5,17 +5,14 @@ from typing import Any
 
 from msgpack import unpackb
 
-from .scalars import READERS
-from .tags import Container, WireValueError
-from .weight import ENTRY
-
-Bytes = bytes | bytearray | memoryview
+from toolscript_guest.wire.budget import ENTRY
+from toolscript_guest.wire.extensions import READERS, Bytes, Container, WireValueError
 
 CONTAINERS = {container.value: container for container in Container}
 
 
 class Decoder:
-    """Reads a sender that it trusts. The `admit_` methods are where a wary subclass says no."""
+    """Decodes what a trusted sender wrote. `UntrustedDecoder` overrides the `admit_` methods to set limits."""
 
     def admit_keys(self, keys: Sequence[Any]) -> None:
         """Called before these are put in a set or a dict."""
@@ -54,7 +51,7 @@ class Decoder:
         if container is Container.TUPLE:
             return tuple(items)
         if container is Container.PANDAS:
-            from .pandas_reader import PandasReader
+            from toolscript_guest.wire.pandas_frames import PandasReader
 
             return PandasReader(self).table(*items)
         if container is Container.POLARS:
@@ -68,7 +65,7 @@ class Decoder:
 
     def read_polars(self, columns: list[Any]) -> Any:
         try:
-            from .polars_reader import PolarsReader
+            from toolscript_guest.wire.polars_frames import PolarsReader
         except ImportError:
             raise WireValueError(
                 "A polars DataFrame needs polars at both ends: pip install 'toolscript[data]', "

@@ -10,8 +10,8 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from . import scalars
-from .tags import HEADS, Container, WireValueError
+from toolscript_guest.wire import extensions
+from toolscript_guest.wire.extensions import HEADS, Container, WireValueError
 
 Writer = Callable[[Any], Any]
 
@@ -46,7 +46,7 @@ def refuse(value: Any) -> None:
 
 def write_int(value: int) -> Any:
     number = int.__int__(value)
-    return number if -(2**63) <= number < 2**64 else scalars.write_integer(number)
+    return number if -(2**63) <= number < 2**64 else extensions.write_integer(number)
 
 
 def dataclass_writer(kind: type) -> Writer:
@@ -68,13 +68,13 @@ def python_value(value: Any) -> Any:
 
 
 def write_pandas(frame: Any) -> list[Any]:
-    from .pandas_writer import write_table
+    from toolscript_guest.wire.pandas_frames import write_table
 
     return [HEADS[Container.PANDAS], *write_table(frame)]
 
 
 def write_polars(frame: Any) -> list[Any]:
-    from .polars_writer import write_table
+    from toolscript_guest.wire.polars_frames import write_table
 
     return [HEADS[Container.POLARS], *write_table(frame)]
 
@@ -98,13 +98,13 @@ WRITERS: list[tuple[tuple[type | str, ...], Writer]] = [
     ((frozenset,), lambda value: [FROZENSET, *value]),
     ((Mapping,), lambda value: dict(value.items())),
     ((list, range, deque, UserList, MappingView, "array.array"), list),
-    ((datetime,), scalars.write_datetime),
-    ((date,), scalars.write_date),
-    ((time,), scalars.write_time),
-    ((timedelta,), scalars.write_timedelta),
-    ((Decimal,), scalars.write_decimal),
-    ((complex,), scalars.write_complex),
-    (("uuid.UUID",), scalars.write_uuid),
+    ((datetime,), extensions.write_datetime),
+    ((date,), extensions.write_date),
+    ((time,), extensions.write_time),
+    ((timedelta,), extensions.write_timedelta),
+    ((Decimal,), extensions.write_decimal),
+    ((complex,), extensions.write_complex),
+    (("uuid.UUID",), extensions.write_uuid),
     (("pathlib.PurePath",), os.fspath),
     (("pandas.Period", "pandas.Interval", UserString), str),
     (("pydantic.networks.AnyUrl", "ipaddress._IPAddressBase"), str),

@@ -29,7 +29,7 @@ ORDER = 14  # name of a worker's method, arguments
 PRELOAD = 15
 
 SHARED_FRAME = 256 * 1024
-"""A larger frame from the guest holds one message, which the host weighs before it builds any of it."""
+"""A larger frame from the guest holds one message, which the host measures before it builds any of it."""
 MOST_ROWS = 1000
 """In one MORE."""
 
@@ -61,6 +61,7 @@ class FrameReader:
         self._unwanted = 0
 
     def feed(self, data: memoryview) -> list[bytearray]:
+        """Take more of the stream, and return the bodies that are now complete. Raises `FrameTooLarge`."""
         if self._unwanted:
             data, self._unwanted = data[self._unwanted :], max(self._unwanted - len(data), 0)
         buffer = self._buffer
@@ -83,14 +84,14 @@ class FrameReader:
         return bodies
 
     def arriving(self) -> int:
-        """The size of the body that has come in part, or 0."""
+        """The full size of the frame body that is still incomplete, or 0."""
         return _LENGTH.unpack_from(self._buffer)[0] if len(self._buffer) >= 4 else 0
 
     def so_far(self) -> memoryview:
-        """That part. Release it before the next `feed`."""
+        """What has arrived of the incomplete body. Release it before the next `feed`."""
         return memoryview(self._buffer)[4:]
 
     def drop(self) -> None:
-        """Forget that part, and pass over the rest when it comes."""
+        """Discard the incomplete body, and skip the rest of it when it comes."""
         self._unwanted = self.arriving() + 4 - len(self._buffer)
         self._buffer = bytearray()

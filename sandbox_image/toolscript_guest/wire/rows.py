@@ -4,8 +4,8 @@ from collections import Counter
 from datetime import datetime, timedelta
 from typing import Any
 
-from .encoding import is_a, python_value
-from .tags import WireValueError
+from toolscript_guest.wire.encoding import is_a, python_value
+from toolscript_guest.wire.extensions import WireValueError
 
 
 def rows_of(frame: Any) -> list[dict[Any, Any]]:

@@ -8,10 +8,10 @@ from operator import eq
 from time import thread_time
 from typing import Any
 
-from .decoding import Bytes, Decoder
-from .frames import SHARED_FRAME
-from .tags import Container, Scalar, WireValueError
-from .weight import ENTRY, OBJECT, SLOT, TEXT, WIDEST_ROW, Budget
+from toolscript_guest.wire.budget import ENTRY, OBJECT, SLOT, TEXT, WIDEST_ROW, Budget
+from toolscript_guest.wire.decoding import Decoder
+from toolscript_guest.wire.extensions import Bytes, Container, Scalar, WireValueError
+from toolscript_guest.wire.frames import SHARED_FRAME
 
 MAX_LENGTH = 10_000_000
 """Items in one list, set or dict."""
@@ -34,14 +34,14 @@ COLUMN_BYTES = 2048
 COLLIDING = "The keys of a dict or set collide in its hash table. Send them as a list, or as text."
 
 
-class WaryDecoder(Decoder):
-    """Decodes one message whose outline is sound, and spends what that could not show from the budget."""
+class UntrustedDecoder(Decoder):
+    """Decodes one message that a `MessageScanner` has passed, and charges `budget` for what a scan can't see."""
 
     def __init__(self, size: int, budget: Budget) -> None:
         self.budget = budget
         self.deadline = thread_time() + min(MAX_SECONDS, SECONDS + SECONDS_PER_BYTE * size)
         self.hashing_left = HASHING_SECONDS
-        self.steps = self.columns = self.open_heads = 0
+        self.steps = self.columns = self.open_tags = 0
         self.shared_keys: set[str] = set()
 
     def decode(self, data: Bytes) -> Any:
@@ -54,7 +54,7 @@ class WaryDecoder(Decoder):
         except ValueError:
             # Probably a key that isn't text. Looking at every dict's keys is too slow to do at first.
             self.budget.spent = spent
-            self.columns = self.open_heads = 0
+            self.columns = self.open_tags = 0
             self.shared_keys.clear()
         else:
             return self.finished(value)
@@ -63,7 +63,7 @@ class WaryDecoder(Decoder):
         )
 
     def finished(self, value: Any) -> Any:
-        if self.open_heads:
+        if self.open_tags:
             raise ValueError("a container's tag is out of place")
         return value
 
@@ -79,13 +79,13 @@ class WaryDecoder(Decoder):
             raise too_many_digits()
         value = super().read_extension(code, data)
         if type(value) is Container:
-            self.open_heads += 1
+            self.open_tags += 1
         elif code in (Scalar.INTEGER, Scalar.DECIMAL) and digits(value) > MAX_DIGITS:
             raise too_many_digits()
         return value
 
     def read_container(self, container: Container, items: list[Any]) -> Any:
-        self.open_heads -= 1
+        self.open_tags -= 1
         if container is Container.PANDAS or container is Container.POLARS:
             self.budget.spend(0, passing=bytes_in(items))  # Its columns are copies, and then the parts go.
         return super().read_container(container, items)
@@ -94,7 +94,7 @@ class WaryDecoder(Decoder):
         return self.read_row(super().read_map(pairs))
 
     def read_row(self, row: dict[Any, Any]) -> dict[Any, Any]:
-        """Pay for the keys that this row doesn't share with others, as the outline took it to."""
+        """Charge for the keys that this row shares with no other, since the scan assumed that all are shared."""
         if len(row) <= WIDEST_ROW and not self.shared_keys.issuperset(row):
             own = row.keys() - self.shared_keys
             texts = [key for key in own if type(key) is str]
@@ -124,9 +124,9 @@ class WaryDecoder(Decoder):
         if any(map(eq, hashes, hashes[MAX_EQUAL_HASHES:])):
             raise WireValueError(COLLIDING)
         # Unequal hashes can also be chosen to share one probe sequence, which only a trial shows.
-        self.rehearse(keys, step=1 if any(map(eq, hashes, hashes[1:])) else 256)
+        self.time_insertion(keys, step=1 if any(map(eq, hashes, hashes[1:])) else 256)
 
-    def rehearse(self, keys: Sequence[Any], step: int) -> None:
+    def time_insertion(self, keys: Sequence[Any], step: int) -> None:
         """Fill both kinds of table, as they probe differently, a few keys at a time against the clock."""
         as_set: set[Any] = set()
         as_dict: dict[Any, Any] = {}

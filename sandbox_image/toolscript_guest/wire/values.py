@@ -7,13 +7,12 @@ from typing import Any, NoReturn
 
 from msgpack import Packer, unpackb
 
-from .decoding import Bytes, Decoder
-from .encoding import packable
-from .frames import SHARED_FRAME
-from .outline import MAX_DEPTH, Nesting, Outline
-from .tags import WireValueError
-from .untrusted import WaryDecoder
-from .weight import Budget
+from toolscript_guest.wire.budget import MAX_DEPTH, Budget, MessageScanner, Nesting
+from toolscript_guest.wire.decoding import Decoder
+from toolscript_guest.wire.encoding import packable
+from toolscript_guest.wire.extensions import Bytes, WireValueError
+from toolscript_guest.wire.frames import SHARED_FRAME
+from toolscript_guest.wire.untrusted import UntrustedDecoder
 
 __all__ = [
     "ENCODE_ERRORS",
@@ -67,7 +66,7 @@ def decode(data: Bytes) -> Any:
 def decode_untrusted(data: Bytes, budget: Budget, *, is_weighed: bool = False) -> Any:
     """The value that the sandbox sent. Whatever the bytes, this raises only `WireValueError`.
 
-    A message larger than a shared frame is weighed first, unless an `Outline` has done that already.
+    A message larger than a shared frame is measured first, unless a `MessageScanner` has done that already.
     """
     if len(data) <= MAX_DEPTH:
         # Too short to pass any limit, which spares the usual small call every check.
@@ -81,8 +80,8 @@ def decode_untrusted(data: Bytes, budget: Budget, *, is_weighed: bool = False) -
             nesting.follow(data)
             nesting.end()
         elif not is_weighed:
-            Outline(len(data), budget).scan(memoryview(data))
-        return without_collection(WaryDecoder(len(data), budget).decode, data)
+            MessageScanner(len(data), budget).scan(memoryview(data))
+        return without_collection(UntrustedDecoder(len(data), budget).decode, data)
     except WireValueError:
         raise
     except Exception as error:
@@ -107,6 +106,6 @@ def without_collection(read: Callable[[Bytes], Any], data: Bytes) -> Any:
 
 def table_rows(frame: Any) -> list[dict[Any, Any]]:
     """The rows of a pandas or polars DataFrame as dicts of Python values, with None for a blank cell."""
-    from .rows import rows_of
+    from toolscript_guest.wire.rows import rows_of
 
     return rows_of(frame)

@@ -10,8 +10,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from toolscript_guest.wire.budget import Budget
 from toolscript_guest.wire.values import decode_untrusted
-from toolscript_guest.wire.weight import Budget
 
 PARIS = ZoneInfo("Europe/Paris")
 ZONES = [None, UTC, PARIS, ZoneInfo("America/St_Johns"), timezone(timedelta(hours=-3, seconds=7))]

@@ -153,7 +153,7 @@ def test_the_collector_is_left_as_it_was(read):
 def test_plain_values_load_no_table_library():
     program = (
         "import sys; from toolscript_guest.wire.values import *;"
-        "from toolscript_guest.wire.weight import Budget;"
+        "from toolscript_guest.wire.budget import Budget;"
         "decode_untrusted(make_encoder()([(1,), {2}, range(3), 1j]), Budget(10**6));"
         "print({'numpy', 'pandas', 'polars', 'pyarrow', 'pydantic'} & set(sys.modules))"
     )

@@ -21,8 +21,9 @@ from tests.guest.wire.sample_values import (
     polars_frame,
     random_value,
 )
-from toolscript_guest.wire import outline, untrusted
-from toolscript_guest.wire.tags import HEADS, Container, Scalar
+from toolscript_guest.wire import budget as wire_budget
+from toolscript_guest.wire import untrusted
+from toolscript_guest.wire.extensions import HEADS, Container, Scalar
 from toolscript_guest.wire.values import WireValueError, make_encoder
 
 encode = make_encoder()
@@ -121,9 +122,9 @@ def test_the_forged_frames_differ_from_sound_ones_only_in_their_fault():
 
 
 def test_the_depth_limit_is_exact():
-    assert on_the_host(b"\x91" * outline.MAX_DEPTH + b"\xc0")
+    assert on_the_host(b"\x91" * wire_budget.MAX_DEPTH + b"\xc0")
     with pytest.raises(WireValueError, match="nested more than 256"):
-        on_the_host(b"\x91" * (outline.MAX_DEPTH + 1) + b"\xc0")
+        on_the_host(b"\x91" * (wire_budget.MAX_DEPTH + 1) + b"\xc0")
 
 
 def test_too_many_columns_are_refused(monkeypatch):

@@ -82,7 +82,7 @@ WITHOUT_PYARROW = """
 import sys
 sys.modules["pyarrow"] = sys.modules["polars"] = None
 from toolscript_guest.wire.values import decode_untrusted, make_encoder
-from toolscript_guest.wire.weight import Budget
+from toolscript_guest.wire.budget import Budget
 sys.stdout.buffer.write(make_encoder()(decode_untrusted(sys.stdin.buffer.read(), Budget(10**8))))
 """
 

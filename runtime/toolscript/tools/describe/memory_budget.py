@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscript.errors import ToolError
-from toolscript_guest.wire.tags import WireValueError
-from toolscript_guest.wire.weight import LIST, NUMBER, SLOT, Budget
+from toolscript_guest.wire.budget import LIST, NUMBER, SLOT, Budget
+from toolscript_guest.wire.extensions import WireValueError
 
 _ROW, _CELL, _MODEL, _ERROR = 192, NUMBER + 3 * SLOT, 320, 400
 

@@ -1,4 +1,4 @@
-"""Reading a frame of which one value can't be read, so that one call fails and not the whole link."""
+"""Reading a frame in which one value can't be read, so that one call fails and not the whole link."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -6,25 +6,25 @@ from typing import Any
 
 from msgpack import OutOfData, Unpacker
 
-from . import frames
-from .tags import WireValueError
+from toolscript_guest.wire import frames
+from toolscript_guest.wire.extensions import WireValueError
 
 HEAD = 2048
 """The bytes at the start of a message that say which request it is."""
 
 
-def salvage(body: bytearray, decode: Callable[[bytearray], Any]) -> list[Any]:
-    """The frame's messages, each unreadable one replaced by word of that. Raises if even that can't be told."""
+def decode_each(body: bytearray, decode: Callable[[bytearray], Any]) -> list[Any]:
+    """The frame's messages, each unreadable one replaced by `unreadable_message`. Raises `WireValueError`."""
     messages = []
-    for data in _cut(body):
+    for data in _split_messages(body):
         try:
             messages.append(decode(data))
         except WireValueError as error:
-            messages.append(stand_in(data[:HEAD], str(error)))
+            messages.append(unreadable_message(data[:HEAD], str(error)))
     return messages
 
 
-def _cut(body: bytearray) -> Iterator[bytearray]:
+def _split_messages(body: bytearray) -> Iterator[bytearray]:
     reader = _reader(body)
     count = reader.read_array_header()
     if count > frames.SHARED_FRAME:
@@ -35,8 +35,11 @@ def _cut(body: bytearray) -> Iterator[bytearray]:
         yield body[start : reader.tell()]
 
 
-def stand_in(head: bytes | bytearray, problem: str) -> list[Any]:
-    """Word that the message which begins so can't be read. Raises if it is no request that can fail."""
+def unreadable_message(head: bytes | bytearray, problem: str) -> list[Any]:
+    """A message that makes the request which starts with `head` fail with `problem`.
+
+    Raises `WireValueError` if `head` is not the start of a request that can fail.
+    """
     reader = _reader(head, max_array_len=0, max_map_len=0, max_ext_len=0, max_bin_len=0, max_str_len=1000)
     with suppress(ValueError, OutOfData):
         reader.read_array_header()

@@ -1,4 +1,8 @@
-"""A polars DataFrame from its parts, each checked before polars sees it."""
+"""A polars DataFrame as plain parts, and back.
+
+A column is sent as a list: its blanks, the name of a method of `PolarsReader`, and its arguments. The reader
+checks each part before polars sees it.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -6,29 +10,81 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .buffers import Buffer, cells_in, list_of, read_buffer, read_offsets, require
-from .decoding import Decoder
-from .scalars import named_zone
-from .weight import SLOT
-
-Parts = list[Any]
+from toolscript_guest.wire.budget import SLOT
+from toolscript_guest.wire.columns import (
+    Buffer,
+    Guard,
+    Parts,
+    cells_in,
+    list_of,
+    read_buffer,
+    read_offsets,
+    require,
+    write_buffer,
+)
+from toolscript_guest.wire.extensions import named_zone
 
 MAX_NESTING = 16
 """Of lists and structs in one column, which polars walks by native recursion."""
-
 FROM_TEXT = {kind.__name__: kind for kind in (pl.String, pl.Categorical, pl.Int128, pl.UInt128)}
 TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 # The days of the years 1 to 9999, from 1970. polars panics when it makes a Python value of any other.
 DAYS = range(-719_162, 2_932_897)
 
 
+def write_table(frame: pl.DataFrame) -> Parts:
+    return [[column.name, write_column(column)] for column in frame]
+
+
+def write_column(column: pl.Series) -> Parts:
+    if column.dtype == pl.Object:
+        return [None, "objects", column.to_list()]
+    if column.has_nulls() or column.dtype == pl.Null:
+        sent = column if isinstance(column.dtype, pl.Struct | pl.Array) else column.drop_nulls()
+        return [write_buffer(column.is_null().to_numpy()), *write_cells(sent)]
+    return [None, *write_cells(column)]
+
+
+def write_cells(cells: pl.Series) -> Parts:
+    match dtype := cells.dtype:
+        case pl.Null():
+            return ["nothing"]
+        case pl.String() | pl.Categorical() | pl.Int128() | pl.UInt128():
+            return ["text", cells.cast(pl.String).to_list(), type(dtype).__name__]
+        case pl.Enum():
+            return ["enum", cells.to_list(), dtype.categories.to_list()]
+        case pl.Decimal():
+            return ["decimals", cells.cast(pl.String).to_list(), dtype.precision, dtype.scale]
+        case pl.Binary():
+            return ["binary", cells.to_list()]
+        case pl.List() | pl.Array():
+            return write_lists(cells)
+        case pl.Struct():
+            return ["structs", write_table(cells.struct.unnest())]
+        case pl.Date() | pl.Time() | pl.Datetime() | pl.Duration():
+            unit, zone = getattr(dtype, "time_unit", None), getattr(dtype, "time_zone", None)
+            return ["times", write_buffer(cells.to_physical().to_numpy()), type(dtype).__name__, unit, zone]
+    return ["numbers", write_buffer(cells.to_numpy())]
+
+
+def write_lists(cells: pl.Series) -> Parts:
+    lists = cells
+    if isinstance(cells.dtype, pl.Array):
+        lists = cells.arr.to_list()
+        lists = lists.fill_null(pl.lit(lists.clear().explode().clear(cells.dtype.size).implode()))
+    lengths = lists.list.len()
+    offsets = np.concatenate([[0], lengths.to_numpy().cumsum(dtype=np.int64)])
+    items = lists.explode(empty_as_null=False)
+    return ["lists", write_column(items), write_buffer(offsets), getattr(cells.dtype, "size", None)]
+
+
 class PolarsReader:
-    def __init__(self, decoder: Decoder) -> None:
-        self.decoder = decoder
+    def __init__(self, guard: Guard) -> None:
+        self.guard = guard
         self.nesting = 0
 
     def table(self, columns: list[Parts]) -> pl.DataFrame:
-        self.decoder.admit_column()
+        self.guard.admit_column()
         try:
             series = {name: self.column(*parts) for name, parts in columns if type(name) is str}
             require(len(series) == len(columns), "a DataFrame's columns need names of their own")
@@ -38,7 +94,7 @@ class PolarsReader:
             raise ValueError(str(panic)) from None
 
     def column(self, blanks: Buffer | None, kind: str, *parts: Any) -> pl.Series:
-        self.decoder.admit_column()
+        self.guard.admit_column()
         require(self.nesting <= MAX_NESTING, f"a column is nested more than {MAX_NESTING} deep")
         self.nesting += 1
         cells = CELLS[kind](self, *parts)
@@ -47,7 +103,7 @@ class PolarsReader:
             return cells
         count = cells_in(blanks)
         require(count >= len(cells), "a column's blanks don't fit its cells")
-        self.decoder.admit_memory(2 * SLOT * (count - len(cells)), passing=4 * SLOT * count)
+        self.guard.admit_memory(2 * SLOT * (count - len(cells)), passing=4 * SLOT * count)
         blank = read_buffer(blanks, "b")
         # A blank struct or array takes as much room as a full one, so the sender must pay for its items.
         sent = np.ones_like(blank) if isinstance(cells.dtype, pl.Struct | pl.Array) else ~blank
@@ -81,7 +137,7 @@ class PolarsReader:
     def times(
         self, buffer: Buffer, kind: str, unit: Literal["ms", "us", "ns"], zone: str | None
     ) -> pl.Series:
-        self.decoder.admit_memory(SLOT * cells_in(buffer), passing=3 * SLOT * cells_in(buffer))
+        self.guard.admit_memory(SLOT * cells_in(buffer), passing=3 * SLOT * cells_in(buffer))
         ticks = read_buffer(buffer, "i").astype(np.int64)
         dtype: pl.DataType
         if kind == "Date":
@@ -102,7 +158,7 @@ class PolarsReader:
     def lists(self, column: Parts, bounds: Buffer, size: int | None) -> pl.Series:
         items = self.column(*column)
         require(items.dtype != pl.Object, "a list holds objects")
-        self.decoder.admit_memory(SLOT * cells_in(bounds), passing=8 * SLOT * (cells_in(bounds) + len(items)))
+        self.guard.admit_memory(SLOT * cells_in(bounds), passing=8 * SLOT * (cells_in(bounds) + len(items)))
         lengths = np.diff(read_offsets(bounds, len(items)))
         rows = pl.DataFrame({"row": np.repeat(np.arange(len(lengths)), lengths), "items": items})
         filled = rows.group_by("row", maintain_order=True).agg("items")["items"]

@@ -13,10 +13,9 @@ import pytest
 
 from tests.guest.wire.sample_values import on_the_host, random_value
 from toolscript_guest.wire import frames
-from toolscript_guest.wire.outline import Outline
-from toolscript_guest.wire.tags import HEADS, Container
+from toolscript_guest.wire.budget import DENSEST, Budget, MessageScanner
+from toolscript_guest.wire.extensions import HEADS, Container
 from toolscript_guest.wire.values import WireValueError, decode_untrusted, make_encoder
-from toolscript_guest.wire.weight import DENSEST, Budget
 
 encode = make_encoder()
 
@@ -56,7 +55,7 @@ def spent_and_peak(data):
     peaks = []
     for _ in range(2):
         budget = Budget(2**40)
-        Outline(len(data), budget).scan(memoryview(data))
+        MessageScanner(len(data), budget).scan(memoryview(data))
         tracemalloc.start()
         try:
             decode_untrusted(data, budget, is_weighed=True)
@@ -117,7 +116,7 @@ def test_too_much_is_refused_before_it_is_built(name):
 )
 def test_what_the_outline_cannot_show_is_paid_for_too(make):
     data = encode(make())
-    Outline(len(data), Budget(16 * 2**20)).scan(memoryview(data))
+    MessageScanner(len(data), Budget(16 * 2**20)).scan(memoryview(data))
     with pytest.raises(WireValueError, match="host's memory"):
         on_the_host(data, megabytes=16)
     assert len(on_the_host(data)) == len(make())
@@ -130,7 +129,7 @@ def test_no_value_hides_what_comes_after_it_however_it_arrives():
         weights = []
         for data in (encode([value, []]), encode([value, [[]] * 1_000])):
             budget, arrived = Budget(2**30), 0
-            outline = Outline(len(data), budget)
+            outline = MessageScanner(len(data), budget)
             while arrived < len(data):
                 arrived += rng.choice([1, 2, 3, 500, 50_000])
                 outline.scan(memoryview(data)[:arrived])

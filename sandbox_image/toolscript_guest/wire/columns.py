@@ -1,11 +1,15 @@
-"""A column of numbers as its raw memory."""
+"""What pandas and polars DataFrames share on the wire: columns as raw memory, and the checks on them."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Buffer = list[Any]
+"""The name of a dtype, and the raw memory of a column of it."""
+Parts = list[Any]
+"""A column or an index as it is sent."""
 
 DTYPES = {
     name: np.dtype(name)
@@ -15,6 +19,14 @@ DTYPES = {
         *(f"{kind}64[{unit}]" for kind in ("datetime", "timedelta") for unit in ("s", "ms", "us", "ns")),
     )
 }
+
+
+class Guard(Protocol):
+    """The checks of a `Decoder`, which the reader of a DataFrame calls before it builds anything."""
+
+    def admit_keys(self, keys: Sequence[Any]) -> None: ...
+    def admit_column(self) -> None: ...
+    def admit_memory(self, kept: int, passing: int = 0) -> None: ...
 
 
 def write_buffer(values: NDArray[Any]) -> Buffer:

@@ -1,6 +1,6 @@
-"""A walk over only the code that is sure to run, with nothing around it that could catch its failure.
+"""Finding the code that is certain to run, with nothing around it that could catch its failure.
 
-The body of a loop counts: a program is written for data that is there.
+The body of a loop counts, since a program is written for data that is there.
 """
 
 import ast
@@ -10,8 +10,8 @@ from typing import Any
 
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
-from .coroutine_uses import NEED_DATA
-from .survey import Survey, bound_by
+from toolscript_guest.policy.coroutine_uses import NEED_DATA
+from toolscript_guest.policy.name_usage import NameUsage, bound_by
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -25,8 +25,8 @@ TRANSPARENT = frozenset(
 AWAITING = frozenset({"asyncio.gather", "asyncio.wait_for"})
 
 
-class SurePath(RestrictingNodeTransformer):
-    """Calls `examine` on each such node.
+class CertainCodeVisitor(RestrictingNodeTransformer):
+    """Calls `examine` on each node that is certain to run.
 
     RestrictedPython's own visitors put run-time guards into the tree and refuse syntax that they don't know,
     so none of them is used: the `follow_` methods say which children are sure to run, and change nothing.
@@ -42,8 +42,8 @@ class SurePath(RestrictingNodeTransformer):
         self.entry_line = 0
 
     @cached_property
-    def survey(self) -> Survey:
-        return Survey(self.tree)
+    def usage(self) -> NameUsage:
+        return NameUsage(self.tree)
 
     def examine(self, node: ast.AST) -> None:
         raise NotImplementedError
@@ -55,7 +55,7 @@ class SurePath(RestrictingNodeTransformer):
         return node
 
     def error(self, node: Any, info: str) -> None:
-        if self.survey.first_exit >= max(node.lineno, self.entry_line):
+        if self.usage.first_exit >= max(node.lineno, self.entry_line):
             self.errors.append(f"line {node.lineno}: {info}")
 
     def dotted(self, node: ast.expr) -> str:
@@ -77,7 +77,7 @@ class SurePath(RestrictingNodeTransformer):
     def follow_block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             self.visit(statement)
-            if isinstance(statement, JUMPS) or holds(statement, ast.Return):
+            if isinstance(statement, JUMPS) or contains(statement, ast.Return):
                 return
 
     def follow_Module(self, node: ast.Module) -> None:
@@ -120,7 +120,7 @@ class SurePath(RestrictingNodeTransformer):
             return
         del self.functions[function.name]
         is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
-        if not is_generator and self.survey.binds(function.name, 1):
+        if not is_generator and self.usage.binds(function.name, 1):
             self.follow_block(function.body)
 
     def follow_If(self, node: ast.If) -> None:
@@ -141,7 +141,7 @@ class SurePath(RestrictingNodeTransformer):
     def follow_With(self, node: ast.With | ast.AsyncWith) -> None:
         for item in node.items:
             opening = self.visit(item.context_expr)
-            is_lock = type(node) is ast.AsyncWith and type(opening) is ast.Name and self.survey.has_locks
+            is_lock = type(node) is ast.AsyncWith and type(opening) is ast.Name and self.usage.has_locks
             if not is_lock and (
                 type(opening) is not ast.Call or self.dotted(opening.func) not in TRANSPARENT
             ):
@@ -151,7 +151,7 @@ class SurePath(RestrictingNodeTransformer):
     follow_AsyncWith = follow_With
 
     def follow_Try(self, node: ast.Try) -> None:
-        if not node.handlers and not any(holds(statement, JUMPS) for statement in node.finalbody):
+        if not node.handlers and not any(contains(statement, JUMPS) for statement in node.finalbody):
             self.follow_block(node.body)
 
     def follow_ListComp(self, node: Comprehension) -> None:
@@ -188,11 +188,11 @@ class SurePath(RestrictingNodeTransformer):
     follow_TypeAlias = follow_Lambda
 
 
-def holds(node: ast.AST, kind: Any) -> bool:
+def contains(node: ast.AST, kind: Any) -> bool:
     """Whether a statement is of this kind or has one inside, apart from in functions that it defines."""
     if isinstance(node, ast.expr | Function):
         return False
-    return isinstance(node, kind) or any(holds(child, kind) for child in ast.iter_child_nodes(node))
+    return isinstance(node, kind) or any(contains(child, kind) for child in ast.iter_child_nodes(node))
 
 
 def is_true(test: ast.expr) -> bool:

@@ -1,23 +1,56 @@
-"""Numbers, ids, dates and times, to bytes and back."""
+"""The values that msgpack lacks, as its extension types.
+
+A scalar is an extension that holds its text or bytes. A container is an array whose first item is an empty
+extension, so that one flat pass reads any message and no payload is ever parsed twice.
+"""
 
 import struct
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
+from enum import IntEnum
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgpack import ExtType
 
-from .tags import Scalar, WireValueError
-
 if TYPE_CHECKING:
     from uuid import UUID
 
-Clock = TypeVar("Clock", datetime, time)
-
+Bytes = bytes | bytearray | memoryview
+Zoned = TypeVar("Zoned", datetime, time)
 COMPLEX = struct.Struct("<dd")
 TIMEDELTA = struct.Struct("<iii")
+
+
+class WireValueError(ValueError):
+    """A value can't cross between the host and the sandbox."""
+
+
+class Scalar(IntEnum):
+    INTEGER = 1
+    DECIMAL = 2
+    COMPLEX = 3
+    UUID = 4
+    DATE = 5
+    TIME = 6
+    DATETIME = 7
+    TIMEDELTA = 8
+
+    def holding(self, data: bytes) -> ExtType:
+        # Skips the constructor's checks, which cost more than the rest of the encoding.
+        return tuple.__new__(ExtType, (self, data))
+
+
+class Container(IntEnum):
+    TUPLE = 32
+    SET = 33
+    FROZENSET = 34
+    PANDAS = 35
+    POLARS = 36
+
+
+HEADS = {container: ExtType(container.value, b"") for container in Container}
 
 
 @cache
@@ -78,7 +111,7 @@ def write_timedelta(value: timedelta) -> ExtType:
     return Scalar.TIMEDELTA.holding(TIMEDELTA.pack(value.days, value.seconds, value.microseconds))
 
 
-def read_clock(kind: type[Clock], data: bytes) -> Clock:
+def read_zoned(kind: type[Zoned], data: bytes) -> Zoned:
     text, fold, name = data.decode().split(" ", 2)
     written = kind.fromisoformat(text)
     if not name:
@@ -103,7 +136,7 @@ READERS: dict[int, Callable[[bytes], Any]] = {
     Scalar.COMPLEX: lambda data: complex(*COMPLEX.unpack(data)),
     Scalar.UUID: read_uuid,
     Scalar.DATE: lambda data: date.fromisoformat(data.decode()),
-    Scalar.TIME: lambda data: read_clock(time, data),
-    Scalar.DATETIME: lambda data: read_clock(datetime, data),
+    Scalar.TIME: lambda data: read_zoned(time, data),
+    Scalar.DATETIME: lambda data: read_zoned(datetime, data),
     Scalar.TIMEDELTA: lambda data: timedelta(*TIMEDELTA.unpack(data)),
 }

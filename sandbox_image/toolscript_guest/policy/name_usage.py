@@ -1,10 +1,10 @@
-"""What a whole program does with its names, reached or not. Taken only once something looks wrong."""
+"""How a whole program uses its names, in reachable code or not. Worked out only once something looks wrong."""
 
 import ast
 from collections import Counter
 from collections.abc import Container
 
-from .coroutine_uses import stored_in
+from toolscript_guest.policy.coroutine_uses import stored_in
 
 EXITS = frozenset({"exit", "quit", "_exit", "SystemExit", "finish"})
 # With any of these, a name may be bound or replaced where the syntax doesn't show it.
@@ -18,7 +18,9 @@ TAKE_COROUTINES = frozenset(
 )
 
 
-class Survey:
+class NameUsage:
+    """Counts of how often each name is bound, imported and read, and facts that make a rule uncertain."""
+
     def __init__(self, tree: ast.Module) -> None:
         self.bound: Counter[str] = Counter()
         self.imported: Counter[str] = Counter()
@@ -31,7 +33,7 @@ class Survey:
         self.async_functions: set[str] = set()
         self.awaited: list[ast.expr] = []
         self.has_handlers = False
-        self._idle_reads: Counter[str] = Counter()
+        self._trivial_reads: Counter[str] = Counter()
         for node in ast.walk(tree):
             self._note(node)
             self._note_coroutines(node)
@@ -64,13 +66,13 @@ class Survey:
             case ast.Await(value) | ast.Call(ast.Attribute(attr="run") | ast.Name(id="run"), [value, *_]):
                 self.awaited.append(value)
             case ast.Call(ast.Name(id="len"), [ast.Name(id=name)]):
-                self._idle_reads[name] += 1
+                self._trivial_reads[name] += 1
             case ast.Call(func=ast.Name(id=name)):
                 self.called.add(name)
             case ast.ExceptHandler() | ast.With() | ast.keyword(arg="return_exceptions"):
                 self.has_handlers = True
-        if isinstance(place := stored_in(node), ast.Name) and type(place.ctx) is ast.Load:
-            self._idle_reads[place.id] += 1
+        if isinstance(target := stored_in(node), ast.Name) and type(target.ctx) is ast.Load:
+            self._trivial_reads[target.id] += 1
 
     def _mention(self, name: str, line: int) -> None:
         self.mentioned.add(name)
@@ -86,7 +88,7 @@ class Survey:
 
     def is_used(self, name: str) -> bool:
         """Whether a variable is read, other than to add to it or count it."""
-        return self.read[name] > self._idle_reads[name]
+        return self.read[name] > self._trivial_reads[name]
 
     def binds(self, name: str, times: int) -> bool:
         """Whether the name is surely bound just so many times."""
