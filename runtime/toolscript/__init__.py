@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from toolscript.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from toolscript.agent.agent import Agent, arun_program_task, run_program_task
     from toolscript.agent.compare import Comparison, compare_modes
@@ -33,8 +35,6 @@ if TYPE_CHECKING:
     from toolscript.sandbox.sandbox import Sandbox
     from toolscript.tools.image import Image
     from toolscript.tools.tool import Tool, tool
-
-__version__ = "0.1.0"
 
 # Names load on first use, so that `import toolscript` pays for none of anthropic, pydantic or docker.
 _HOMES = {

@@ -47,6 +47,14 @@ def test_a_killed_program_shows_its_calls_and_the_write_to_check():
     assert "resumed" in Page(render_report([*killed, start, finished()])).text
 
 
+def test_an_input_is_not_said_to_have_been_read():
+    events = [
+        ev.TaskStarted("Sum it.", "a model", ["damaged.xlsx"]),
+        ev.TaskFinished("", "done", "program", None, []),
+    ]
+    assert ">Given</span> <code>damaged.xlsx" in render_report(events)
+
+
 def test_text_cannot_leave_an_attribute():
     def page(text):
         call = ev.ToolCalled(text, "", "ok", None, 1, time=1)

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from toolscript import __version__
 from toolscript.cli import options as shared
 from toolscript.cli.exits import ExitCode, exit_on_error, explain
 from toolscript.errors import ModelError, UsageError, import_extra
 from toolscript.observe.text import visible
+from toolscript.version import __version__
 
 if TYPE_CHECKING:
     from toolscript import Calls

@@ -18,13 +18,13 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolscript import __version__
 from toolscript.blocking import in_thread
 from toolscript.dispatch.permissions import ApprovalRequest, Permissions, Rule
 from toolscript.errors import ToolError, ToolscriptError
 from toolscript.events import Event, ImageBuildProgress, ToolProgress
 from toolscript.sandbox.execution import Execution
 from toolscript.sandbox.sandbox import Sandbox
+from toolscript.version import __version__
 
 SHOWN_CHARACTERS = 20_000
 ABANDONED_AFTER = 5.0

@@ -18,10 +18,10 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
-from toolscript import __version__
 from toolscript import events as ev
 from toolscript.observe import text
 from toolscript.observe.metrics import measure, prompt_size
+from toolscript.version import __version__
 
 _DRY_RUN = "Dry run: writes were recorded and not made, whatever the answer says."
 _LANES = ("Model", "Sandbox start", "Programs", "Direct calls", "Approval")

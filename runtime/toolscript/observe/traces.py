@@ -7,10 +7,10 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from toolscript import __version__
 from toolscript import events as ev
 from toolscript.observe.metrics import prompt_size
 from toolscript.observe.text import visible
+from toolscript.version import __version__
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
