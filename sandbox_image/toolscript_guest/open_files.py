@@ -38,6 +38,7 @@ _WRITER_TYPES = [
     _WriterType("zipfile", "ZipFile", lambda archive: archive.fp and archive.mode != "r"),
     _WriterType("tarfile", "TarFile", lambda archive: not archive.closed and archive.mode != "r"),
     _WriterType("pyarrow.parquet", "ParquetWriter", lambda writer: writer.is_open),
+    _WriterType("pyarrow.ipc", "RecordBatchFileWriter", lambda writer: True),
     _WriterType("pandas", "ExcelWriter", lambda writer: not writer._handles.handle.closed, "_write_cells"),
     _WriterType("matplotlib.backends.backend_pdf", "PdfPages", lambda pages: pages._file, "savefig"),
 ]
@@ -63,9 +64,8 @@ class OpenFiles:
 
     def close_writers(self) -> None:
         """Close the archives and workbooks, the newest first. Raises what their `close` raises."""
-        while self._writers:
-            writer, (kind, name) = self._writers.popitem()
-            if not kind.is_writing(writer):
+        for writer, (kind, name) in reversed(list(self._writers.items())):
+            if self._writers.pop(writer, None) is None or not kind.is_writing(writer):
                 continue
             _close_streams_into(writer)
             writer.close()
@@ -82,7 +82,7 @@ class OpenFiles:
 
     def _track(self, kind: _WriterType, module: Any) -> None:
         cls = getattr(module, kind.name)
-        initialize = cls.__init__
+        initialize, close = cls.__init__, cls.close
 
         @functools.wraps(initialize)
         def tracking(writer: Any, *positional: Any, **keywords: Any) -> None:
@@ -91,7 +91,12 @@ class OpenFiles:
             if not any(isinstance(each, io.BytesIO) for each in given):
                 self._writers[writer] = kind, _file_name(given[:1] + given[2:])
 
-        cls.__init__ = tracking
+        @functools.wraps(close)
+        def forgetting(writer: Any) -> Any:
+            self._writers.pop(writer, None)
+            return close(writer)
+
+        cls.__init__, cls.close = tracking, forgetting
 
 
 def _file_name(arguments: list[Any]) -> str:

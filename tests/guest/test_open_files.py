@@ -49,6 +49,10 @@ LEFT_OPEN = {
         f"f = pd.ExcelWriter(name); {FRAME}.to_excel(f, index=False)",
         header(partial(pd.read_excel, engine="openpyxl")),
     ),
+    "rows.arrow": (
+        f"t = pa.table({FRAME}); f = pa.ipc.new_file(name, t.schema); f.write_table(t)",
+        header(pd.read_feather),
+    ),
     "rows.parquet": (
         f"t = pa.table({FRAME}); f = pq.ParquetWriter(name, t.schema); f.write_table(t)",
         header(pd.read_parquet),
@@ -75,6 +79,19 @@ def test_a_failed_program_s_archive_stays_open_for_the_next(box):
     box.run(f"{IMPORTS}f = gzip.open('retry.gz', 'wb'); f.write(b'a,'); 1 / 0")
     run = box.run("f.write(b'b'); f.close()")
     assert gzip.decompress(run.files[0].read_bytes()) == b"a,b" and not run.notes
+
+
+def test_a_writer_that_was_closed_is_left_alone(box):
+    code = f"file = open('own.xlsx', 'wb')\nwith pd.ExcelWriter(file) as f: {FRAME}.to_excel(f)"
+    code += f"\nt = pa.table({FRAME})\nwith pa.ipc.new_file('own.arrow', t.schema) as g: g.write_table(t)"
+    run = box.run(IMPORTS + code)
+    assert run.error is None and "left open" not in run.summary
+
+
+def test_a_pdf_that_is_left_open_is_completed(box):
+    code = "from matplotlib import pyplot\nfrom matplotlib.backends.backend_pdf import PdfPages\n"
+    run = box.run(code + "f = PdfPages('charts.pdf'); f.savefig(pyplot.figure())")
+    assert run.files[0].read_bytes().rstrip().endswith(b"%%EOF")
 
 
 def test_readers_and_archives_in_memory_stay_open(box):

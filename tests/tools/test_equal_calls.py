@@ -62,6 +62,7 @@ class Stamped:
 class FilledBefore(BaseModel):
     text: str
     id: uuid.UUID
+    count: int = 1
 
     @model_validator(mode="before")
     @classmethod
@@ -105,7 +106,7 @@ GROUPS = [
     (dict[str, Line | None], [{"x": A}], [{"x": None}], [{"y": A}]),
     (RootModel[list[Line]], [[A], [A | {"count": 1}]], [[B]]),
     (Stamped, [{"text": "a"}], [{"text": "b"}]),
-    (FilledBefore, [{"text": "a"}], [{"text": "b"}], [{"text": "a", "id": ID}]),
+    (FilledBefore, [{"text": "a"}, {"text": "a", "count": 1}], [{"text": "b"}], [{"text": "a", "id": ID}]),
     (Person, [{"name": "Ada King"}], [{"name": "Ada Byron"}]),
     (Annotated[str, AfterValidator(build)], ["a"], ["b"]),
     (Annotated[str, PlainValidator(build)], ["a"], ["b"]),

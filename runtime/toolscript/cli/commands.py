@@ -18,6 +18,7 @@ from toolscript.version import __version__
 
 if TYPE_CHECKING:
     from toolscript import Calls
+
 _SHARES = ("passed", "answer", "tools", "arguments", "first_try")
 _MEANS = ("rounds", "tokens", "cost")
 

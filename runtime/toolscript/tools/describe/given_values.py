@@ -60,7 +60,12 @@ class _Stripper:
         kind = node.get("type")
         if kind in ("function-before", "function-wrap", "function-plain") or node.get("custom_init"):
             self.found_code = True
-            return {"type": "any"}
+            inner = node.get("schema", {})
+            if inner.get("type") != "typed-dict":
+                return {"type": "any"}
+            # A record's defaults still count, if the value is a record before the validator has seen it.
+            record = {key: value for key, value in inner.items() if key != "ref"}
+            return {"type": "union", "choices": [record, {"type": "any"}], "mode": "left_to_right"}
         if kind in ("function-after", "model", "dataclass"):
             self.found_code |= kind == "function-after" or bool(node.get("post_init"))
             return dict(node["schema"])
