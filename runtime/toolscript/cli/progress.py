@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from rich.console import Group, RenderableType
@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from toolscript import events as ev
-from toolscript.cli.terminal import Terminal, plain
+from toolscript.cli.terminal import Terminal, explaining_a_slow_stop, plain
 from toolscript.observe.text import counted, one_line, seconds, visible
 
 _TAIL_LINES = 8
@@ -42,13 +42,16 @@ class Progress:
         self._clocks: dict[str, float] = {}
         """When each tool began, moved on by its waits for approval, so that its rate is its own."""
         self._question = ev.ApprovalRequested({})
+        self._entered = ExitStack()
 
     def __enter__(self) -> "Progress":
         self._begin("Starting")
+        self._entered.enter_context(explaining_a_slow_stop(self._terminal))
         self._show()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._entered.close()
         self._hide()
 
     @contextmanager

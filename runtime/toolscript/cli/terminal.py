@@ -3,6 +3,8 @@
 import json
 import logging
 import os
+import signal
+import socket
 import sys
 import threading
 import warnings
@@ -15,6 +17,9 @@ from rich.text import Text
 
 from toolscript.cli.exits import exit_on_error, explain
 from toolscript.observe.text import visible
+
+_SLOW_STOP_SECONDS = 0.5
+_WAITING = "Stopping. Waiting for any write that has begun to finish. Press Ctrl-C again to leave at once."
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -94,6 +99,32 @@ def open_terminal(as_json: bool) -> Iterator[Terminal]:
     warnings.filterwarnings("ignore", "toolscript fell back")  # It is logged as well.
     with stdout, exit_on_error(terminal.error):
         yield terminal
+
+
+@contextmanager
+def explaining_a_slow_stop(terminal: Terminal) -> Iterator[None]:
+    """If the block goes on after Ctrl-C, say why. It sets no signal handler, since the library sets its own."""
+    signals, wakeup = socket.socketpair()
+    wakeup.setblocking(False)
+    ended = threading.Event()
+
+    def wait_for_ctrl_c() -> None:
+        while (number := signals.recv(1)) and number[0] != signal.SIGINT:
+            pass
+        if not ended.wait(_SLOW_STOP_SECONDS):
+            terminal.say(plain(_WAITING, "yellow"))
+
+    thread = threading.Thread(target=wait_for_ctrl_c, daemon=True)
+    thread.start()
+    before = signal.set_wakeup_fd(wakeup.fileno())
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        ended.set()
+        with signals, wakeup:
+            wakeup.shutdown(socket.SHUT_WR)
+            thread.join()
 
 
 def _console(stream: TextIO) -> Console:
