@@ -1,19 +1,24 @@
-"""Writing and editing an xlsx file, beside pandas and openpyxl. Prints CPU seconds.
+"""Times `write_table` beside polars and jetxl, and editing beside openpyxl. Prints CPU seconds.
 
-python benchmarks/writing.py [--rows 200000] [--edit]
+python -m benchmarks.writing [--rows 100000 1000000] [--formats csv xlsx] [--edit]
 """
 
 import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import jetxl
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 
-from toolscript_guest import tables
+from benchmarks.reading import race, report
+from toolscript import tables
 
 
 def mixed_table(rows: int) -> pd.DataFrame:
@@ -61,28 +66,41 @@ def add_formulas(path: Path) -> None:
         book.add_column("Sheet1", "amount", tables.Formula("=F2*G2"))
 
 
-def measure(rows: int, folder: Path, edit: bool) -> None:
-    frame, ours, theirs = mixed_table(rows), folder / "ours.xlsx", folder / "pandas.xlsx"
+def measure(rows: int, folder: Path, formats: list[str]) -> None:
+    """Each peer gets the table in its own type, made outside the timing."""
+    frame = mixed_table(rows)
+    in_polars, in_arrow = pl.from_pandas(frame), pa.Table.from_pandas(frame).combine_chunks()
+    peers = {
+        "csv": {"polars": lambda: in_polars.write_csv(folder / "peer.csv")},
+        "xlsx": {"jetxl": lambda: jetxl.write_sheet_arrow(in_arrow, str(folder / "peer.xlsx"))},
+    }
+    for kind in formats:
+        jobs = {"ours": partial(tables.write_table, frame, folder / f"ours.{kind}")} | peers[kind]
+        report(f"write {kind}", rows, race(jobs, 3 if rows > 200_000 else 7)[0], goal=2)
+
+
+def measure_edits(rows: int, path: Path) -> None:
+    tables.write_table(mixed_table(rows), path)
     compare(
-        f"write {rows:,} x 10",
-        lambda: tables.write_table(frame, ours),
-        "to_excel",
-        lambda: frame.to_excel(theirs, index=False),
+        f"set one cell of {rows:,} rows",
+        lambda: set_cell(path),
+        "openpyxl",
+        lambda: set_cell_with_openpyxl(path),
     )
-    if edit:
-        compare("  set one cell", lambda: set_cell(ours), "openpyxl", lambda: set_cell_with_openpyxl(ours))
-        print(f"  add and calculate a column of formulas: {seconds(lambda: add_formulas(ours)):.2f} s")
+    print(f"add and calculate a column of {rows:,} formulas: {seconds(lambda: add_formulas(path)):.2f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200_000)
-    parser.add_argument("--edit", action="store_true", help="also measure edit_workbook")
+    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--formats", nargs="*", choices=["csv", "xlsx"], default=["csv", "xlsx"])
+    parser.add_argument("--edit", action="store_true", help="also edit_workbook, at 20,000 and 200,000 rows")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        tables.write_table(mixed_table(10), Path(folder, "warm.xlsx"))
-        for rows in (options.rows // 10, options.rows):
-            measure(rows, Path(folder), options.edit)
+        for rows in options.rows:
+            measure(rows, Path(folder), options.formats)
+        for rows in (20_000, 200_000) if options.edit else ():
+            measure_edits(rows, Path(folder, "edited.xlsx"))
 
 
 if __name__ == "__main__":

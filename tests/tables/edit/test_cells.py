@@ -155,7 +155,7 @@ def test_a_refused_edit_says_why_and_changes_nothing(edit, message):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:900]), "truncated"),
         (lambda path: path.write_bytes(b""), "empty"),
-        (lambda path: path.write_text("a,b\n1,2\n"), "plain text"),
+        (lambda path: path.write_text("a,b\n1,2\n"), "not csv"),
         (lambda path: path.unlink(), "can't be opened"),
         (lambda path: rewrite_part(path, "xl/workbook.xml", lambda xml: xml[:-9]), "damaged"),
     ],

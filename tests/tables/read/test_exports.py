@@ -154,9 +154,67 @@ EXPORTS = {
     ),
     "aligned text with thousands": (
         "NAME   AMOUNT / Ann    1,200.50 / Bo     3,400.00",
-        "NAME AMOUNT",
-        ["Ann    1,200.50", "Bo     3,400.00"],
+        "AMOUNT",
+        [1200.5, 3400],
     ),
+    "columns of fixed width under a rule": (
+        "Stock list /  / code item       qty / ---- --------- ---- / 007  Oak shelf 1200 / 012  Ash          3",
+        "item",
+        ["Oak shelf", "Ash"],
+    ),
+    "names to the left of their numbers": (
+        "Item     Debit       Credit / Doe, Jo       5.00 / Rent                       7.50 / Fee           1.25",
+        "Debit",
+        [5, None, 1.25],
+    ),
+    "pesos in millions": ("a,monto / x,$350.000 / y,$1.250.000", "monto", [350_000, 1_250_000]),
+    "pesos that may be dollars": ("a,monto / x,$350.000 / y,$18.990", "monto", ["$350.000", "$18.990"]),
+    "releases past the ninth": ("release,n / 1.1,5 / 1.9,6 / 1.10,7", "release", ["1.1", "1.9", "1.10"]),
+    "prices typed by hand": ("a,price / x,1.1 / y,1.10 / z,2.25", "price", [1.1, 1.1, 2.25]),
+    "rows wrapped whole in quotes": (
+        '"name,qty" / """Ash, Ltd"",1" / "Birch,2"',
+        "name",
+        ["Ash, Ltd", "Birch"],
+    ),
+    "some rows wrapped in quotes": ('name,qty / """Ash, Ltd"",1" / Birch,2', "qty", [1, 2]),
+    "one column of quoted names": (
+        'name / "Doe, Jo" / "Ray, Bo" / "Li, Al"',
+        "name",
+        ["Doe, Jo", "Ray, Bo", "Li, Al"],
+    ),
+    "a tab at each line's end": ("n,name\t / 1,Ash\t / 2,Birch\t", "name", ["Ash", "Birch"]),
+    "a tab before each value": ("\tid,\tn / \t007,\t1 / \t012,\t2", "id", ["007", "012"]),
+    "a title with many commas": ("Orders, north, all buyers, 2025 / id,n / a,1 / b,2", "n", [1, 2]),
+    "joined exports with byte order marks": (
+        '\ufeff"who","n" / "a","1" / \ufeff"who","n" / "b","2"',
+        "n",
+        [1, 2],
+    ),
+    "a statement in sections": (
+        "Date,Text,Amount / 2025-01-02,Pay,500 / 2025-01-09,Fee,-2 / Trades / Date,Symbol,Units / 2025-01-03,AAA,10",
+        "Amount",
+        [500, -2],
+    ),
+    "a Chinese total above the preparer": (
+        "商品,数量,金额 / 茶叶,2,100 / 大米,3,250 / 合计金额,5,350 / 制表：财务部,,",
+        "金额",
+        [100, 250],
+    ),
+    **{
+        f"subtotals called {label}": (
+            f"a;b;n / Nord;x;10 / Nord;y;25 / Nord;{label};35 / Süd;x;4 / Süd;y;7",
+            "n",
+            [10, 25, 4, 7],
+        )
+        for label in (
+            "Zwischenergebnis",
+            "Sous-total mars",
+            "Suma Nord",
+            "Ara toplam",
+            "Итого по Nord",
+            "小計",
+        )
+    },
 }
 
 

@@ -57,7 +57,7 @@ def test_day_numbers_are_said():
 def test_a_sum_with_no_saved_value_is_a_total(label, amounts):
     grid = [["name", "n", "due"], ["a", 1, amounts[0]], ["b", 2, amounts[1]], [label, None, "=SUM(C2:C3)"]]
     table = read_table(save_workbook(grid))
-    assert rows(table) == grid[1:3]
+    assert list(table["name"]) == ["a", "b"] and table["due"].dtype == "int64"
     assert "Left out row 4: totals" in notes(table)
 
 

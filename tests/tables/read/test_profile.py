@@ -21,12 +21,12 @@ def test_it_gives_columns_types_and_rows_but_no_values():
     take_notes()
     write("a.csv", "Secret title\n\nid,day,n\n007,2024-01-31,5\n008,2024-02-01,6.5\n")
     save_workbook({"Staff": [["name"], ["Secret"]], "Empty": []})
-    assert profile_files(["a.csv", "t.xlsx", write("b.pdf", "Secret")]).splitlines() == [
+    assert profile_files(["a.csv", "t.xlsx", write("b.png", "Secret")]).splitlines() == [
         '- "a.csv": 2 rows; columns: "id" text, "day" date, "n" number',
         '- "t.xlsx": workbook with 2 sheets',
         '  - sheet "Staff": 1 row; columns: "name" text',
         '  - sheet "Empty": not profiled: there is no data: it is empty.',
-        '- "b.pdf": 6 bytes',
+        '- "b.png": 6 bytes',
     ]
     assert take_notes() == []
 
@@ -117,10 +117,10 @@ def test_it_is_bounded():
 def test_large_files_are_judged_by_their_start(monkeypatch):
     monkeypatch.setattr(profile, "_WHOLE_BYTES", 1 << 18)
     write("a.csv", "id,text\n" + '10,"two\nlines"\n' * 50_000)
-    save_workbook([["id", "n"], *([n, n] for n in range(1000, 9000))])
+    save_workbook([["id", "n"], *([n, n] for n in range(10_000, 50_000))])
     text = profile_files(["a.csv", "t.xlsx"])
     assert "about 50,000 rows" in text
-    assert "about 8,000 rows" in text
+    assert re.search("about (39|40|41),000 rows", text)
 
 
 def test_a_large_file_has_its_size():

@@ -17,9 +17,9 @@ def test_messy_files(public_data):
     answers = expected(folder)
     for name, case in answers["files"].items():
         table = read_table(folder / name)
-        if "column" in case:
+        if case["expect"] == "refuse":
             assert table[case["column"]].map(type).eq(str).all(), name
-            assert "date_order=" in notes(table) or "no saved value" in notes(table), name
+            assert "date_order=" in notes(table), name
             continue
         right = answers["tables"][case["table"]]
         assert list(table)[:7] == right["columns"][:7], name

@@ -1,5 +1,6 @@
 """A file that can't be read gets an error with its name and the cause, and is left as it was."""
 
+import gzip
 import random
 import zipfile
 from contextlib import suppress
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.tables.read.files import read_text, rewrite_part, rows, save_workbook
+from tests.tables.read.files import read_text, rewrite_part, save_workbook
 from toolscript_guest.tables import read_table
 from toolscript_guest.tables.errors import TableError
 
@@ -31,10 +32,13 @@ def refuses(name, cause, **overrides):
         ("t.csv", b"\xef\xbb\xbf\r\n,,\n ", "empty"),
         ("t.json", b"[]", "empty"),
         ("t.xlsx", ENCRYPTED, "encrypted"),
-        ("t.xlsx", b"a,b\n1,2\n", 'mislabelled.*format="csv"'),
+        ("t.xlsx", b"Session expired, please sign in", 'mislabelled.*format="csv"'),
         ("t.xls", b"<html><table><tr><td>1", "HTML"),
-        ("t.csv", b"%PDF-1.7", "PDF"),
-        ("t.csv", b'[{"a": 1}]', 'format="json"'),
+        ("t.csv", b"%PDF-1.7", "damaged"),
+        ("t.xls", b"<html><body>Please sign in</body></html>", "no table"),
+        ("t.csv.gz", gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "truncated"),
+        ("t.csv.gz", gzip.compress(bytes(110 << 20), 1), "past the limit of 100 MB"),
+        ("t.gz", gzip.compress(gzip.compress(b"a,b\n")), "archive inside"),
         ("t.csv", random.Random(0).randbytes(5000), "binary"),
         ("t.json", b"a,b\n1,2\n", "not valid JSON"),
         ("t.jsonl", b'{"a": 1}\n{"a": ', "truncated"),
@@ -44,18 +48,13 @@ def refuses(name, cause, **overrides):
         ("t.csv", b'a,b\n1,"x\n2,y\n3,"z"\n', "stray quote in row 2"),
         ("t.csv", "a,b\n1,2\n".encode("utf-16")[:-1], "truncated"),
         ("t.xls", ENCRYPTED[:500], "damaged"),
-        ("t.parquet", b"PAR1\x15" + bytes(50), "truncated|pyarrow"),
+        ("t.parquet", b"PAR1\x15" + bytes(50), "truncated"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else value,
 )
 def test_bad_files(name, data, cause):
     Path(name).write_bytes(data)
     refuses(name, cause)
-
-
-def test_a_mislabelled_workbook_is_read_once_its_format_is_stated():
-    refuses(save_workbook(GRID, name="t.csv"), 'format="xlsx"')
-    assert rows(read_table("t.csv", format="xlsx")) == [[1, 2]]
 
 
 def test_a_truncated_workbook():

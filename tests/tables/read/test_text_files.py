@@ -1,11 +1,8 @@
-"""Separators, encodings, line ends and quotes, and the fast path for large files."""
+"""Separators, encodings, line ends and quotes; JSON and Parquet."""
 
 import csv
 import io
 import json
-import random
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -13,7 +10,6 @@ import pytest
 from tests.tables.read.files import notes, read_text, rows
 from toolscript_guest.tables import read_table
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read import fields
 
 GRID = [["id", "who", "n"], ["01", 'Müller; "Jo", Café', 5], ["02", "Größe\nzwei | drei", 7], ["03", "NA", 9]]
 
@@ -77,57 +73,12 @@ def test_a_long_row_loses_nothing(before):
     assert f"More fields than the header in row {before + 2}" in notes(table)
 
 
-LATE = [
-    "007",
-    "-0",
-    "+5",
-    " 5",
-    "1.5",
-    "1e5",
-    "n/a",
-    "",
-    "inf",
-    "nan",
-    "1" * 16,
-    "1" * 30,
-    "1,5",
-    "-",
-    "x",
-    " ",
-]
-
-
-@pytest.mark.parametrize("late", LATE)
-def test_the_fast_path_agrees_with_the_general_one(late, monkeypatch):
-    pick = random.Random(late)
-    lines = [
-        f"{pick.randint(-999, 10**9)};{pick.uniform(-9, 9):.2f};{pick.random() < 0.5};w" for _ in range(150)
-    ]
-    text = "\n".join(
-        ["i;f;b;t", *lines, f"{late};{'1.5' if late in ('007', '1e5') else late};{late};w", *lines[:3], ""]
-    )
-    general = read_text(text)
-    monkeypatch.setattr(fields, "FAST_FROM", 0)
-    fast = read_text(text)
-    pd.testing.assert_frame_equal(fast, general, check_exact=True)
-    assert notes(fast) == notes(general)
-
-
 def test_a_large_file_with_a_title_line_breaks_and_a_total():
     count = 250_000
     lines = "".join(f'{n},"two\nlines {n % 7}",{n % 100}.25\n' for n in range(count))
     total = sum(n % 100 + 0.25 for n in range(count))
     table = read_text(f'"Sales\nreport"\n\nid,text,amount\n{lines}Total,,{total}\n')
     assert (len(table), table["amount"].sum(), table["id"].dtype) == (count, total, "int64")
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_cells_of_several_lines_are_whole_wherever_the_file_is_cut(seed, monkeypatch):
-    pick = random.Random(seed)
-    texts = ["plain", "two\nlines", "a\n1,looks like a record,2.5\nb"]
-    grid = [[n, pick.choice(texts), n + 0.25] for n in range(pick.randint(20, 200))]
-    monkeypatch.setattr(fields, "FAST_FROM", 0)
-    assert rows(read_text("id,text,n\n" + "".join('{},"{}",{}\n'.format(*row) for row in grid))) == grid
 
 
 def test_a_backslash_before_a_separator_escapes_nothing():
@@ -138,17 +89,6 @@ def test_a_backslash_before_a_separator_escapes_nothing():
 def test_guarded_ids_are_unwrapped_where_backslashes_escape_the_quotes():
     table = read_text('id,note\n"=\\"007\\"","say \\"hi\\", ok"\n"=\\"012\\"","x"\n')
     assert list(table["id"]) == ["007", "012"]
-
-
-def test_it_works_without_pyarrow():
-    expected = rows(read_text("id,who,n,day\n" + "01,é,5,2024-01-31\n02, é ,,\n03, ,7,2024-02-01\n" * 3000))
-    program = (
-        "import sys, json; sys.modules['pyarrow'] = None\n"
-        "from toolscript_guest.tables import read_table\n"
-        "table = read_table('t.csv').astype({'day': 'str'}).astype(object)\n"
-        "print(json.dumps(table.where(table.notna(), None).to_numpy().tolist()))"
-    )
-    assert json.loads(subprocess.check_output([sys.executable, "-c", program])) == expected
 
 
 @pytest.mark.parametrize(
@@ -181,3 +121,52 @@ def test_parquet_keeps_long_integers_beside_blanks():
     parquet = pytest.importorskip("pyarrow.parquet")
     parquet.write_table(pyarrow.table({"id": ["01", "2"], "n": [2**53 + 1, None]}), "t.parquet")
     assert rows(read_table("t.parquet")) == [["01", 2**53 + 1], ["2", None]]
+
+
+def test_json_text_reads_as_it_does_from_a_csv():
+    names, records = (
+        ["sku", "price", "day", "id"],
+        [["007", "10.50", "31/01/2024", 1001.0], ["012", "4", "", None]],
+    )
+    from_json = read_text(json.dumps([dict(zip(names, each, strict=True)) for each in records]), "t.json")
+    from_csv = read_text("sku,price,day,id\n007,10.50,31/01/2024,1001.0\n012,4,,\n")
+    pd.testing.assert_frame_equal(from_json, from_csv)
+    assert rows(from_csv) == [["007", 10.5, "2024-01-31", 1001], ["012", 4, None, None]]
+    assert from_csv["id"].dtype == "Int64"
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("Larch,1,200,", "More fields than the header in row 4"),
+        ("Larch 12,", "Fewer fields than the header in row 4"),
+        ('"Larch,1,\nPipe 5",2,', "A cell in row 4 holds lines that look like records"),
+    ],
+)
+def test_a_row_that_does_not_line_up_is_named(line, said):
+    assert said in notes(read_text(f"name,n,remark\nAsh,10,\nElm,20,\n{line}\nOak,70,\n"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "mąka masło jabłka śliwki Łódź Kraków Gdańsk"),
+        ("cp1251", "хлеб молоко сахар Москва Казань"),
+        ("cp1252", "Muñoz García Málaga Hélène François Søren"),
+        ("cp1253", "ψωμί γάλα ζάχαρη Αθήνα Πάτρα"),
+        ("cp1254", "şeker yoğurt fındık İstanbul Muğla"),
+        ("cp1255", "לחם חלב סוכר ירושלים חיפה"),
+        ("cp1256", "خبز حليب سكر القاهرة الرياض"),
+        ("cp1257", "Šiauliai Klaipėda Panevėžys Sąskaita Jūratė"),
+        ("cp874", "ข้าวสาร น้ำตาล มะม่วง เชียงใหม่"),
+        ("cp932", "東京 大阪 りんご コーヒー"),
+        ("cp949", "식빵 우유 서울 부산"),
+        ("big5", "麵包 牛奶 臺北 高雄"),
+        ("gb18030", "面包 牛奶 北京 转账🙂"),
+    ],
+)
+@pytest.mark.parametrize("plain_rows", [0, 30_000])
+def test_legacy_encodings(encoding, text, plain_rows):
+    names = ["plain"] * plain_rows + text.split() * 5
+    lines = "".join(f"{name};{n}.50\r\n" for n, name in enumerate(names))
+    assert list(read_text(f"name;n\r\n{lines}".encode(encoding))["name"]) == names

@@ -1,8 +1,10 @@
 """What only workbooks have: sheets, formats, formulas, errors and merges."""
 
+import random
+import re
 import shutil
 import subprocess
-from datetime import date, time
+from datetime import date, time, timedelta
 
 import pytest
 import xlsxwriter
@@ -60,10 +62,19 @@ def test_zeros_and_errors_in_other_formats(kind, tmp_path):
     assert "error" in notes(table).lower()
 
 
-def test_formulas_without_results_are_never_blank():
-    table = read_table(save_workbook([["a", "b"], [1, "=A2*2"], [2, 5]]))
-    assert rows(table) == [[1, "=A2*2"], [2, "5"]]
-    assert "no saved value" in notes(table)
+def test_formulas_without_results_are_calculated():
+    def as_date(sheet):
+        sheet["C2"].number_format = "yyyy-mm-dd"
+
+    table = read_table(save_workbook([["a", "b", "day"], [1, "=A2*2", "=DATE(2024,1,31)"], [2, 5]], as_date))
+    assert rows(table) == [[1, 2, "2024-01-31"], [2, 5, None]]
+    assert not notes(table)
+
+
+def test_a_formula_that_can_not_be_calculated_stays_as_its_text():
+    table = read_table(save_workbook([["a", "b"], [1, "=OURS(A2)"], [2, 5]]))
+    assert rows(table) == [[1, "=OURS(A2)"], [2, "5"]]
+    assert "no saved value" in notes(table) and "B2" in notes(table)
 
 
 def test_placeholder_zeros_are_not_results():
@@ -71,7 +82,7 @@ def test_placeholder_zeros_are_not_results():
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, ["a", "b"])
         sheet.write_row(1, 0, [4, "=A2*2"])
-    assert rows(read_table("t.xlsx")) == [[4, "=A2*2"]]
+    assert rows(read_table("t.xlsx")) == [[4, 8]]
 
 
 def test_results_saved_under_manual_calculation_are_doubted():
@@ -131,3 +142,59 @@ def test_dates_that_a_spreadsheet_half_converted_are_flagged():
 def test_a_huge_declared_size_does_no_harm():
     rewrite_part(save_workbook(GRID), SHEET, lambda xml: xml.replace(b'ref="A1:B3"', b'ref="A1:XFD1048576"'))
     assert rows(read_table("t.xlsx")) == GRID[1:]
+
+
+def test_a_negative_time_is_a_duration():
+    table = read_table(save_workbook([["hours", "who"], [2.5 / 24, "a"], [-3 / 24, "b"]], formatted("h:mm")))
+    assert list(table["hours"]) == [timedelta(hours=2.5), timedelta(hours=-3)]
+
+
+def test_an_east_asian_date_format_is_known_by_its_number():
+    name = save_workbook([["due", "n"], [45731, 1], [45732, 2]], formatted("0.00"))
+    rewrite_part(name, "xl/styles.xml", lambda xml: xml.replace(b'numFmtId="2"', b'numFmtId="31"'))
+    assert [row[0] for row in rows(read_table(name))] == ["2025-03-15", "2025-03-16"]
+
+
+SHEET_XML = """<?xml version="1.0"?>
+<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><sheetData>
+<row r="1"><c r="A1" t="inlineStr"><is><t>who</t></is></c><c r="B1" t="str"><v>n</v></c></row>
+<row r="2"><c r="A2" t="inlineStr"><is><r><t xml:space="preserve">A &amp;lt; </t></r><r><t>é>!</t></r>
+<rPh sb="0" eb="1"><t>sound</t></rPh></is></c><c r="B2"><f>1+1</f><v>2</v></c><c r="C2" s="0"/></row>
+<row r="3"><c r="A3" t="str"><v>b</v></c><c r="B3" t="n"><v>-1.5E-2</v></c></row>
+</sheetData></worksheet>"""
+RESPELLINGS = {
+    "as it is": str,
+    "no addresses": lambda xml: re.sub(r' r="\w+"', "", xml),
+    "no row numbers": lambda xml: re.sub(r' r="\d+"', "", xml),
+    "addresses last": lambda xml: re.sub(r'( r="\w+")([^>/]*)', r"\2\1", xml),
+    "single quotes": lambda xml: xml.replace('"', "'"),
+    "a prefix": lambda xml: re.sub(r"<(/?)(?=\w)", r"<\1x:", xml).replace("xmlns=", "xmlns:x="),
+    "line breaks": lambda xml: xml.replace("><", ">\n <").replace(" r=", "\nr=").replace("<v>2", "<v> 2"),
+    "comments": lambda xml: xml.replace("<row", '<!-- <c r="A1"><v>9</v></c> --><row'),
+    "CDATA": lambda xml: xml.replace("A &amp;lt; ", "<![CDATA[A &lt; ]]>"),
+    "escapes": lambda xml: xml.replace("é", "&#xE9;").replace(">b<", ">_x0062_<"),
+}
+
+
+@pytest.mark.parametrize("name", RESPELLINGS)
+def test_any_spelling_of_a_sheets_xml_reads_the_same(name):
+    rewrite_part(save_workbook(GRID), SHEET, lambda _: RESPELLINGS[name](SHEET_XML).encode())
+    table = read_table("t.xlsx")
+    assert [list(table), *rows(table)] == [["who", "n"], ["A &lt; é>!", 2], ["b", -0.015]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_damaged_sheet_gives_a_table_or_a_table_error(seed):
+    pick, refused = random.Random(seed), 0
+    for _ in range(60):
+        xml = bytearray(SHEET_XML.encode())
+        at = pick.randrange(len(xml))
+        xml[at : at + pick.choice([0, 1, 30, 900])] = pick.choice(
+            [b"", b"<", b"9999999", b"\xff", b"<v>", b"-"]
+        )
+        rewrite_part(save_workbook(GRID), SHEET, lambda _, xml=xml: xml)
+        try:
+            read_table("t.xlsx")
+        except TableError:
+            refused += 1
+    assert 0 < refused < 60

@@ -12,7 +12,6 @@ import pytest
 from tests.tables.write.workbooks import notes
 from toolscript_guest.tables import Formula, read_table, write_table
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.write import records
 
 DANGEROUS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\r=1", " =1", "-cmd|' /C calc'!A0"]
 HARMLESS = ["-5", "+1.5", "-1,234.50", "-1e5", "-", "a=b", "007", 'say "hi", twice', "a\nb", "a\rb"]
@@ -72,12 +71,6 @@ def test_parquet_keeps_types_and_writes_a_mixed_column_as_text():
     write_table([{"id": 2**60, "mixed": 1}, {"id": None, "mixed": "a"}], "out.parquet")
     assert pl.read_parquet("out.parquet").rows() == [(2**60, "1"), (None, "a")]
     assert "'mixed'" in notes()
-
-
-def test_parquet_names_the_missing_extra(monkeypatch):
-    monkeypatch.setattr(records, "find_spec", lambda name: None)
-    with pytest.raises(TableError, match=r"toolscript\[data\]"):
-        write_table([{"a": 1}], "out.parquet")
 
 
 def test_nothing_is_dropped_to_fit_a_format():

@@ -25,8 +25,7 @@ from toolscript_guest.tables.edit.shift import Shift
 from toolscript_guest.tables.edit.writing import prepare, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, Position, cell_name, column_letters
-from toolscript_guest.tables.read.formats import identify
-from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read import Overrides, identify
 from toolscript_guest.tables.write.frames import to_frame
 from toolscript_guest.tables.write.replacing import replacing
 from toolscript_guest.tables.xlsx.sheet import Sheet
@@ -41,7 +40,7 @@ class Book:
     """
 
     def __init__(self, path: Path) -> None:
-        if (kind := identify(path, None)) != "xlsx":
+        if (kind := identify(path)) != "xlsx":
             raise TableError(f"only xlsx and xlsm can be edited, not {kind}. Use read_table and write_table.")
         self._workbook = Workbook(path)
         self._calculator = Calculator(self._workbook)

@@ -15,10 +15,10 @@ from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area, Position, quote_sheet
 from toolscript_guest.tables.excel.references import TOKEN, sheet_of
 from toolscript_guest.tables.excel.values import escape_controls, escape_xml
-from toolscript_guest.tables.write.columns import SPREADSHEET_NAMESPACE
 from toolscript_guest.tables.xlsx.cell import ErrorValue, Value
 from toolscript_guest.tables.xlsx.package import (
     OFFICE_TYPE,
+    SPREADSHEET_NAMESPACE,
     Element,
     add_child,
     parse,

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import AREA_PATTERN, Area
-from toolscript_guest.tables.read import workbook as reading
-from toolscript_guest.tables.read.header import column_names
-from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.sheet import find_table
+from toolscript_guest.tables.read import Overrides, find_layout
 from toolscript_guest.tables.xlsx.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
@@ -38,16 +35,14 @@ def find_records(book: Workbook, sheet: Sheet, overrides: Overrides) -> Records:
     file = io.BytesIO()
     book.save(file, compress=False)
     try:
-        header, body = find_table(reading.Workbook(file, "xlsx").load(sheet.name), overrides, [])
+        layout = find_layout(file, sheet.name, overrides)
     except TableError as error:
         raise TableError(f"Sheet {sheet.name!r}: {error}") from None
-    if not header.rows:
+    if layout.header_row is None:
         raise TableError(f"No header was found on {sheet.name!r}. Pass header_row=, as for read_table.")
-    places = [at for at, has in zip(body.cells, body.present, strict=True) if at in header.names or has.any()]
-    columns = dict(zip(column_names(header, places, []), (at + 1 for at in places), strict=True))
-    row = header.rows[-1].number
+    row, columns = layout.header_row, layout.columns
     tables = (t for t in sheet.tables if t.area.top == row and t.area.left in columns.values())
-    table, rows = next(tables, None), body.rows.tolist()
+    table, rows = next(tables, None), layout.rows
     count = _count_within(table, rows) if table else _count_above_sum(sheet, rows)
     return Records(row, columns, rows[:count], table, rows[count:])
 

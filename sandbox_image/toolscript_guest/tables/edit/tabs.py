@@ -14,7 +14,6 @@ from toolscript_guest.tables.excel.references import BROKEN, TOKEN, Token, repla
 from toolscript_guest.tables.write.columns import (
     HEADER_COLOR,
     HEADER_FILL,
-    SPREADSHEET_NAMESPACE,
     ColumnLook,
     look_of,
     sheet_frame,
@@ -22,7 +21,7 @@ from toolscript_guest.tables.write.columns import (
 from toolscript_guest.tables.write.frames import columns_of
 from toolscript_guest.tables.write.xlsx import check_size
 from toolscript_guest.tables.xlsx.cell import Cell
-from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, add_child, remove
+from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, SPREADSHEET_NAMESPACE, add_child, remove
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.styles import Look
 from toolscript_guest.tables.xlsx.workbook import Workbook

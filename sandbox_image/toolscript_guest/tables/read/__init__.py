@@ -1,35 +1,57 @@
-"""`read_table`: find the table in a file, lose nothing, and say what was decided."""
+"""`read_table`: find the table in a file, lose nothing, and say what was decided.
+
+A file passes through these stages, in this order, whatever its size:
+
+1. `source` finds what the file really is, and unpacks it.
+2. `formats` turns it into sheets, each a `grid` of cells, and `sheet` picks one.
+3. `header` finds the rows of names.
+4. `rows` and `totals` leave out what isn't data.
+5. `columns` gives each column its type.
+
+`table` runs stages 3 to 5. JSON and Parquet name their own columns, so `records` takes them straight to stage 5.
+"""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 
 from toolscript_guest.notes import note
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.delimited import read_delimited
-from toolscript_guest.tables.read.formats import WORKBOOKS, identify
+from toolscript_guest.tables.read.formats import list_sheets
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.records import read_json, read_parquet
-from toolscript_guest.tables.read.workbook import read_workbook
+from toolscript_guest.tables.read.sheet import choose_sheet
+from toolscript_guest.tables.read.source import Source, identify, open_source
+from toolscript_guest.tables.read.table import find_table
 
-__all__ = ["read_table"]
+__all__ = ["Layout", "Overrides", "find_layout", "identify", "read_table"]
 
 
 def read_table(
     path: str | os.PathLike[str], sheet: str | int | None = None, **overrides: Any
 ) -> pd.DataFrame:
-    """Return the table in a csv, tsv, txt, xlsx, xlsm, xlsb, xls, ods, parquet, json or jsonl file.
+    """Return the table in a file. What was decided or noticed is in the frame's `.attrs["notes"]`.
 
-    What was decided or noticed is in `.attrs["notes"]`. `sheet` is a name, or a position from 0.
-    The overrides are `header_row` (as numbered in a spreadsheet; a list for stacked rows; False for
-    none), `range` ("B4:F90"), `types` ({"zip": "text"}), `date_order` ("dmy", "mdy", "ymd"),
-    `decimal` ("." or ","), `encoding`, `separator`, `format` and `keep_totals`. Raises `TableError`.
+    Args:
+        path: Delimited or fixed-width text, a workbook (xlsx, xlsm, xlsb, xls, ods, SpreadsheetML), JSON,
+            Parquet, HTML, docx or PDF, alone or in a .gz or .zip file. The content decides, not the extension.
+        sheet: A sheet's name or its position from 0, the position of a table in a document, the key of a list
+            in JSON, or the name of a file in a zip archive.
+        **overrides: `header_row` (as numbered in a spreadsheet; a list for stacked rows; False for none),
+            `range` ("B4:F90"), `types` ({"zip": "text"}), `date_order` ("dmy", "mdy", "ymd"), `decimal`
+            ("." or ","), `encoding`, `separator`, `format` and `keep_totals`.
+
+    Raises:
+        TableError: The file is missing, empty, damaged, encrypted or too large, or an override doesn't fit it.
     """
     file, notes = Path(path), list[str]()
     try:
-        frame = _read(file, sheet, Overrides.from_keywords(overrides), notes)
+        stated = Overrides.from_keywords(overrides)
+        with open_source(file, sheet, stated.format) as source:
+            frame = _read(source, None if source.is_chosen_member else sheet, stated, notes)
     except TableError as error:
         raise TableError(f"{file.name}: {error}") from None
     except OSError as error:
@@ -40,14 +62,33 @@ def read_table(
     return frame
 
 
-def _read(file: Path, sheet: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
-    kind = identify(file, overrides.format)
-    if kind in WORKBOOKS:
-        return read_workbook(file, kind, sheet, overrides, notes)
-    if kind == "json":
-        return read_json(file.read_bytes(), sheet, overrides, notes)
-    if sheet not in (None, 0):
-        raise TableError(f"a {kind} file has no sheets. Leave `sheet` out.")
-    if kind == "parquet":
-        return read_parquet(file, overrides, notes)
-    return read_delimited(file, overrides, notes)
+def _read(source: Source, wanted: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+    if source.kind == "json":
+        return read_json(source, wanted, overrides, notes)
+    if wanted not in (None, 0) and source.kind in ("csv", "parquet"):
+        raise TableError(f"a {source.kind} file has no sheets. Leave `sheet` out.")
+    if source.kind == "parquet":
+        return read_parquet(source, overrides, notes)
+    sheet = choose_sheet(list_sheets(source, overrides), wanted, notes)
+    return find_table(sheet, overrides, notes).to_frame(overrides, notes)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table is on a sheet. Rows and columns count from 1."""
+
+    header_row: int | None
+    columns: dict[str, int]
+    rows: list[int]
+    """The rows of data, without blank rows and totals."""
+
+
+def find_layout(xlsx: IO[bytes], sheet: str, overrides: Overrides) -> Layout:
+    """Return where `read_table` finds the table on a sheet, without calculating any formula.
+
+    Raises `TableError` if the sheet is empty or the overrides don't fit it.
+    """
+    sheets = list_sheets(Source(xlsx, "xlsx", calculates=False), overrides)
+    table = find_table(choose_sheet(sheets, sheet, []), overrides, [])
+    header_row = table.header.rows[-1].number if table.header.rows else None
+    return Layout(header_row, table.columns, table.body.numbers.tolist())

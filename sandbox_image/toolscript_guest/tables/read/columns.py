@@ -1,255 +1,442 @@
-"""Gives each column its type. A column is converted only when every value fits."""
+"""Gives each column its type. A column is converted only when every value fits, and fits in one way."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
-from datetime import date, datetime, time, timedelta
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from toolscript_guest.notes import Grave
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.body import frame_of
-from toolscript_guest.tables.read.cells import ERRORS, PLACEHOLDERS, as_texts, kind_of
-from toolscript_guest.tables.read.numbers import MOST_DIGITS, possible_marks, spelling_of
+from toolscript_guest.tables.excel.values import MAX_DIGITS, from_serial
+from toolscript_guest.tables.read.grid import ERRORS, PLACEHOLDERS, Column, Stored, cell_text, kind_of
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.parsing import Habits, Refused, parse_booleans, parse_dates, parse_numbers
-from toolscript_guest.tables.read.suspicions import suspicions
-from toolscript_guest.tables.read.text import TEXT, Survey, distinct_values, is_among, spread, tidy
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
+from toolscript_guest.tables.text.dates import ORDERS, to_dates
+from toolscript_guest.tables.text.numbers import Spelling, possible_marks, spelling_of
+from toolscript_guest.tables.text.shapes import UNSEEN, Texts, buffers_of, null_unless
+from toolscript_guest.tables.text.vocabulary import any_word
 
-_PERIOD_NAME = re.compile(r"(?i)^(?:(?:fiscal|posting|accounting)\W)?(?:period|month|week)$")
-CODE_NAME = re.compile(
-    _PERIOD_NAME.pattern
-    + r"|(?:(?<![a-z])(?:id|version|sku|section|clause|wbs|icd\d*|ip|tel|phone|mobile|fax|ref)"
-    r"|(?<=[\W_])n[or]|code|^(?:item|(?:gl )?account|acct|konto)"
-    r"|(?:account|item|part|order|invoice|line|serial)[\W_]?number)\.?$"
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+_TYPE_NAMES = {Stored.NUMBER: "number", Stored.DATE: "date", Stored.BOOLEAN: "boolean"}
+_BOOLEANS = {"true": True, "false": False}
+_STATED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "y": True, "n": False, "1": True, "0": False}
+
+# These match a column's name in lower case, with a space between its words.
+_PERIOD_NAME = re.compile(rf"^(?:(?:fiscal|posting|accounting) )?{any_word('period')}$")
+_CODE_NAME = re.compile(
+    rf"{_PERIOD_NAME.pattern}|(?:\b{any_word('code')}\d*| n[or]|code|^{any_word('only_code')})$"
 )
 """Under such a name, 1.10 is not 1.1, 612 345 678 is no amount, and 20-11-15 is no date."""
+_MONEY_NAME = re.compile(rf"\b{any_word('money')}s?\b")
+_BIRTH_NAME = re.compile(rf"\b{any_word('birth')}\b")
+_DATE_NAME = re.compile(rf"\b{any_word('date')}\b")
+_EVENT_NAME = re.compile(r"(?:ed| at| on|day|due|when|start|end|until|since|time|stamp|dob)$")
+
 _SHORT_DATE = re.compile(r"\d\d?([-.])\d\d?\1\d\d")
 _LETTERED = re.compile(r"(?i)[-(]?\W?[\d.,]+ ?(cr|dr|k|m|mn|bn)\.?\)?")
-_WHOLE = re.compile(r"-?\d+(\.0)?")
-_BIRTH_NAME = re.compile(r"(?i)birth|(?<![a-z])(dob|born)(?![a-z])|geburt|naissance|nacimiento|nascita")
-_PARSERS = {"number": parse_numbers, "integer": parse_numbers, "date": parse_dates, "boolean": parse_booleans}
-_NATIVE = {int: "number", float: "number", date: "date", datetime: "date", bool: "boolean"}
-_SAMPLE = 40
+_WHOLE = re.compile(r"-?\d+([.,]0)?")
+_IP_ADDRESS = r"^(?:(?:[01]?\d?\d|2[0-4]\d|25[0-5])(?:\.|$)){4}$"
+_GROUPED_ID = re.compile(r"\d{1,3}([ .]\d{3}){2,}")
+_FIRST_DAY, _LAST_DAY = 25_569, 54_789
+"""A spreadsheet's day numbers for 1970 and 2050."""
+_FIRST_SHAPES = 100
 _MOST_NOTES = 8
 
 
 def typed_frame(
-    columns: Mapping[str, tuple[pd.Series, Survey]], overrides: Overrides, habits: Habits, notes: list[str]
+    columns: Mapping[str, Column],
+    rows: Any,
+    overrides: Overrides,
+    notes: list[str],
+    has_types: bool = False,
+    likely_decimal: str | None = None,
 ) -> pd.DataFrame:
-    """The finished table. Each column comes indexed by row number."""
-    check_typed_names(list(columns), overrides)
-    habits = replace(habits, decimal=overrides.decimal, date_order=overrides.date_order)
-    typed, remarked = {}, dict[str, list[str]]()
-    for name, (cells, survey) in columns.items():
-        column = _Column(name, overrides.type_of(name), habits, survey)
-        typed[name] = _narrowed(column.convert(cells))
-        for remark in column.remarks:
+    """Return the finished table. `rows` are the row numbers that notes give, and the rest is as in a `Sheet`.
+
+    Raises `TableError` if a column can't have the type that the overrides ask for.
+    """
+    context = _Context(rows, overrides, has_types, _proven_decimal(columns.values()), likely_decimal)
+    arrays, remarked = {}, dict[str, list[str]]()
+    for name, column in columns.items():
+        conversion = _Conversion(name, overrides.type_of(name), context)
+        arrays[name] = conversion.convert(column)
+        for remark in conversion.remarks:
             remarked.setdefault(remark, []).append(name)
     remarked = dict(sorted(remarked.items(), key=lambda each: not isinstance(each[0], Grave)))
     told = [type(remark)(f"Column {some(names, most=4)}: {remark}.") for remark, names in remarked.items()]
     notes += told[:_MOST_NOTES]
     if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
         notes.append(f"Check the type of column {some(rest)} too: there are more notes like these.")
-    frame = frame_of(typed)
-    frame.index = pd.RangeIndex(len(frame))
-    return frame
+    return pd.DataFrame(arrays, pd.RangeIndex(len(rows)), copy=False)
 
 
-def check_typed_names(names: list[str], overrides: Overrides) -> None:
-    if isinstance(overrides.types, Mapping) and (unknown := [n for n in overrides.types if n not in names]):
-        raise TableError(f"types names no such column: {some(unknown)}. There are {some(names, most=30)}.")
+@dataclass(frozen=True)
+class _Context:
+    """What all of a table's columns share."""
+
+    rows: Any
+    overrides: Overrides
+    has_types: bool
+    proven_decimal: str | None
+    likely_decimal: str | None
 
 
-def shown_decimal(columns: Collection[pd.Series], habits: Habits) -> str | None:
-    """The decimal mark that a spread of the file's numbers prove, if they agree."""
-    # A text file's column is of floats by now only if its first values proved a point.
-    proven = {"." for column in columns if column.dtype.kind == "f" and not habits.has_types}
-    for column in (column for column in columns if column.dtype.kind == "O"):
-        if len(column) and isinstance(first := column.array[0], str) and not spelling_of(first.strip()):
-            continue
-        cells = spread(column, _SAMPLE) + column.array[-2:].tolist()
-        texts = [cell.strip() for cell in cells if isinstance(cell, str)]
-        if all(map(spelling_of, texts)):
-            marks = possible_marks([each for each in map(spelling_of, texts) if each])
-            proven |= marks if len(marks) == 1 else set()
-    return proven.pop() if len(proven) == 1 else None
+class _Misfit(Exception):
+    """A column can't have a type. The reason is empty where text is plainly right and needs no note."""
 
-
-def _narrowed(column: pd.Series) -> pd.Series:
-    """Nullable types are for the columns that need them."""
-    if column.dtype in ("Int64", "boolean") and not column.hasnans:
-        return column.astype(column.dtype.numpy_dtype)
-    return column
+    def __init__(self, reason: str = "", flags: Any = None) -> None:
+        self.reason, self.flags = reason, flags
 
 
 @dataclass
-class _Column:
+class _Conversion:
+    """Converts one column, and collects the remarks on it."""
+
     name: str
     wanted: str | None
-    habits: Habits
-    survey: Survey
+    context: _Context
     remarks: list[str] = field(default_factory=list)
 
-    def convert(self, cells: pd.Series) -> pd.Series:
-        if cells.dtype == object:
-            column = self._from_objects(cells)
-        elif cells.dtype == TEXT:
-            column = self._from_text(cells)
-        elif self.habits.has_types:
-            column = self._from_typed(self._native(cells, "number"))
-        else:
-            column = self._from_typed(cells)
-        if self.wanted == "integer" and column.dtype.kind == "f":
-            if (fractions := column.notna() & (column % 1 != 0)).any():
-                raise self._unfit(f"{rows_named(column.index[fractions])} would lose a fraction")
-            return column.astype("Int64")
-        if self.wanted == "number" and column.dtype.kind == "i" and not (column.abs() > 2**53).any():
-            return column.astype(float)
-        if not self.wanted:
-            self.remarks += suspicions(self.name, column)
-        return column
+    def convert(self, column: Column) -> Any:
+        """Return the column as a numpy or pandas array. A nullable type is used only if there are blanks."""
+        values = self._from_cells(column)
+        if self.wanted == "integer" and values.dtype.kind == "f":
+            if (lossy := ~np.isnan(values) & ((values != np.floor(values)) | (abs(values) >= 2**63))).any():
+                raise self._error(f"{self._rows(lossy)} would lose a fraction or digits")
+            values = pd.array(values, "Int64")
+        if self.wanted == "number" and values.dtype.kind == "i" and not (abs(values) > 2**53).any():
+            values = values.to_numpy(float, na_value=np.nan)
+        if not self.wanted and values.dtype.kind in "if" and self._may_be_days(values):
+            self.remarks.append('these numbers may be dates, so pass types={name: "date"} if they are')
+        if isinstance(values, pd.arrays.IntegerArray | pd.arrays.BooleanArray) and not values.isna().any():
+            return values.to_numpy(values.dtype.numpy_dtype)
+        return values
 
-    def _from_typed(self, column: pd.Series) -> pd.Series:
-        suits = {"i": ("integer", "number"), "f": ("integer", "number"), "M": ("date",), "b": ("boolean",)}
-        if self.wanted in (None, *suits.get(column.dtype.kind, ())):
-            return column
-        return self._from_text(as_texts(column))
+    def _is_named(self, pattern: re.Pattern[str]) -> bool:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", self.name)
+        return bool(pattern.search(spaced.strip().lower()))
 
-    def _from_objects(self, cells: pd.Series) -> pd.Series:
-        """A workbook's cells, each of which has its own type."""
-        types = set(map(type, cells.to_numpy())) - {type(None)}
-        if types <= {str}:
-            return self._from_text(cells.astype(TEXT))
-        if types in ({time}, {timedelta}):
-            return self._from_typed(cells.infer_objects())
-        kinds = {_NATIVE.get(each) for each in types - {str}}
-        if len(kinds) > 1 or (kind := kinds.pop()) is None or self.wanted == "text":
-            if not self.wanted and len(types) > 1:
+    def _rows(self, flags: Any) -> str:
+        return rows_named(self.context.rows[flags])
+
+    def _error(self, reason: str) -> TableError:
+        return TableError(f"column {quoted(self.name)} can't be {self.wanted}: {reason}. Or read it as text.")
+
+    # Cells that have types of their own
+
+    def _from_cells(self, column: Column) -> Any:
+        if column.numbers is None:
+            return self._from_text(column)
+        if (is_error := column.stored == Stored.ERROR).any():
+            blank = len(column)
+            column = Column.joined([column, Column.of([None])])[np.where(is_error, blank, np.arange(blank))]
+        has_text = column.texts.filled.any()
+        present = {
+            Stored(each) for each in np.flatnonzero(np.bincount(column.stored)).tolist() if each > Stored.TEXT
+        }
+        if not present:
+            return self._from_text(column)
+        if present <= {Stored.TIME, Stored.DURATION} and not (has_text or self.wanted):
+            if Stored.DURATION in present:
+                return _moments(column, "m8[us]")
+            return np.where(column.filled, np.array(column.values(), object), np.array(None))
+        kind = _TYPE_NAMES.get(min(present)) if len(present) == 1 else None
+        if kind is None or (self.wanted or kind).replace("integer", "number") != kind:
+            if not self.wanted and (len(present) > 1 or has_text) and Stored.FORMULA not in present:
                 self.remarks.append("kept as text, since its cells are of mixed types")
-            return self._from_text(as_texts(cells)) if self.wanted else as_texts(cells)
-        if str not in types:
-            return self._from_typed(self._native(cells, kind))
-        is_text = cells.map(type).eq(str)
-        if not self.wanted and kind == "number" and self._holds_codes([], list(cells[is_text][:_SAMPLE])):
-            return as_texts(cells)
-        parsed = self._parse(cells[is_text].astype(TEXT), self.wanted or kind)
-        if parsed is None:
-            return as_texts(cells)
-        native = self._from_typed(self._native(cells[~is_text], kind))
-        if kind == "date" and not self.wanted and _half_converted(native, cells[is_text]):
+            return self._from_text(_as_texts(column)) if self.wanted else self._tidy(_as_texts(column).texts)
+        stored = self._stored_values(column, kind)
+        if not has_text:
+            return stored
+        if not self.wanted and kind == "number" and self._holds_codes(column.stripped.shapes):
+            return self._tidy(_as_texts(column).texts)
+        spelt = self._parse(column, kind)
+        if spelt is not None and kind == "date" and not self.wanted and _is_half_converted(stored, column):
             self.remarks.append("kept as text: only some cells are dates, perhaps with day and month swapped")
-            return as_texts(cells)
-        if native.dtype == TEXT or getattr(parsed.dtype, "tz", None):
-            return as_texts(cells)
-        if "f" in (native.dtype.kind, parsed.dtype.kind):
-            native, parsed = native.astype(float), parsed.astype(float)
-        return pd.concat([native, parsed]).reindex(cells.index)
+        elif spelt is not None and not getattr(spelt.dtype, "tz", None):
+            if "f" in (stored.dtype.kind, spelt.dtype.kind):
+                stored, spelt = (pd.Series(each).astype(float) for each in (stored, spelt))
+            both = pd.Series(stored).where(~column.texts.filled, pd.Series(spelt))
+            return both.to_numpy(copy=True) if both.dtype.kind == "f" else both.array
+        return self._tidy(_as_texts(column).texts)
 
-    def _native(self, cells: pd.Series, kind: str) -> pd.Series:
+    def _stored_values(self, column: Column, kind: str) -> Any:
+        is_blank = column.stored <= Stored.TEXT
         if kind == "boolean":
-            return cells.astype("boolean")
+            return pd.arrays.BooleanArray(column.numbers != 0, is_blank)
         if kind == "date":
-            return pd.to_datetime(cells).dt.as_unit("us")
-        numbers = cells.astype(float)
-        known = numbers.dropna().to_numpy()
-        if (known != np.floor(known)).any():
-            return numbers
-        if (np.abs(known) >= 10**MOST_DIGITS).any():
-            self.remarks.append(
-                f"a spreadsheet keeps {MOST_DIGITS} digits, so these long numbers may be rounded"
-            )
-            return numbers
-        return numbers.astype("Int64")
+            return pd.array(_moments(column, "M8[us]"))
+        numbers = np.where(is_blank, 0, column.numbers)
+        if (numbers == np.floor(numbers)).all():
+            if abs(numbers).max() < 10**MAX_DIGITS:
+                return pd.arrays.IntegerArray(numbers.astype(np.int64), is_blank)
+            if self.context.has_types:
+                self.remarks.append(
+                    f"a spreadsheet keeps {MAX_DIGITS} digits, so these long numbers may be rounded"
+                )
+        return np.where(is_blank, np.nan, numbers)
 
-    def _from_text(self, cells: pd.Series) -> pd.Series:
+    def _may_be_days(self, values: Any) -> bool:
+        is_date = self._is_named(_DATE_NAME)
+        if not (is_date or self._is_named(_EVENT_NAME)) or not len(known := pd.Series(values).dropna()):
+            return False
+        return bool(known.min() > 10_000 if is_date else _FIRST_DAY < known.min() <= known.max() < _LAST_DAY)
+
+    # Text
+
+    def _from_text(self, column: Column) -> Any:
         if self.wanted == "text":
-            return cells
-        kind = self.wanted or self._likely_kind(cells)
-        if kind and (parsed := self._parse(cells, kind)) is not None:
-            return parsed
-        return tidy(cells, self.survey, self.remarks)
+            return _text_array(column.texts)
+        kind = self.wanted or self._likely_kind(column.stripped)
+        parsed = self._parse(column, kind) if kind else None
+        return self._tidy(column.texts) if parsed is None else parsed
 
-    def _likely_kind(self, cells: pd.Series) -> str | None:
-        """What most of a spread of the values are, so that plain text is never parsed."""
-        texts = [text for text in spread(cells, _SAMPLE) if isinstance(text, str)]
-        sample = [text.strip() for text in texts or cells.array.dropna()[:_SAMPLE]]
-        if sample and all(text.lower() in ("true", "false") for text in sample):
+    def _likely_kind(self, texts: Texts) -> str | None:
+        """The type to try, by the first shapes. It only saves work: `_parse` checks every value."""
+        shapes = [shape for shape in texts.shape_array[:_FIRST_SHAPES].to_pylist() if shape]
+        if shapes and all(shape.lower() in _BOOLEANS for shape in shapes):
             return "boolean"
-        kinds = Counter(kind for kind in map(kind_of, sample) if kind != "missing")
-        if not kinds and sample:
-            kinds = Counter(
-                kind for text in cells.dropna().unique()[:_SAMPLE] if (kind := kind_of(text)) != "missing"
+        looks = {shape: "lettered" if _LETTERED.fullmatch(shape) else kind_of(shape) for shape in shapes}
+        kinds = Counter(looks.values())
+        if len(kinds) > 1:
+            counts = dict(
+                zip(texts.shape_array[:_FIRST_SHAPES].to_pylist(), texts.counts.tolist(), strict=False)
             )
-        if sum(bool(_LETTERED.fullmatch(text)) for text in sample) * 2 > len(sample):
+            kinds = Counter({kind: sum(counts[s] for s in shapes if looks[s] == kind) for kind in kinds})
+        del kinds["missing"]
+        if kinds["lettered"] * 2 > kinds.total():
             self.remarks.append("kept as text, since letters such as CR, DR or K follow its numbers")
         likely = next((kind for kind in ("number", "date") if kinds[kind] * 2 >= kinds.total() > 0), None)
-        if not likely:
-            return None
-        numbers = {text: spelling for text in sample if (spelling := spelling_of(text))}
-        if any(spelling.is_id for spelling in numbers.values()):
-            return None
-        if self._holds_codes(sample, list(numbers)):
-            self.remarks.append("kept as text, as the name suggests codes. If they aren't, pass types=")
+        if likely and self._holds_codes(texts.shapes):
+            if not any(spelling.is_id for spelling in filter(None, map(spelling_of, texts.shapes))):
+                self.remarks.append("kept as text, as the name suggests codes. If they aren't, pass types=")
             return None
         return likely
 
-    def _holds_codes(self, sample: list[str], numbers: list[str]) -> bool:
-        is_dashed = any(map(_SHORT_DATE.fullmatch, sample)) and not _PERIOD_NAME.match(self.name)
-        return bool(CODE_NAME.search(self.name)) and (is_dashed or not all(map(_WHOLE.fullmatch, numbers)))
+    def _holds_codes(self, shapes: list[str]) -> bool:
+        if not self._is_named(_CODE_NAME):
+            return False
+        is_dashed = any(map(_SHORT_DATE.fullmatch, shapes)) and not self._is_named(_PERIOD_NAME)
+        return is_dashed or not all(map(_WHOLE.fullmatch, filter(spelling_of, shapes)))
 
-    def _parse(self, cells: pd.Series, kind: str) -> pd.Series | None:
-        """Each distinct value is parsed once. None if the column stays text."""
-        codes, texts = distinct_values(cells)
-        texts = texts.str.strip() if self.survey.padding else texts
-        is_blank = is_among(texts, ERRORS)
-        if self.wanted:
-            is_blank = is_blank | is_among(texts.str.lower(), PLACEHOLDERS)
-        blanks = set(texts[is_blank]) if is_blank.any() else set()
-        is_value = ~is_blank & (texts.array != "")
-        values = texts if is_value.all() else texts[is_value]
-        habits = replace(self.habits, is_past=bool(_BIRTH_NAME.search(self.name)))
-        result = _PARSERS[kind](values, habits, bool(self.wanted))
-        if isinstance(result, Refused):
-            self._refuse(result, cells, kind)
+    def _parse(self, column: Column, kind: str) -> Any:
+        """The column's texts as values of a type, or None if they stay text."""
+        texts = column.stripped
+        lost = {s for s in texts.shapes if s in ERRORS or (self.wanted and s.lower() in PLACEHOLDERS)}
+        shapes = [shape for shape in texts.shapes if shape and shape not in lost]
+        try:
+            if kind == "boolean":
+                values = self._booleans(texts, shapes)
+            else:
+                values = self._dates(texts, shapes) if kind == "date" else self._numbers(column, shapes)
+        except _Misfit as misfit:
+            reason = misfit.reason + ("" if misfit.flags is None else f" (see {self._rows(misfit.flags)})")
+            if self.wanted:
+                raise self._error(reason) from None
+            placeholders = _having(texts, [shape for shape in shapes if shape.lower() in PLACEHOLDERS])
+            if misfit.flags is not None and placeholders[misfit.flags].all():
+                reason += f'. Those are placeholders like n/a, which types={{name: "{kind}"}} reads as blanks'
+            self.remarks += [f"kept as text: {reason}"] * bool(reason)
             return None
-        if len(values) < len(texts):
-            codes = np.append(np.where(is_value, is_value.cumsum() - 1, -1), -1)[codes]
-        if blanks:
+        if lost:
             self.remarks.append(
-                Grave(f"errors or placeholders in {_rows_holding(cells, blanks)} became blanks")
+                Grave(f"errors or placeholders in {self._rows(_having(texts, lost))} became blanks")
             )
-        if self.habits.has_types and kind == "number" and not self.wanted:
+        if self.context.has_types and kind == "number" and not self.wanted:
             self.remarks.append('numbers stored as text were converted (types={name: "text"} keeps them)')
-        self.remarks += filter(None, [result.remark])
-        return pd.Series(
-            result.values.take(codes, allow_fill=codes.min(initial=0) < 0), index=cells.index, copy=False
+        return values
+
+    def _booleans(self, texts: Texts, shapes: list[str]) -> Any:
+        known = _STATED_BOOLEANS if self.wanted else _BOOLEANS
+        is_misfit = _having(texts, [shape for shape in shapes if shape.lower() not in known])
+        if "1" in shapes:  # It is the shape of every digit but 0.
+            is_misfit |= np.array(pc.match_substring_regex(texts.values, "^[2-9]$"))
+        if is_misfit.any():
+            raise _Misfit("not all true or false", is_misfit)
+        is_true = _having(texts, [shape for shape in shapes if known[shape.lower()]])
+        return pd.arrays.BooleanArray(is_true, ~_having(texts, shapes))
+
+    def _numbers(self, column: Column, shapes: list[str]) -> Any:
+        texts, stated = column.stripped, self.context.overrides.decimal
+        spellings = {shape: spelling for shape in shapes if (spelling := spelling_of(shape))}
+        if not self.wanted:
+            self._refuse_ids(texts, spellings)
+        if len(spellings) < len(shapes):
+            raise _Misfit("not all numbers", _having(texts, set(shapes) - spellings.keys()))
+        units = {spelling.unit for spelling in spellings.values()}
+        if len(units - {""}) > 1 or units == {"%", ""}:
+            raise _Misfit("it mixes currencies, or percentages with other numbers")
+        marks = possible_marks(spellings.values()) & set(stated or ".,")
+        if not marks:
+            odd = [shape for shape, spelling in spellings.items() if (stated or ".") not in spelling.marks]
+            raise _Misfit("the decimal marks disagree", _having(texts, odd))
+        digits = "".join(spelling.digits for spelling in spellings.values())
+        mark, is_open = max(marks), len(marks) == 2 and not set(".,").isdisjoint(digits)
+        if is_open:
+            # Money seldom has three decimals, so a file's commas don't settle whether $350.000 is 350.
+            likely = None if units - {"", "%"} and "." in digits else self.context.likely_decimal
+            if not (mark := self.context.proven_decimal or likely or ""):
+                raise _Misfit('"," or "." may mark decimals or thousands. Pass decimal="." or decimal=","')
+        numbers = column.parsed(mark)
+        remarks = [
+            f"{unit} was dropped" if unit != "%" else "percentages became fractions" for unit in units - {""}
+        ]
+        if not stated and (mark == "," or (is_open and "," in digits)):
+            remarks.append(f'read with decimal="{mark}"')
+        if any(each.has_power for each in spellings.values()) and pc.max(pc.abs(numbers)).as_py() >= 1e11:
+            remarks.append("large numbers are in E notation, so if they are ids their last digits are lost")
+        self.remarks += ["; ".join(remarks)] * bool(remarks)
+        if all(_WHOLE.fullmatch(shape) and len(shape) < MAX_DIGITS + 3 for shape in shapes):  # As in 1001.0.
+            numbers = numbers.cast(pa.int64())
+        if pa.types.is_floating(numbers.type):
+            return numbers.to_numpy(zero_copy_only=False, writable=True)
+        whole = numbers.fill_null(0).to_numpy(zero_copy_only=False, writable=True)
+        return pd.arrays.IntegerArray(whole, ~_having(texts, shapes))
+
+    def _refuse_ids(self, texts: Texts, spellings: dict[str, Spelling]) -> None:
+        """Raise `_Misfit` for ids that look like numbers."""
+        advice = 'may be ids. If they are amounts, pass types={name: "number"}'
+        shapes = list(spellings)
+        if ids := [shape for shape, spelling in spellings.items() if spelling.is_id]:
+            if not any(spellings[shape].has_mark for shape in ids):
+                raise _Misfit
+            raise _Misfit(
+                f"with their leading zeros or many digits, the values {advice}", _having(texts, ids)
+            )
+        has_four_parts = shapes and all(shape.count(".") == 3 for shape in shapes)
+        if (
+            has_four_parts
+            and np.array(pc.match_substring_regex(texts.values, _IP_ADDRESS))[texts.filled].all()
+        ):
+            raise _Misfit
+        # Telephone and tax numbers are all of one length, and amounts seldom are.
+        is_alike = all(
+            len(shape) == len(shapes[0]) >= 11 and _GROUPED_ID.fullmatch(shape) for shape in shapes
         )
+        if shapes and is_alike and not self.context.overrides.decimal and texts.filled.sum() > 1:
+            raise _Misfit(f"the values {advice}")
+        # Versions and outlines count from 1.9 to 1.10, and never have a part such as .05.
+        fractions = {shape.partition(".")[2] for shape in shapes}
+        if {"1", "11"} <= fractions and "01" not in fractions and not self._is_named(_MONEY_NAME):
+            values = set(texts.values.unique().to_pylist())
+            if any(value.endswith(".10") and {value[:-1], f"{value[:-2]}9"} & values for value in values):
+                raise _Misfit(f"as in 1.1 and 1.10, the values {advice}")
 
-    def _refuse(self, refusal: Refused, cells: pd.Series, kind: str) -> None:
-        reason = refusal.reason
-        if refusal.misfits:
-            reason += f" (see {_rows_holding(cells, set(refusal.misfits))})"
-        if self.wanted:
-            raise self._unfit(reason)
-        if refusal.misfits and all(text.lower() in PLACEHOLDERS for text in refusal.misfits):
-            reason += f'. Those are placeholders like n/a, which types={{name: "{kind}"}} reads as blanks'
-        if reason:
-            self.remarks.append(f"kept as text: {reason}")
+    def _dates(self, texts: Texts, shapes: list[str]) -> Any:
+        stated, is_value = self.context.overrides.date_order, _having(texts, shapes)
+        if self.wanted and any(map(spelling_of, shapes)):
+            texts = Texts.of(map(_respelled, texts.values.to_pylist()))
+        dates = to_dates(texts, stated, is_past=self._is_named(_BIRTH_NAME))
+        if (odd := dates.values.isna() & is_value).any():
+            is_spelling = any(kind_of(shape) != "date" for shape in shapes) or not dates.orders
+            raise _Misfit("not all dates" if is_spelling else "not all dates in one order", odd)
+        if len(dates.orders) > 1:
+            choices = " or ".join(f'date_order="{order}"' for order in dates.orders)
+            raise _Misfit(f"the dates are ambiguous, as day and month fit either way. Pass {choices}")
+        if None in dates.zones and len(dates.zones) > 1:
+            raise _Misfit("only some times have a time zone")
+        if dates.is_century_open and not self.wanted:
+            raise _Misfit('the years 50 to 68 may be in either century. types={name: "date"} reads 2050-2068')
+        remarks = [
+            f'dates were read {ORDERS[each]} (date_order="{each}")' for each in dates.orders if not stated
+        ]
+        if dates.last_year:
+            remarks.append(f"two-digit years were read as {dates.last_year - 99}-{dates.last_year}")
+        if len(dates.zones) > 1:
+            remarks.append("times in several zones became UTC")
+        self.remarks += ["; ".join(remarks)] * bool(remarks)
+        return dates.values
 
-    def _unfit(self, reason: str) -> TableError:
-        return TableError(f"column {quoted(self.name)} can't be {self.wanted}: {reason}. Or read it as text.")
+    def _tidy(self, texts: Texts) -> Any:
+        """Text is changed only where two spellings that look alike would split one key in two."""
+        if not unicodedata.is_normalized("NFC", buffers_of(texts.shape_array)[0].tobytes().decode()):
+            texts = Texts.of(unicodedata.normalize("NFC", text) for text in texts.values.to_pylist())
+            self.remarks.append("separate accents were joined to their letters (Unicode NFC)")
+        is_padded = (
+            texts.by_value(pc.not_equal(_trimmed(texts.shape_array), texts.shape_array)) & texts.filled
+        )
+        if is_padded.any():
+            trimmed = _trimmed(texts.values)
+            # Exports put a tab beside each value to keep a spreadsheet from converting it.
+            if texts.by_value(pc.match_substring_regex(texts.shape_array, r"^\t|\t$"))[texts.filled].all():
+                is_trimmed, remark = is_padded, "the tab beside each value was dropped"
+            else:
+                is_trimmed = is_padded & np.array(pc.is_in(trimmed, texts.values.filter(~is_padded)))
+                remark = "spaces were trimmed from values that also occur without them"
+            self.remarks += [remark] * bool(is_trimmed.any())
+            if (is_padded & ~is_trimmed).any():
+                self.remarks.append(
+                    "some values have spaces around them, so use .str.strip() before matching"
+                )
+            texts = Texts(pc.if_else(is_trimmed, trimmed, texts.values))
+        codes = texts.shape_array.filter(pc.ascii_is_decimal(texts.shape_array)).to_pylist()
+        width = min((len(code) for code in codes if code.startswith("0") and code != "0"), default=0)
+        if short := [code for code in codes if len(code) < width]:
+            rows = self._rows(_having(texts, short))
+            self.remarks.append(
+                Grave(f"the ids in {rows} may have lost their leading zeros: .str.zfill() before matching")
+            )
+        return _text_array(texts)
 
 
-def _half_converted(days: pd.Series, texts: pd.Series) -> bool:
+def _proven_decimal(columns: Iterable[Column]) -> str | None:
+    """The decimal mark that the columns of numbers as text prove, if they agree."""
+    proven = set[str]()
+    for texts in (column.stripped for column in columns):
+        for shapes in (texts.shape_array[:2], texts.shape_array):  # The first two rule out a column of words.
+            if not all(spellings := [spelling_of(shape) for shape in shapes.to_pylist() if shape]):
+                break
+        else:
+            proven |= marks if len(marks := possible_marks(spellings)) == 1 else set()
+    return proven.pop() if len(proven) == 1 else None
+
+
+def _having(texts: Texts, shapes: Collection[str]) -> Any:
+    """For each value, whether it has one of these shapes."""
+    wanted = set(shapes)
+    return texts.by_value([shape in wanted for shape in texts.shapes])
+
+
+def _text_array(texts: Texts) -> Any:
+    return pd.arrays.ArrowStringArray(
+        pa.chunked_array([null_unless(texts.values, texts.filled)]), dtype=_TEXT
+    )
+
+
+def _as_texts(column: Column) -> Column:
+    return Column.of_texts(Texts.of(map(cell_text, column.values())).values)
+
+
+def _trimmed(strings: Any) -> Any:
+    return pc.utf8_trim(pc.utf8_trim_whitespace(strings), UNSEEN)
+
+
+def _moments(column: Column, dtype: str) -> Any:
+    is_blank = column.stored <= Stored.TEXT
+    whole, part = np.divmod(np.where(is_blank, 0, column.numbers), 1)
+    moments = (whole.astype(np.int64) * 1000 + np.rint(part * 1000).astype(np.int64)).view(dtype)
+    moments[is_blank] = "NaT"
+    return moments
+
+
+def _is_half_converted(stored: Any, column: Column) -> bool:
     """Opened in another locale, 02/01 becomes the wrong date while 13/01 stays text."""
-    spelled = texts.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float).max(axis=1)
-    return bool(days.dt.day.max() <= 12 and spelled.gt(12).all())
+    texts = pd.Series(_text_array(column.stripped)).dropna()
+    larger = texts.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float).max(axis=1)
+    return bool(np.nanmax(stored.day) <= 12 and larger.gt(12).all())
 
 
-def _rows_holding(cells: pd.Series, texts: set[str]) -> str:
-    return rows_named(cells.index[cells.str.strip().isin(texts)])
+def _respelled(text: str) -> str:
+    """20240131 and a spreadsheet's day number are dates only when the caller says so."""
+    if re.fullmatch(r"\d{8}", text):
+        return f"{text[:4]}-{text[4:6]}-{text[6:]}"
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):
+        return str(pd.Timestamp(from_serial(float(text), date1904=False)).round("s"))
+    return text

@@ -1,67 +1,340 @@
-"""From a grid of cells, out of a text file or a sheet, to the table in it."""
+"""The cells of a sheet, held by column, and single rows for the few places that are looked at one by one."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import islice, pairwise
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from enum import IntEnum
+from functools import cached_property, lru_cache
+from typing import Any, Literal, Self
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
 
-from toolscript_guest.notes import Grave
-from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.cells import Row
-from toolscript_guest.tables.read.columns import shown_decimal, typed_frame
-from toolscript_guest.tables.read.header import HEAD_ROWS, Header, column_names
-from toolscript_guest.tables.read.overrides import Area, Overrides
-from toolscript_guest.tables.read.parsing import Habits
-from toolscript_guest.tables.read.text import Survey
-from toolscript_guest.tables.read.wording import column_letters, some
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import Area, Position
+from toolscript_guest.tables.excel.values import CellError
+from toolscript_guest.tables.formula import Formula
+from toolscript_guest.tables.text.dates import is_date
+from toolscript_guest.tables.text.numbers import spelling_of, to_numbers
+from toolscript_guest.tables.text.shapes import Texts, buffers_of
+
+MOST_CELLS = 30_000_000
+EPOCH, MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
+
+ERRORS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"})
+PLACEHOLDERS = frozenset(
+    {"na", "n/a", "n.a.", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", ".", "\\n"}
+)
+_STAND_INS = frozenset({"pending", "unknown", "missing", "tbd", "TBD", "tbc", "TBC"})
+_ONES = str.maketrans("23456789", "11111111")
+_NEVER_A_NAME = re.compile(r"(?i)true|false|\d\d?:\d\d(:\d\d)?|[^@\s]+@[^@\s]+\.\w+|https?://\S+")
+_BATCH = 128
+
+Kind = Literal["text", "number", "date", "other", "missing"]
+"""What a cell looks like, whether it is stored as text or with a type."""
 
 
-def head_of(rows: Iterable[Sequence[Any]], area: Area, top: int = 1, left: int = 0) -> list[Row]:
-    """The first rows in the area that aren't blank. `top` and `left` place the first cell of `rows`."""
-    numbered = islice(enumerate(rows, top), max(area.top - top, 0), max(area.bottom - top + 1, 0))
-    first, end = max(area.left - left, 0), max(area.right - left + 1, 0)
-    within = (
-        Row.of(number, enumerate(cells[first:end], left + first))
-        for number, cells in numbered
-        if any(cell is not None for cell in cells)
-    )
-    return list(islice(filter(None, within), HEAD_ROWS))
+class Stored(IntEnum):
+    """How a file stores a cell. A date is in milliseconds since 1970, and a time or duration in milliseconds."""
+
+    BLANK = 0
+    TEXT = 1
+    NUMBER = 2
+    BOOLEAN = 3
+    DATE = 4
+    TIME = 5
+    DURATION = 6
+    ERROR = 7
+    FORMULA = 8
+    """The text of a formula that has no value."""
 
 
-def table_of(
-    body: Body, header: Header, overrides: Overrides, notes: list[str], habits: Habits
-) -> pd.DataFrame:
-    """Name and type the data rows. `habits` are those of this kind of file."""
-    cells = body.cells
-    columns = [at for at, flags in zip(cells, body.present, strict=True) if at in header.names or flags.any()]
-    gaps = [left + 1 for left, right in pairwise(columns) if right > left + 1]
-    if gaps and overrides.range is None:
-        notes.append(
-            Grave(
-                f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one "
-                "table, side by side. All were read as one: pass range= to read each."
-            )
+class Column:
+    """Cells as arrays: how each is `Stored`, its text, and its number unless all are text or blank."""
+
+    def __init__(self, stored: Any, texts: Texts, numbers: Any = None) -> None:
+        self.stored, self.texts, self.numbers = stored, texts, numbers
+        self._parsed: dict[str, Any] = {}
+
+    @classmethod
+    def of_texts(cls, strings: Any) -> Self:
+        """Make a column from an Arrow array of strings with no nulls."""
+        _, bounds = buffers_of(strings)
+        return cls((bounds[1:] > bounds[:-1]).view(np.uint8), Texts(strings))
+
+    @classmethod
+    def of(cls, values: Iterable[Any]) -> Self:
+        """Make a column from Python values. One of a type that no cell has becomes text."""
+        stored, texts, numbers = list(zip(*map(_to_cell, values), strict=True)) or ((), (), ())
+        return cls(np.array(stored, np.uint8), Texts.of(texts), np.array(numbers, float))
+
+    @classmethod
+    def joined(cls, columns: Sequence["Column"]) -> Self:
+        """Put columns that have numbers end to end."""
+        return cls(
+            np.concatenate([column.stored for column in columns]),
+            Texts(pa.concat_arrays([column.texts.values for column in columns])),
+            np.concatenate([column.numbers for column in columns]),
         )
-    names = dict(zip(column_names(header, columns, notes), columns, strict=True))
-    if not len(body):
-        notes.append("There is a header but no data rows.")
-    elif not body.present[0].all():
-        _tell_of_groups(cells.iloc[:, 0], cells.columns[0], notes)
-    habits = replace(
-        habits, likely_decimal=shown_decimal(body.columns.values(), habits) or habits.likely_decimal
-    )
-    surveyed = {name: (body.columns[at], body.surveys.get(at, Survey())) for name, at in names.items()}
-    return typed_frame(surveyed, overrides, habits, notes)
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, rows: Any) -> Self:
+        """Select rows by a slice or an array of positions."""
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return type(self)(self.stored[rows], self.texts[rows], numbers)
+
+    @cached_property
+    def filled(self) -> Any:
+        """For each cell, whether it holds more than white space."""
+        return self.texts.filled if self.numbers is None else self.texts.filled | (self.stored > Stored.TEXT)
+
+    @cached_property
+    def stripped(self) -> Texts:
+        """The texts, without white space around them."""
+        return self.texts.stripped()
+
+    def parsed(self, mark: str) -> Any:
+        """Return `to_numbers` of the texts. Both the search for totals and the typing need it."""
+        if mark not in self._parsed:
+            self._parsed[mark] = to_numbers(self.stripped, mark)
+        return self._parsed[mark]
+
+    def values(self, rows: Any = slice(None)) -> list[Any]:
+        """Return the cells, or those at some positions, as Python values. A blank is an empty string."""
+        strings = self.texts.values
+        texts = list((strings[rows] if isinstance(rows, slice) else strings.take(rows)).to_pylist())
+        if self.numbers is None:
+            return texts
+        return list(map(_from_cell, self.stored[rows].tolist(), texts, self.numbers[rows].tolist()))
 
 
-def _tell_of_groups(labels: pd.Series, at: int, notes: list[str]) -> None:
-    """Reports print a group's label once, and a grouping by that column would drop the rows below it."""
-    if not 1 < labels.count() <= len(labels) * 0.6:
-        return
-    if pd.notna(labels.iloc[0]) and labels.dropna().is_unique:
-        notes.append(
-            f"Column {column_letters(at)} may label only the first row of each group. "
-            "If so, .ffill() it before grouping."
+@dataclass(frozen=True)
+class Row:
+    """One row's cells that aren't blank, by column number. Text is stripped."""
+
+    number: int
+    cells: dict[int, Any]
+    is_prose: bool = False
+    """Whether a space starts each cell after the first, as when a sentence is split at its commas."""
+
+    @classmethod
+    def of(cls, number: int, cells: Iterable[tuple[int, Any]]) -> Self:
+        """Make a row from pairs of a column and a value."""
+        filled, spaced = {}, 0
+        for at, cell in cells:
+            if type(cell) is not str:
+                filled[at] = cell
+            elif text := cell.strip():
+                spaced += bool(filled) and cell[0] == " "
+                filled[at] = text
+        return cls(number, filled, 0 < spaced == len(filled) - 1)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def kinds(self) -> dict[int, Kind]:
+        """What each cell looks like."""
+        return {at: kind_of(cell) for at, cell in self.cells.items()}
+
+    @cached_property
+    def texts(self) -> dict[int, str]:
+        """Each cell as one line of text."""
+        return {at: " ".join(cell_text(cell).split()) for at, cell in self.cells.items()}
+
+    @cached_property
+    def is_words(self) -> bool:
+        """Whether every cell is plain text."""
+        return all(kind_of(cell) == "text" for cell in self.cells.values())
+
+    @property
+    def first(self) -> str:
+        """The first cell's text."""
+        return next(iter(self.texts.values()))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Columns of equal length by their numbers, and each row's number. Both count from 1, as in a spreadsheet."""
+
+    numbers: Any
+    columns: dict[int, Column]
+
+    @classmethod
+    def of(cls, values: Mapping[Position, Any]) -> Self:
+        """Make a grid from Python values by row and column."""
+        rows, columns = np.array(list(values), np.int64).reshape(-1, 2).T
+        return cls.of_cells(rows, columns, Column.of(values.values()))
+
+    @classmethod
+    def of_rows(cls, rows: Iterable[Iterable[Any]], top: int = 1, left: int = 1) -> Self:
+        """Make a grid from rows of Python values. `top` and `left` place the first."""
+        return cls.of({(n, at): v for n, row in enumerate(rows, top) for at, v in enumerate(row, left)})
+
+    @classmethod
+    def of_cells(cls, rows: Any, columns: Any, cells: Column) -> Self:
+        """Lay out cells, given each one's row and column. The grid is cut to those that aren't blank."""
+        used = np.flatnonzero(cells.stored)
+        if not len(used):
+            return cls(np.arange(0), {})
+        if len(used) < len(cells):
+            rows, columns = rows[used], columns[used]
+        top, left = int(rows.min()), int(columns.min())
+        height, width = int(rows.max()) - top + 1, int(columns.max()) - left + 1
+        check_cells(height, width)
+        cells = Column.joined([cells, Column.of([None])])
+        places = np.full((width, height), len(cells) - 1, np.int32)
+        places[columns - left, rows - top] = used
+        return cls(np.arange(top, top + height), {at: cells[each] for at, each in enumerate(places, left)})
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Any) -> Self:
+        """Select rows by a slice or an array of positions."""
+        return type(self)(self.numbers[rows], {at: column[rows] for at, column in self.columns.items()})
+
+    @cached_property
+    def filled(self) -> Any:
+        """For each column, whether each row has a value in it."""
+        return np.array([each.filled for each in self.columns.values()], bool).reshape(
+            len(self.columns), len(self)
         )
+
+    @cached_property
+    def widths(self) -> Any:
+        """For each row, how many of its cells have a value."""
+        return self.filled.sum(axis=0, dtype=np.int32)
+
+    def within(self, area: Area) -> Self:
+        """Return the part of the grid that lies in an area."""
+        columns = {at: column for at, column in self.columns.items() if area.left <= at <= area.right}
+        return type(self)(self.numbers, columns)[
+            slice(*self.numbers.searchsorted([area.top, area.bottom + 1]))
+        ]
+
+    def keeping(self, flags: Any) -> Self:
+        """Return the rows whose flag is true."""
+        count = int(np.count_nonzero(flags))
+        if count == len(self):
+            return self
+        return self[slice(count) if flags[:count].all() else np.flatnonzero(flags)]  # A slice copies nothing.
+
+    def without(self, numbers: Sequence[int]) -> Self:
+        """Return the grid without the rows that have these numbers."""
+        return self.keeping(~np.isin(self.numbers, numbers)) if numbers else self
+
+    def rows(self, positions: Any) -> list[Row]:
+        """Return the rows of a slice, or at some positions."""
+        if not isinstance(positions, slice):
+            positions = np.asarray(positions, np.int64)
+        values = zip(*(column.values(positions) for column in self.columns.values()), strict=True)
+        numbered = zip(self.numbers[positions].tolist(), values, strict=False)
+        return [Row.of(number, zip(self.columns, cells, strict=True)) for number, cells in numbered]
+
+    def each_row(self, positions: Any = None) -> Iterator[Row]:
+        """Yield the rows at some positions, or all that aren't blank, making only a few at a time."""
+        if positions is None:
+            positions = np.flatnonzero(np.any([column.stored for column in self.columns.values()], axis=0))
+        for start in range(0, len(positions), _BATCH):
+            yield from filter(None, self.rows(positions[start : start + _BATCH]))
+
+
+def check_cells(rows: int, columns: int) -> None:
+    """Raise `TableError` if a grid of this size is past the limit."""
+    if rows * columns > MOST_CELLS:
+        raise TableError(
+            f"its cells span {rows:,} rows by {columns:,} columns, past the limit of {MOST_CELLS:,} cells. "
+            "Delete stray cells far from the table, or split the file."
+        )
+
+
+def kind_of(value: Any) -> Kind:
+    """Return what a cell's value, or a shape, looks like."""
+    if isinstance(value, CellError | Formula):
+        return "missing"
+    if isinstance(value, str):
+        return _kind_of_text(value.translate(_ONES)) if len(value) < 256 else "text"
+    if isinstance(value, bool | time | timedelta):
+        return "other"
+    return "date" if isinstance(value, date) else "number"
+
+
+def usual_kinds(rows: list[Row]) -> dict[int, Kind]:
+    """Return the columns in which most of these rows hold one kind of thing, other than words."""
+    seen: dict[int, list[Kind]] = {}
+    for row in rows:
+        for at, kind in row.kinds.items():
+            if kind != "missing":
+                seen.setdefault(at, []).append(kind)
+    usual = {at: max(sorted(set(kinds)), key=kinds.count) for at, kinds in seen.items()}
+    return {
+        at: kind for at, kind in usual.items() if kind != "text" and seen[at].count(kind) > len(seen[at]) / 2
+    }
+
+
+def cell_text(value: Any) -> str:
+    """Return a cell's value as text, with no needless ".0" or midnight."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:
+        return f"{value:.0f}"
+    if isinstance(value, timedelta) and value.days < 0:
+        return f"-{-value}"
+    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
+
+
+@lru_cache(maxsize=4096)
+def _kind_of_text(text: str) -> Kind:
+    if text in ERRORS or text in _STAND_INS or text.lower() in PLACEHOLDERS:
+        return "missing"
+    if spelling_of(text):
+        return "number"
+    if is_date(text):
+        return "date"
+    return "other" if _NEVER_A_NAME.fullmatch(text) else "text"
+
+
+def _to_cell(value: Any) -> tuple[Stored, str, float]:
+    match value:
+        case CellError():
+            return Stored.ERROR, value, 0
+        case str():
+            return Stored.TEXT if value else Stored.BLANK, value, 0
+        case None:
+            return Stored.BLANK, "", 0
+        case bool():
+            return Stored.BOOLEAN, "", value
+        case int() if abs(value) <= 2**53:
+            return Stored.NUMBER, "", value
+        case float():
+            return Stored.NUMBER if value == value else Stored.BLANK, "", value
+        case datetime() if not value.tzinfo:
+            return Stored.DATE, "", (value - EPOCH) / MILLISECOND
+        case date() if not isinstance(value, datetime):
+            return Stored.DATE, "", (value - EPOCH.date()) / MILLISECOND
+        case time() if not value.tzinfo:
+            return Stored.TIME, "", (datetime.combine(EPOCH, value) - EPOCH) / MILLISECOND
+        case timedelta():
+            return Stored.DURATION, "", value / MILLISECOND
+    return Stored.FORMULA if isinstance(value, Formula) else Stored.TEXT, str(value), 0
+
+
+def _from_cell(stored: int, text: str, number: float) -> Any:
+    match stored:
+        case Stored.NUMBER:
+            return number
+        case Stored.BOOLEAN:
+            return bool(number)
+        case Stored.DATE:
+            return EPOCH + number * MILLISECOND
+        case Stored.TIME:
+            return (EPOCH + number * MILLISECOND).time()
+        case Stored.DURATION:
+            return number * MILLISECOND
+        case Stored.ERROR:
+            return CellError(text)
+        case Stored.FORMULA:
+            return Formula(text)
+    return text

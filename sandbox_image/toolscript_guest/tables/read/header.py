@@ -3,38 +3,48 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.cells import Row, typed_columns
-from toolscript_guest.tables.read.naming import UNSURE_HEADER, is_like_values, is_naming, is_plainly_names
+from toolscript_guest.tables.excel.addresses import column_letters
+from toolscript_guest.tables.read.grid import Grid, Row, usual_kinds
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.scale import tell_of_scale
-from toolscript_guest.tables.read.wording import column_letters, rows_named, some
+from toolscript_guest.tables.read.wording import rows_named, some
+from toolscript_guest.tables.text.vocabulary import any_word, words
 
-HEAD_ROWS = 100
+UNSURE_HEADER = "was taken as the header, but little sets it apart. If it is data, pass header_row=False."
+
+_HEAD_ROWS = 100
 """The header is looked for among this many rows that aren't blank."""
-_LOOK_BELOW = 12
+_LOOK_BELOW, _LOOK_FAR_BELOW = 12, 40
+_NAMING_WORDS = frozenset(word.removesuffix("s") for word in words("column"))
+_WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])")
+_DIGITS_AS_ONES = str.maketrans("023456789", "111111111")
 _YEAR = re.compile(r"(19|20)\d\d")
 _MONTH = re.compile(r"20\d\d[./]?(0[1-9]|1[0-2])")
-_DETAIL = re.compile(r"(?i).*:( .*)?|page \d.*")
+_DETAIL = re.compile(rf"(?i).*:( .*)?|{any_word('page')} \d.*")
 _UNIT = re.compile(
-    r"(?i)[(\[].{1,20}[)\]]|[-=+:]+|[–%#$€£¥]|°[CF]|[kmµ]?(g|m[23²³]?|l|s|wh?|v|pa|hz)(/\w{1,3})?|cm|lbs?|ft|hrs?|h|min"
-    r"|pcs|units?|days|years|count|(in )?(usd|eur|gbp|chf|jpy|thousands|millions|%)|yyyy-mm-dd"
+    r"(?i)[(\[].{1,20}[)\]]|[-=+:]+|[–%#$€£¥]|°[CF]|[kmµ]?(g|m[23²³]?|l|s|wh?|v|pa|hz)(/\w{1,3})?"
+    rf"|{any_word('unit')}|(in )?(usd|eur|gbp|chf|jpy|%|{any_word('thousands', 'millions')})"
 )
 
 
 @dataclass(frozen=True)
 class Header:
+    """The rows of names, which may be none, and the rows left out around them."""
+
     names: dict[int, str]
     """By column. A column may have none, and two may have the same."""
     rows: list[Row]
     titles: list[Row]
+    """Those above it, and a row of units below it."""
     start: int
     """The number of the row at which the data may start."""
 
 
-def find_header(head: list[Row], overrides: Overrides, notes: list[str]) -> Header:
+def find_header(grid: Grid, overrides: Overrides, notes: list[str]) -> Header:
+    """Find the header among a grid's first rows. Raises `TableError` if the grid or a stated row is blank."""
+    head = list(islice(grid.each_row(), _HEAD_ROWS))
     if not head:
         raise TableError("there is no data: it is empty" + (" in that range." if overrides.range else "."))
     if (stated := overrides.header_rows) is not None:
@@ -48,17 +58,14 @@ def find_header(head: list[Row], overrides: Overrides, notes: list[str]) -> Head
         at, rows = at + len(rows) - 1, rows[-1:]
     start = rows[-1].number + 1 if rows else head[at].number
     _tell(head[:at], rows, start, notes)
-    if rows and not is_plainly_names(rows[-1], head[at + len(rows) :]):
+    if rows and not _is_plainly_names(rows[-1], head[at + len(rows) :]):
         notes.append(f"Row {rows[-1].number} {UNSURE_HEADER}")
-    if rows and _has_units_row(head, at + len(rows), notes):
-        tell_of_scale([head[at + len(rows)]], notes)
-        start += 1
-    tell_of_scale(head[:at], notes)
-    return Header(_names(rows), rows, head[:at], start)
+    units = [head[at + len(rows)]] if rows and _has_units_row(head, at + len(rows), notes) else []
+    return Header(_names(rows), rows, head[:at] + units, start + len(units))
 
 
 def column_names(header: Header, columns: list[int], notes: list[str]) -> list[str]:
-    """One distinct name for each column."""
+    """Return one distinct name for each column."""
     unnamed = [at for at in columns if at not in header.names]
     if unnamed and header.rows:
         letters = some(unnamed, column_letters)
@@ -78,11 +85,32 @@ def column_names(header: Header, columns: list[int], notes: list[str]) -> list[s
 
 
 def words_over_values(row: Row, below: list[Row]) -> int:
-    """In how many columns the row has a word where the rows below have numbers or dates."""
-    return sum(row.kinds.get(at) == "text" for at in typed_columns(below[:_LOOK_BELOW]))
+    """Count the columns in which the row has a word where the rows below have numbers or dates."""
+    return sum(row.kinds.get(at) == "text" for at in usual_kinds(below[:_LOOK_BELOW]))
+
+
+def _is_plainly_names(row: Row, below: list[Row]) -> bool:
+    """Return whether a row stands out from the values below it, or mostly has words that name columns."""
+    below = below[:_LOOK_FAR_BELOW]
+    if sum(map(is_naming, row.texts.values())) > len(row) / 2:
+        return True
+    is_words = row.is_words and all({*other.kinds.values()} <= {"text", "missing"} for other in below)
+    if is_words and len(row) > 1 and sum(_weight(row, at, below) for at in row.cells) > len(row) / 2:
+        return True
+    periods = sum(kind != "text" for kind in row.kinds.values())
+    return periods > 1 or any(_stands_out(row, at, below) for at in row.cells)
+
+
+def is_naming(text: str) -> bool:
+    """Return whether a text is a year, or a short phrase that ends in a word such as "name" or "city"."""
+    parts = _words(text)
+    is_known = not _NAMING_WORDS.isdisjoint(parts[-1:])
+    return (is_known and len(parts) <= 3 and not text[0].isdigit()) or bool(_YEAR.fullmatch(text))
 
 
 def _table_start(head: list[Row]) -> int:
+    if title_count := _wide_titles(head):
+        return title_count + _table_start(head[title_count:])
     widest = 0
     start = _first_wide_row(head)
     for at, row in enumerate(head):
@@ -90,9 +118,19 @@ def _table_start(head: list[Row]) -> int:
             start = at
         widest = max(widest, len(row))
     # A sparse row right above the widest belongs to the header if it names what that one leaves blank.
-    while start and _stacks_on(head, start - 1) and (len(head[start - 1]) > 1 or min(head[start - 1].cells)):
+    while (
+        start and _stacks_on(head, start - 1) and (len(head[start - 1]) > 1 or 1 not in head[start - 1].cells)
+    ):
         start -= 1
     return start
+
+
+def _wide_titles(head: list[Row]) -> int:
+    """How many rows come before the names, if a title among them was split at its commas and looks as wide."""
+    at = next((at for at, row in enumerate(head) if len(row) > 1 and not row.is_prose), 0)
+    if not any(row.is_prose for row in head[:at]) or not head[at].is_words:
+        return 0
+    return at if _is_plainly_names(head[at], head[at + 1 :]) and not _is_units(head[at]) else 0
 
 
 def _first_wide_row(head: list[Row]) -> int:
@@ -138,7 +176,7 @@ def _ends_preamble(head: list[Row], start: int, at: int, widest: int) -> bool:
     is_table = above_stands_out and len(above) > 2
     stands_out = words_over_values(row, below) > 0 or not row.is_words
     if len(row) == widest:
-        goes_on = above_stands_out and typed_columns(above[1:]) == typed_columns(below[:_LOOK_BELOW])
+        goes_on = above_stands_out and usual_kinds(above[1:]) == usual_kinds(below[:_LOOK_BELOW])
         is_details = (widest <= 2 or len(above) <= 2) and len(above) <= min(len(below), _LOOK_BELOW)
         return stands_out and is_details and not (is_table or goes_on)
     if is_table and widest > 2:
@@ -152,7 +190,7 @@ def _is_header(head: list[Row], at: int) -> bool:
     values = sum(kind not in ("text", "missing") for kind in kinds)
     if not values:
         return words_over_values(row, below) > 0 or (
-            "text" in kinds and not _recurs(row, below) and not is_like_values(row, below)
+            "text" in kinds and not _recurs(row, below) and not _is_like_values(row, below)
         )
     return _is_periods(row, below) or words_over_values(row, below) >= values
 
@@ -227,16 +265,71 @@ def _names(rows: list[Row]) -> dict[int, str]:
 def _has_units_row(head: list[Row], at: int, notes: list[str]) -> bool:
     if at + 1 >= len(head) or head[at].number != head[at - 1].number + 1:
         return False
-    row, typed = head[at], typed_columns(head[at + 1 : at + _LOOK_BELOW])
-    words = sum(row.kinds.get(column) == "text" for column in typed)
+    row, typed = head[at], usual_kinds(head[at + 1 : at + _LOOK_BELOW])
+    has_words = any(row.kinds.get(column) == "text" for column in typed)
     is_dashes = not "".join(row.texts.values()).strip("-=+:")
-    if (words or is_dashes) and all(_UNIT.fullmatch(text) for text in row.texts.values()):
+    if (has_words or is_dashes) and _is_units(row):
         notes.append(f"Left out row {row.number}: units or dashes below the header.")
         return True
-    if words and set(row.kinds.values()) <= {"text", "missing"}:
+    if has_words and set(row.kinds.values()) <= {"text", "missing"}:
         stacked = [head[at - 1].number, row.number]
         notes.append(f"Row {row.number} was kept as data. If it is a header too, pass header_row={stacked}.")
     return False
+
+
+def _is_units(row: Row) -> bool:
+    return all(map(_UNIT.fullmatch, row.texts.values()))
+
+
+def _is_like_values(row: Row, below: list[Row]) -> bool:
+    """Whether a cell is a code, such as INV-001, that is spelt as the codes below it are."""
+    for at, text in row.texts.items():
+        if sum(map(str.isdigit, text)) > 1:
+            shapes = [_shape(other.texts[at]) for other in below[:_LOOK_FAR_BELOW] if at in other.cells]
+            if shapes.count(_shape(text)) > len(shapes) / 2:
+                return True
+    return False
+
+
+def _stands_out(row: Row, at: int, below: list[Row]) -> bool:
+    """Over values of one kind, over codes, or over a few words that all recur."""
+    if row.kinds[at] != "text":
+        return False
+    others = [other for other in below if at in other.cells and other.cells[at] != row.cells[at]]
+    kinds = Counter(other.kinds[at] for other in others if other.kinds[at] != "missing")
+    if not kinds:
+        return False
+    [(kind, count)] = kinds.most_common(1)
+    if kind != "text":
+        # The answers in a form of two columns are of all kinds.
+        return count >= kinds.total() * (0.9 if len(row) == 2 and {"number", "date"} <= set(kinds) else 0.6)
+    texts = [other.texts[at] for other in others]
+    if "1" not in _shape(row.texts[at]) and len(texts) > 1 and all("11" in _shape(text) for text in texts):
+        return True
+    return len(texts) == len(below) >= 10 and min(Counter(texts).values()) > 2
+
+
+def _weight(row: Row, at: int, below: list[Row]) -> int:
+    """2 for nothing but naming words over other words, and 1 for a weaker sign of a name."""
+    text, values = row.texts[at], [other.texts[at] for other in below if at in other.cells]
+    if not values or sum(map(is_naming, values)) > len(values) / 5:
+        return 0
+    if is_naming(text):
+        return 1 + all(word in _NAMING_WORDS for word in _words(text))
+    styles = set(map(_style, values))
+    return int(len(values) > 1 and len(styles) == 1 and _style(text) not in styles)
+
+
+def _style(text: str) -> tuple[bool, ...]:
+    return text.islower(), text.isupper(), "_" in text, " " in text
+
+
+def _words(text: str) -> list[str]:
+    return [word.lower().removesuffix("s") for word in _WORD.findall(text)]
+
+
+def _shape(text: str) -> str:
+    return text.translate(_DIGITS_AS_ONES)
 
 
 def _tell(titles: list[Row], rows: list[Row], start: int, notes: list[str]) -> None:

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.wording import column_index
+from toolscript_guest.tables.excel.addresses import Area, column_number
+from toolscript_guest.tables.read.wording import some
 
 _TYPES = {"text": "text", "integer": "integer", "number": "number", "date": "date", "boolean": "boolean"}
 _TYPES |= {"str": "text", "string": "text", "int": "integer", "int64": "integer", "bool": "boolean"}
@@ -17,17 +18,9 @@ _RANGE = re.compile(r"([A-Z]{1,3})([1-9]\d*)?:([A-Z]{1,3})([1-9]\d*)?")
 
 
 @dataclass(frozen=True)
-class Area:
-    """Rows numbered from 1 and columns from 0, both ends included."""
-
-    top: int = 1
-    bottom: int = _FAR
-    left: int = 0
-    right: int = _FAR
-
-
-@dataclass(frozen=True)
 class Overrides:
+    """The keywords of `read_table`. Raises `TableError` for a value that makes no sense."""
+
     header_row: int | Sequence[int] | None = None
     range: str | None = None
     types: Any = field(default_factory=dict)
@@ -40,6 +33,7 @@ class Overrides:
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        """Take a caller's keywords, of which None means the default."""
         known = [each.name for each in fields(cls)]
         if unknown := [name for name in keywords if name not in known]:
             raise TableError(f"read_table has no `{unknown[0]}`. It takes sheet, {', '.join(known)}.")
@@ -65,20 +59,31 @@ class Overrides:
 
     @cached_property
     def area(self) -> Area:
+        """The cells to look at. A text file may have more rows than a spreadsheet."""
         first = self.header_rows[0] if self.header_rows else None
         if self.range is None:
-            return Area(top=first or 1)
+            return Area(first or 1, 1, _FAR, _FAR)
         match = _RANGE.fullmatch(str(self.range).upper().replace("$", ""))
         if match:
             left, top, right, bottom = match.groups()
-            rows = first or int(top or 1), int(bottom or _FAR)
-            area = Area(*rows, column_index(left), column_index(right))
+            area = Area(
+                first or int(top or 1), column_number(left), int(bottom or _FAR), column_number(right)
+            )
             if area.top <= area.bottom and area.left <= area.right:
                 return area
         raise TableError('range must look like "B4:F90", or "B4:F" to read to the last row.')
 
+    def check_typed_names(self, names: Sequence[str]) -> None:
+        """Raise `TableError` if `types` names a column that isn't among these."""
+        if isinstance(self.types, Mapping) and (
+            unknown := [name for name in self.types if name not in names]
+        ):
+            raise TableError(
+                f"types names no such column: {some(unknown)}. There are {some(names, most=30)}."
+            )
+
     def type_of(self, column: str) -> str | None:
-        """The type asked for a column. A single type, not in a dict, is asked of them all."""
+        """Return the type asked for a column. A single type, not in a dict, is asked of them all."""
         wanted = self.types.get(column) if isinstance(self.types, Mapping) else self.types
         if wanted is None:
             return None

@@ -1,96 +1,100 @@
-"""JSON, JSON Lines and Parquet: files that name and type their own columns."""
+"""JSON, JSON Lines and Parquet: files that name their own columns."""
 
 import json
-from itertools import zip_longest
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow.parquet
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.cells import as_texts
-from toolscript_guest.tables.read.columns import check_typed_names, typed_frame
-from toolscript_guest.tables.read.encoding import to_utf8, undecodable
-from toolscript_guest.tables.read.formats import MOST_UNPACKED, damaged
-from toolscript_guest.tables.read.grid import head_of, table_of
-from toolscript_guest.tables.read.header import find_header
+from toolscript_guest.tables.excel.values import MAX_DIGITS, as_text
+from toolscript_guest.tables.read.columns import typed_frame
+from toolscript_guest.tables.read.grid import Column, Grid
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.parsing import Habits, parse_iso
-from toolscript_guest.tables.read.text import TEXT, Survey
+from toolscript_guest.tables.read.sheet import Sheet
+from toolscript_guest.tables.read.source import MOST_UNPACKED, Source, damage_explained, undecodable
+from toolscript_guest.tables.read.table import find_table
 from toolscript_guest.tables.read.wording import quoted, some
 
 ONE_OBJECT = "The file holds one object, which became one row."
 _MOST_PARQUET_CELLS = 500_000_000
 
 
-def read_json(data: bytes, key: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+def read_json(source: Source, key: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+    """Return the records of a JSON or JSON Lines file. `key` names the list to read, if there are several."""
     try:
-        text = str(to_utf8(memoryview(data), overrides.encoding, notes), "utf-8")
+        text = source.utf8(overrides.encoding, notes).decode()
     except UnicodeError:
         raise undecodable("utf-8") from None
     records = _records(_documents(text), key, notes)
     if not records:
         raise TableError("there is no data: it holds an empty list.")
-    if all(isinstance(record, list) for record in records):
-        return _from_rows(records, overrides, notes)
-    flat = [_flattened(record) if isinstance(record, dict) else {"value": record} for record in records]
-    names = dict.fromkeys(name for record in flat for name in record)
-    if len(names) * len(flat) > max(len(data) * 10, 1_000_000):
-        raise TableError("its records share too few keys to make a table. Use json.load.")
-    try:
-        columns = {name: _typed([each.get(name) for each in flat], name, overrides, notes) for name in names}
-    except UnicodeError:
-        raise damaged("a string holds half a character") from None
-    return _with_types(pd.DataFrame(columns), overrides, notes)
+    with damage_explained(UnicodeError):  # An escape may spell half a character.
+        if all(isinstance(record, list) for record in records):
+            rows = [
+                [as_text(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in records
+            ]
+            sheet = Sheet(Grid.of_rows(rows), likely_decimal=".")
+            return find_table(sheet, overrides, notes).to_frame(overrides, notes)
+        flat = [_flattened(record) if isinstance(record, dict) else {"value": record} for record in records]
+        names = dict.fromkeys(name for record in flat for name in record)
+        if len(names) * len(flat) > max(len(text) * 10, 1_000_000):
+            raise TableError("its records share too few keys to make a table. Use json.load.")
+        columns = {
+            name: _json_column([each.get(name) for each in flat], overrides.type_of(name)) for name in names
+        }
+        return _finished(columns, len(flat), overrides, notes)
 
 
-def read_parquet(file: Path, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
-    parquet = open_parquet(file)
+def read_parquet(source: Source, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+    """Return a Parquet file's table. A column keeps the file's own type unless another is asked for."""
+    parquet = open_parquet(source)
     facts = parquet.metadata
     unpacked = sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups))
     if unpacked > 2 * MOST_UNPACKED or facts.num_rows * facts.num_columns > _MOST_PARQUET_CELLS:
         raise TableError(
             f"it unpacks past the limit of 2 GB or {_MOST_PARQUET_CELLS:,} cells. Query it with duckdb."
         )
-    try:
+    with damage_explained(OSError, ValueError):
         table = parquet.read()
-    except (OSError, ValueError) as error:
-        raise damaged(error) from None
     frame = table.to_pandas(date_as_object=False)
+    columns = dict(frame.reset_index(drop=not any(frame.index.names)).items())
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.null_count and name in frame and str(column.type).startswith(("int", "uint", "bool")):
-            frame[name] = pd.array(
-                column.to_pylist()
-            )  # pandas would make floats of them, and round long ids.
-    return _with_types(frame.reset_index(drop=not any(frame.index.names)), overrides, notes)
+        if name in columns and overrides.type_of(name):
+            columns[name] = Column.of(column.to_pylist())
+        elif name in columns and column.null_count and str(column.type).startswith(("int", "uint", "bool")):
+            columns[name] = pd.array(column.to_pylist())  # pandas would make floats, and round long ids.
+    return _finished(columns, len(frame), overrides, notes)
 
 
-def open_parquet(file: Path) -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise TableError('reading Parquet needs pyarrow: pip install "toolscript[data]".') from None
-    try:
-        return pyarrow.parquet.ParquetFile(file)
-    except (OSError, ValueError) as error:
-        raise damaged(error) from None
+def open_parquet(source: Source) -> Any:
+    """Return a `ParquetFile`, of which only the schema and the counts have been read."""
+    with damage_explained(OSError, ValueError):
+        return pyarrow.parquet.ParquetFile(source.stream)
 
 
-def _with_types(frame: pd.DataFrame, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+def _finished(columns: Mapping[str, Any], count: int, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+    """Each `Column` gets its type as in any other file. The other columns are finished arrays."""
     if overrides.range or overrides.header_row is not None:
         raise TableError("this format names its own columns. Leave header_row and range out.")
-    check_typed_names(list(frame.columns), overrides)
-    numbered = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-    asked = {name: _uniform(numbered[name]) for name in frame.columns if overrides.type_of(name)}
-    surveyed = {name: (column, Survey()) for name, column in asked.items()}
-    for name, column in typed_frame(surveyed, overrides, Habits(likely_decimal="."), notes).items():
-        frame[name] = column
-    return frame
+    overrides.check_typed_names(list(columns))
+    untyped = {name: column for name, column in columns.items() if isinstance(column, Column)}
+    typed = typed_frame(untyped, np.arange(1, count + 1), overrides, notes, likely_decimal=".")
+    return pd.DataFrame({name: typed.get(name, column) for name, column in columns.items()}, copy=False)
 
 
-def _uniform(column: pd.Series) -> pd.Series:
-    return as_texts(column) if column.dtype == object else column
+def _json_column(values: list[Any], wanted: str | None) -> Any:
+    """Lists and objects stay as they are, and so do whole numbers that are too long for a spreadsheet's cell."""
+    types = set(map(type, values)) - {type(None)}
+    if types & {list, dict}:
+        if not wanted:
+            return pd.Series(values, dtype=object)
+        values = [as_text(value) if isinstance(value, list | dict) else value for value in values]
+    if types == {int} and not wanted and (most := max(abs(each or 0) for each in values)) >= 10**MAX_DIGITS:
+        return pd.Series(values, dtype=object if most >= 2**63 else "Int64" if None in values else "int64")
+    return Column.of(values)
 
 
 def _documents(text: str) -> list[Any]:
@@ -130,9 +134,7 @@ def _records(documents: list[Any], key: str | int | None, notes: list[str]) -> l
     if top and top.keys() == lists.keys() and len(set(map(len, lists.values()))) == 1:
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     if top and all(isinstance(value, dict) for value in top.values()):
-        if all(
-            label.isdigit() for column in top.values() for label in column
-        ):  # As DataFrame.to_json writes.
+        if all(label.isdigit() for column in top.values() for label in column):  # As `to_json` writes it.
             labels = dict.fromkeys(label for column in top.values() for label in column)
             return [{name: column.get(label) for name, column in top.items()} for label in labels]
         notes.append('Each top-level key became a row, named in the column "_key".')
@@ -160,32 +162,3 @@ def _flattened(record: dict[str, Any]) -> dict[str, Any]:
         )
         flat |= inner if inner and record.keys().isdisjoint(inner) else {name: value}
     return flat
-
-
-def _typed(values: list[Any], name: str, overrides: Overrides, notes: list[str]) -> Any:
-    """JSON has its own types, so strings stay strings. Only dates, which it lacks, are recognised."""
-    types = set(map(type, values)) - {type(None)}
-    known = [value for value in values if value is not None]
-    has_blanks = len(known) < len(values)
-    if types <= {str}:
-        text = pd.array(values, dtype=TEXT)
-        codes, distinct = text.factorize()
-        days = parse_iso(pd.Series(distinct)) if known and not overrides.type_of(name) else None
-        return days.values.take(codes, allow_fill=True) if days else text
-    if types == {bool}:
-        return pd.Series(values, dtype="boolean" if has_blanks else bool)
-    if types == {int} and max(map(abs, known)) < 2**63:
-        return pd.Series(values, dtype="Int64" if has_blanks else "int64")
-    if types <= {int, float} and all(type(value) is float or abs(value) <= 2**53 for value in known):
-        return pd.Series(values, dtype=float)
-    if len(types) > 1 and len(notes) < 12:
-        notes.append(f"Column {quoted(name)}: its values are of mixed types, and were left as they are.")
-    return pd.Series(values, dtype=object)
-
-
-def _from_rows(rows: list[list[Any]], overrides: Overrides, notes: list[str]) -> pd.DataFrame:
-    cells = [[json.dumps(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in rows]
-    header = find_header(head_of(cells, overrides.area), overrides, notes)
-    columns = (pd.Series(column[header.start - 1 :], dtype=object) for column in zip_longest(*cells))
-    body = Body.of(dict(enumerate(columns)), header.start, overrides.area)
-    return table_of(body, header, overrides, notes, Habits(likely_decimal=".", has_types=True))

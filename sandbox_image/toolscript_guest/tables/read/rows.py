@@ -2,123 +2,158 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow.compute as pc
 
 from toolscript_guest.notes import Grave
-from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.cells import Row, rows_of, typed_columns
-from toolscript_guest.tables.read.footer import footer_rows
-from toolscript_guest.tables.read.header import Header, words_over_values
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import column_letters
+from toolscript_guest.tables.read.grid import Column, Grid, Row, Stored, kind_of, usual_kinds
+from toolscript_guest.tables.read.header import Header, is_naming, words_over_values
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.scale import tell_of_scale
-from toolscript_guest.tables.read.text import is_among
-from toolscript_guest.tables.read.totals import find_totals
-from toolscript_guest.tables.read.wording import column_letters, rows_named
+from toolscript_guest.tables.read.sheet import Sheet
+from toolscript_guest.tables.read.totals import TOTAL_LABEL, find_totals
+from toolscript_guest.tables.read.wording import rows_named
+from toolscript_guest.tables.text.shapes import Texts
+from toolscript_guest.tables.text.vocabulary import any_word
 
-_MOST_GAPS = 500
-_PAGE = re.compile(r"(page|seite|página|pagina):? *\d+")
+_FOOTER_ROWS = 60
+_PAGE = re.compile(rf"{any_word('page')}:? *\d+")
+_FOOTNOTE = re.compile(
+    rf"(?i){any_word('footnote')} ?[:：]|[*†‡©]|```|# |---|===|end of (report|file|data|statement)"
+    rf"|(report )?{any_word('produced')}( on| by| at| from|:| \d)|{any_word('page')} \d+($| \w+ \d|/)"
+    r"|(total|count|(number|no\.?) of|records?|rows?)\b[^:]{0,24}: ?\W?\d"
+    r"|\(?\d+ (rows?|records?|row\(s\))|confidential$|copyright (\(c\)|©|\d{4})"
+)
 
 
 def data_rows(
-    body: Body, header: Header, overrides: Overrides, notes: list[str], summing: Sequence[int] = ()
-) -> Body:
-    """`summing` are the rows that their formulas show to be totals."""
-    is_filled = body.present.any(axis=0)
-    blanks, body = body.rows[~is_filled], body.keeping(is_filled)
+    below: Grid, header: Header, sheet: Sheet, overrides: Overrides, notes: list[str]
+) -> tuple[Grid, list[Row]]:
+    """Return the data among the rows below a header, and the footnotes that were left out.
+
+    Raises `TableError` if a text file ends in the middle of a record.
+    """
+    blanks, body, footer = below.numbers[below.widths == 0], below.keeping(below.widths > 0), list[Row]()
     if not len(body):
-        return body
-    repeats, other = _repeated_headers(body, header)
-    if repeats:
+        return body, footer
+    if repeats := _repeated_headers(body, header):
         notes.append(f"Left out {rows_named(repeats)}: the header again. The rows below were joined on.")
         body = body.without(repeats)
     if overrides.range is None and len(body):
-        body = _first_table(body, header, blanks, notes)
-        if other and other in body.rows[1:]:
-            body = _cut_at(body, other, notes)
-        if np.count_nonzero(body.present[:, -1]) <= 2 and (footer := footer_rows(body.cells)):
-            notes.append(f"Left out {rows_named(footer)}: notes below the table. To keep them, pass range=.")
-            tell_of_scale(rows_of(body.cells.loc[footer]), notes)
-            body = body.without(footer)
+        if start := _next_table(body, header, blanks):
+            cells = f"A{start}:{column_letters(max(body.columns))}"
+            notes.append(Grave(f'More than one table: another starts at row {start}. Pass range="{cells}".'))
+            body = body.keeping(body.numbers < start)
+        if footer := _footer(body):
+            numbers = [row.number for row in footer]
+            notes.append(f"Left out {rows_named(numbers)}: notes below the table. To keep them, pass range=.")
+            body = body.without(numbers)
     if len(body) > 1:
-        body = body if overrides.keep_totals else _without_totals(body, summing, overrides, notes)
+        body = body if overrides.keep_totals else _without_totals(body, sheet.sum_rows, overrides, notes)
         _tell_of_gaps(body, blanks, notes)
-    return body
+    if sheet.field_counts is not None and len(body) and overrides.range is None:
+        _check_field_counts(body, header, sheet, notes)
+    return body, footer
 
 
-def _repeated_headers(body: Body, header: Header) -> tuple[list[int], int | None]:
-    """Printed reports and joined exports repeat the header, and the titles with it.
-
-    Also the first row that has the header's names in other places, as the rows below it can't be joined on.
-    """
-    repeats, others = set[int](), list[int]()
-    for row in (row for row in header.rows if len(row) > 1):
-        names = _folded(row)
-        for other in _starting_with(body, row, list(row.cells.values())):
-            if _folded(other) == names:
-                repeats.add(other.number)
-            elif (
-                len({*_folded(other).values()} & {*names.values()}) > max(len(names) / 2, 1)
-                and other.is_words
-            ):
-                others.append(other.number)
-    for title in header.titles if repeats else ():
-        alike = _starting_with(body, title, [title.first])
-        repeats |= {other.number for other in alike if _unpaged(other) == _unpaged(title)}
-    return [*repeats], min(others, default=None)
+# Repeated headers and further tables
 
 
-def _starting_with(body: Body, like: Row, words: list[Any]) -> list[Row]:
-    """The rows that have one of the words, in any case, where `like` has its first."""
-    columns = [at for at, kind in like.kinds.items() if kind == "text" and at in body.columns]
-    if not columns or any(body.columns[at].dtype.kind in "biufM" for at in columns):
-        return []
-    words = [word for word in (*words, like.cells[columns[0]]) if isinstance(word, str)]
-    cased = {each for word in words for each in (word, word.lower(), word.upper(), word.title())}
-    spelt = [each for word in cased for each in (word, f"{word} ", f" {word}", f"\ufeff{word}", f"\f{word}")]
-    found = is_among(body.columns[columns[0]], spelt)
-    return rows_of(body.cells[found]) if found.any() else []
+def _repeated_headers(body: Grid, header: Header) -> list[int]:
+    """Printed reports and joined exports repeat the header, and the titles with it."""
+
+    def repeats(like: Row) -> list[int]:
+        alike = _starting_with(
+            body, like, [text for at, text in like.texts.items() if like.kinds[at] == "text"][:1]
+        )
+        return [row.number for row in body.each_row(alike) if _folded(row) == _folded(like)]
+
+    found = [number for row in header.rows if len(row) > 1 for number in repeats(row)]
+    return sorted({*found, *(number for title in header.titles if found for number in repeats(title))})
+
+
+def _starting_with(body: Grid, like: Row, texts: list[str]) -> Any:
+    """The positions of the rows that may have one of the texts, in any case, where `like` has its first word."""
+    at = next((at for at, kind in like.kinds.items() if kind == "text"), None)
+    if at is None:
+        return np.arange(0)
+    column = body.columns[at].stripped
+    wanted = pc.utf8_lower(Texts.of([*texts, like.cells[at]]).shape_array)
+    return np.flatnonzero(column.by_value(pc.is_in(pc.utf8_lower(column.shape_array), wanted)))
 
 
 def _folded(row: Row) -> dict[int, str]:
-    return {at: text.casefold().lstrip("\ufeff") for at, text in row.texts.items()}
+    return {at: _PAGE.sub("", text.casefold()) for at, text in row.texts.items()}
 
 
-def _unpaged(row: Row) -> dict[int, str]:
-    return {at: _PAGE.sub("", text) for at, text in _folded(row).items()}
+def _next_table(body: Grid, header: Header, blanks: Any) -> int | None:
+    """The number of the row at which a second table starts, with its titles."""
+    after_gap = np.isin(body.numbers - 1, blanks) if len(blanks) else np.zeros(len(body), bool)
+    after_gap[0] = False
+    first = body.rows(slice(min([12, *np.flatnonzero(after_gap)[:1]])))
+    typed = usual_kinds(first)
+    # Only the few rows that could be names or titles are looked at one by one.
+    has_value = np.any([np.zeros(len(body), bool), *(_holds_value(body.columns[at]) for at in typed)], axis=0)
+    may_be_names = ~has_value & (body.widths > 1)
+    starts = [len(body)]
+    if after_gap.any():
+        is_block = may_be_names & (bool(typed) | ~_of_next(after_gap))
+        is_title = ~has_value & (body.widths == 1)
+        leads_on = is_title & (_of_next(is_block | is_title))
+        gaps = np.flatnonzero(after_gap & (is_block | leads_on)).tolist()
+        starts += islice(
+            (at for at in gaps if _starts_table(body.rows(slice(at, at + 10)), header, first)), 1
+        )
+    is_odd = may_be_names & np.any([body.columns[at].filled for at in typed], axis=0)
+    for row in header.rows:
+        is_odd[_starting_with(body, row, list(row.texts.values()))] = True
+    positions = np.flatnonzero(is_odd[1 : min(starts)]) + 1
+    for at, row in zip(positions.tolist(), body.each_row(positions), strict=True):
+        if _is_other_header(row, header, list(typed)):
+            has_title = at > 1 and not has_value[at - 1] and (after_gap[at - 1] or body.widths[at - 1] == 1)
+            return int(body.numbers[at - 1]) if has_title and typed else row.number
+    return int(body.numbers[min(starts)]) if min(starts) < len(body) else None
 
 
-def _cut_at(body: Body, start: int, notes: list[str]) -> Body:
-    last = column_letters(body.cells.columns[-1])
-    notes.append(Grave(f'More than one table: another starts at row {start}. Pass range="A{start}:{last}".'))
-    return body.keeping(body.rows < start)
+def _of_next(flags: Any) -> Any:
+    """For each row, the flag of the row below it."""
+    return np.append(flags[1:], False)
 
 
-def _first_table(body: Body, header: Header, blanks: pd.Index, notes: list[str]) -> Body:
-    resumes = np.unique(body.rows.searchsorted(blanks))
-    resumes = resumes[(resumes > 0) & (resumes < len(body) - 1)]
-    if not len(resumes):
-        return body
-    first = rows_of(body.cells.iloc[: min(resumes[0], 12)])
-    for at in _wordy(body.cells, resumes, first).tolist():
-        block = rows_of(body.cells.iloc[at : at + 10])
-        if _starts_table(block, header, first):
-            return _cut_at(body, block[0].number, notes)
-    return body
+def _holds_value(column: Column) -> Any:
+    """For each cell, whether it is a number, a date or the like. A year may be a column's name."""
+    shapes = column.stripped.shapes
+    flags = column.stripped.by_value(
+        [kind_of(s) not in ("text", "missing") and s not in ("", "1111") for s in shapes]
+    )
+    if column.numbers is None:
+        return flags
+    is_year = (column.stored == Stored.NUMBER) & (column.numbers >= 1900) & (column.numbers <= 2100)
+    return flags | ((column.stored > Stored.TEXT) & ~is_year)
 
 
-def _wordy(cells: pd.DataFrame, positions: Any, first: list[Row]) -> Any:
-    """Those of the positions whose rows hold no amount, which spares a double-spaced file the slow look."""
-    for at, kind in typed_columns(first).items():
-        if kind == "number":
-            values = pd.to_numeric(cells[at].iloc[positions], errors="coerce").astype(float)
-            positions = positions[(values.isna() | values.between(1900, 2100)).to_numpy()]
-    return positions[:_MOST_GAPS]
+def _is_other_header(row: Row, header: Header, typed: list[int]) -> bool:
+    """Whether a row amid the records names columns: the header's in another order, or new ones."""
+    names = {text.casefold() for text in row.texts.values()}
+    if len(names) < 2 or not row.is_words:
+        return False
+    shared = names & {name.casefold() for name in header.names.values()}
+    over_values = [row.texts[at] for at in typed if at in row.cells]
+    if len(shared) > max(len(header.names) / 2, 1) or any(text.casefold() in shared for text in over_values):
+        return True
+    return (
+        len(over_values) > 1
+        and len(names) == len(row)
+        and sum(map(is_naming, row.texts.values())) > len(row) / 2
+    )
 
 
 def _starts_table(block: list[Row], header: Header, first: list[Row]) -> bool:
+    """Whether the rows after a gap are a new table, given the `first` rows of the old one."""
     at = next((at for at, row in enumerate(block[:3]) if len(row) > 1), len(block))
     if at + 1 >= len(block) or not all(title.is_words for title in block[:at]):
         return False
@@ -129,16 +164,86 @@ def _starts_table(block: list[Row], header: Header, first: list[Row]) -> bool:
         return bool(shared) and len(shared) == list(row.kinds.values()).count("text") and at > 0
     if len(names) < len(row):
         return False
-    stands_out, typed = words_over_values(row, below), typed_columns(first)
-    if shared or (stands_out and (at > 0 or stands_out > 1 or typed_columns(below) != typed)):
+    stands_out, typed = words_over_values(row, below), usual_kinds(first)
+    if shared or (stands_out and (at > 0 or stands_out > 1 or usual_kinds(below) != typed)):
         return True
     always = set.intersection(*(set(each.cells) for each in first))
     is_other_shape = len(below) > 1 and all(each.cells.keys() == row.cells.keys() for each in below)
     return is_other_shape and len(first) > 1 and (bool(typed) or at > 0) and not always <= row.cells.keys()
 
 
-def _without_totals(body: Body, summing: Sequence[int], overrides: Overrides, notes: list[str]) -> Body:
-    certain = [row for row in summing if row in body.rows[1:]]
+# Footnotes
+
+
+def _footer(body: Grid) -> list[Row]:
+    """The notes, sources and page marks at the end."""
+    if len(body.columns) < 2 or body.widths[-1] > max(2, len(body.columns) / 3):
+        return []
+    tail = body.rows(slice(max(len(body) - _FOOTER_ROWS, 0), None))
+    return _remarks(tail) or _scattered_words(tail)
+
+
+def _scattered_words(tail: list[Row]) -> list[Row]:
+    """Several rows of a few words here and there, some in columns of numbers, below whole records."""
+    width = max(map(len, tail))
+    start = next((at for at, row in enumerate(tail) if len(row) < width - 1), len(tail))
+    rest, typed = tail[start:], usual_kinds(tail[:start])
+    if start < 3 or len(rest) < 3 or not all(row.is_words and len(row) <= width / 3 for row in rest):
+        return []
+    is_misplaced = sum(column in typed for row in rest for column in row.cells) > 1
+    return rest if is_misplaced and len({min(row.cells) for row in rest}) > 1 else []
+
+
+def _remarks(tail: list[Row]) -> list[Row]:
+    start = len(tail)
+    while start and _is_remark(tail[start - 1]):
+        start -= 1
+    for at in range(start, len(tail) if start else 0):
+        heads_notes = tail[at].number > tail[at - 1].number + 1 and any(
+            _FOOTNOTE.match(row.first) for row in tail[at + 1 : at + 2] if row.number == tail[at].number + 1
+        )
+        if heads_notes or _starts_footer(tail[at], tail[at - 1], tail[:start]):
+            return tail[at:]
+    return []
+
+
+def _is_remark(row: Row) -> bool:
+    if next(iter(row.kinds.values())) != "text":
+        return False
+    is_detail = row.first.endswith(":") or bool(_FOOTNOTE.match(row.first))
+    return len(row) == 1 or (len(row) == 2 and is_detail and not TOTAL_LABEL.fullmatch(row.first))
+
+
+def _may_be_record(row: Row, records: list[Row]) -> bool:
+    """Right below the records, a remark must be a phrase, and unlike the values above it."""
+    if len(row) > 1:
+        return not row.first.endswith(":")
+    is_word = not re.search("[ ：]", row.first) and any(map(str.isalpha, row.first))
+    column = min(row.cells)
+    return is_word or any(_FOOTNOTE.match(record.texts.get(column, "")) for record in records)
+
+
+def _starts_footer(row: Row, previous: Row, records: list[Row]) -> bool:
+    column = min(row.cells)
+    after_gap = row.number > previous.number + 1
+    after_total = (
+        len(previous) > 1 and bool(TOTAL_LABEL.fullmatch(previous.first)) and column == min(previous.cells)
+    )
+    if not (after_gap or after_total) and _may_be_record(row, records):
+        return False
+    if len(row) > 1:
+        return after_gap or after_total or any(len(record) > 3 for record in records)
+    longest = max(len(record.texts.get(column, "")) for record in records)
+    is_prose = (after_gap or after_total) and len(row.first.split()) >= 4 and len(row.first) > longest
+    is_misplaced = column in usual_kinds(records) and (after_gap or " " in row.first)
+    return bool(_FOOTNOTE.match(row.first)) or is_prose or is_misplaced or (after_total and after_gap)
+
+
+# Totals, and rows that are kept with a note
+
+
+def _without_totals(body: Grid, sum_rows: Sequence[int], overrides: Overrides, notes: list[str]) -> Grid:
+    certain = np.intersect1d(sum_rows, body.numbers[1:]).astype(int).tolist() if sum_rows else []
     totals = find_totals(body.without(certain), overrides.decimal)
     right, wrong, unsure = certain + totals.adding_up, totals.not_adding_up, totals.doubtful
     if right:
@@ -160,12 +265,37 @@ def _without_totals(body: Body, summing: Sequence[int], overrides: Overrides, no
     return body.without(right + wrong + totals.closing)
 
 
-def _tell_of_gaps(body: Body, blanks: pd.Index, notes: list[str]) -> None:
-    if len(blanks) and len(inside := blanks[(blanks > body.rows[0]) & (blanks < body.rows[-1])]):
+def _tell_of_gaps(body: Grid, blanks: Any, notes: list[str]) -> None:
+    if len(blanks) and len(inside := blanks[(blanks > body.numbers[0]) & (blanks < body.numbers[-1])]):
         notes.append(f"Skipped blank {rows_named(inside)}. If another table starts there, pass range=.")
-    if body.present[:2].all() and len(body.present) > 1:
-        return
-    filled = body.present.sum(axis=0, dtype=np.uint16)
-    if filled.min() == 1 and (filled.max() > 2 or filled[-1] < filled[:-1].min()):
-        lone = rows_named(body.rows[filled == 1])
+    widths = body.widths
+    if widths.min() == 1 and (widths.max() > 2 or widths[-1] < widths[:-1].min()):
+        lone = rows_named(body.numbers[widths == 1])
         notes.append(f"Kept {lone} with only one cell filled: maybe headings or notes, not data.")
+
+
+def _check_field_counts(body: Grid, header: Header, sheet: Sheet, notes: list[str]) -> None:
+    """Name the rows of a text file whose fields don't line up with the others'."""
+    counts = sheet.field_counts[body.numbers - 1]
+    usual = int(np.bincount(counts).argmax())
+    named = max((sheet.field_counts[row.number - 1] for row in header.rows), default=usual)
+    ends_file = sheet.ends_mid_line and body.numbers[-1] == len(sheet.field_counts)
+    if ends_file and len(body) > 2 and counts[-1] < named <= counts[:-1].min():
+        [last] = body.rows([len(body) - 1])
+        if counts[-1] > 1 or not last.is_words:
+            raise TableError(
+                f"the file looks truncated: its last row, {last.number}, has {counts[-1]} of {named} fields. "
+                'Get a fresh copy, or pass range="A:ZZ" to read it as it is.'
+            )
+    # Some programs end each record with a separator, but not the header.
+    is_long = (counts > named) & (counts > counts.min() if counts.min() >= named else counts != usual)
+    is_long |= body.filled[named:].any(axis=0)
+    is_short = (counts < named) & ((counts > 1) | (body.widths.max() <= 2))  # A lone cell has its own note.
+    for flags, what, cause in ((is_long, "More", "an unquoted"), (is_short, "Fewer", "a missing")):
+        if flags.any():
+            where = (
+                f"than {'the header' if header.rows else 'the others'} in {rows_named(body.numbers[flags])}"
+            )
+            notes.append(
+                Grave(f"{what} fields {where}: {cause} separator may have shifted values. Check them.")
+            )

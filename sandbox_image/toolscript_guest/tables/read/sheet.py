@@ -1,140 +1,118 @@
-"""The table in one sheet's cells."""
+"""What every format hands on, and which of a file's sheets or tables is read."""
 
-from dataclasses import dataclass
-from datetime import date
-from types import NoneType
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from python_calamine import CellError
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import Area
+from toolscript_guest.tables.read.grid import Grid
+from toolscript_guest.tables.read.wording import quoted, some
+from toolscript_guest.tables.text.vocabulary import words
 
-from toolscript_guest.notes import Grave
-from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.cells import ErrorCell, Uncalculated
-from toolscript_guest.tables.read.details import Details, padded, summing_rows
-from toolscript_guest.tables.read.formats import check_cells
-from toolscript_guest.tables.read.grid import head_of, table_of
-from toolscript_guest.tables.read.header import Header, find_header
-from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.parsing import Habits
-from toolscript_guest.tables.read.rows import data_rows
-from toolscript_guest.tables.read.text import TEXT
-from toolscript_guest.tables.read.wording import cells_named, column_letters, some
+HIDDEN_CELLS = "The sheet has hidden or filtered rows or columns. They were read too."
 
 
 @dataclass(frozen=True)
 class Sheet:
-    name: str
-    cells: Any
-    """A two-dimensional array of objects, None where blank. `top` and `left` place its first cell."""
-    top: int
-    left: int
-    details: Details
+    """A workbook's sheet, a document's table or a text file: its cells, and what else the file shows."""
+
+    grid: Grid
+    notes: Sequence[str] = ()
+    merges: Sequence[Area] = ()
+    has_types: bool = False
+    """Whether cells have types of their own, as in a workbook."""
+    likely_decimal: str | None = None
+    """The decimal mark to assume where nothing in the cells settles it."""
+    units: dict[int, set[str]] = field(default_factory=dict)
+    """By column, the currencies or the marks of debit and credit that its cells' formats show."""
+    sum_rows: Sequence[int] = ()
+    """The rows whose formulas show that they are totals."""
+    captions: Sequence[str] = ()
+    """The text around a document's table."""
+    field_counts: Any = None
+    """For delimited text, how many fields each row has."""
+    ends_mid_line: bool = False
+    share_read: float = 1
+    """Less than 1 if only the start was read."""
 
 
-def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> tuple[Header, Body]:
-    """The header and the data rows, not yet typed."""
-    header = find_header(head_of(sheet.cells, overrides.area, sheet.top, sheet.left), overrides, notes)
-    below = sheet.cells[header.start - sheet.top :]
-    body = Body.of(dict(enumerate(map(_column, below.T), sheet.left)), header.start, overrides.area)
-    return header, data_rows(body, header, overrides, notes, summing_rows(sheet.details))
+@dataclass(frozen=True)
+class SheetEntry:
+    """A sheet that may not be loaded yet. Only those of a workbook have names."""
+
+    load: Callable[[], Sheet]
+    name: str | None = None
+    is_hidden: bool = False
+
+    @property
+    def label(self) -> str:
+        """The name, as a note or an error gives it."""
+        return quoted(self.name) + " (hidden)" * self.is_hidden
 
 
-def read_sheet(sheet: Sheet, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
-    header, body = find_table(sheet, overrides, notes)
-    body = _without_errors(_with_merges_filled(body, sheet.details, notes), notes)
-    if mixed := [
-        at for at, units in sorted(sheet.details.units.items()) if len(units) > 1 and at in body.cells
-    ]:
-        notes.append(
-            Grave(
-                f"Do NOT sum column {some(mixed, column_letters)} as it is: its cells' formats show different "
-                "currencies, or Dr and Cr, which the numbers lack. openpyxl gives each cell's number_format."
-            )
-        )
-    if sheet.details.hides_cells:
-        notes.append("The sheet has hidden or filtered rows or columns. They were read too.")
-    if sheet.details.may_be_stale:
-        notes.append("The workbook calculates only on request, so its formulas' saved values may be stale.")
-    return table_of(body, header, overrides, notes, Habits(has_types=True))
+def choose_sheet(entries: list[SheetEntry], wanted: str | int | None, notes: list[str]) -> Sheet:
+    """Load the sheet that is wanted, or else the first that is more than a cover page or a small aside."""
+    if not entries:
+        raise TableError("there is no data: it holds no table.")
+    sheet = (_choose_table if entries[0].name is None else _choose_named)(entries, wanted, notes)
+    notes += sheet.notes
+    return sheet
 
 
-def as_shown(sheet: Sheet) -> Sheet:
-    """With the zeros that formats add, and with formulas in place of results that were never saved."""
-    cells, top, left = sheet.cells, sheet.top, sheet.left
-    if formulas := sheet.details.uncalculated:
-        rows, columns = zip(*formulas, *([(top, left)] if cells.size else []), strict=True)
-        top, left = min(rows), min(columns)
-        height = max(max(rows) + 1, sheet.top + cells.shape[0]) - top
-        width = max(max(columns) + 1, sheet.left + cells.shape[1]) - left
-        check_cells(height, width)
-        cells = np.empty((height, width), object)
-        if sheet.cells.size:
-            cells[sheet.top - top :, sheet.left - left :][: len(sheet.cells), : sheet.cells.shape[1]] = (
-                sheet.cells
-            )
-        for (row, column), formula in formulas.items():
-            cells[row - top, column - left] = Uncalculated(formula)
-    for row, column, pattern in sheet.details.patterns:
-        if 0 <= row - top < cells.shape[0] and 0 <= column - left < cells.shape[1]:
-            cells[row - top, column - left] = padded(cells[row - top, column - left], pattern)
-    return Sheet(sheet.name, cells, top, left, sheet.details)
+def _choose_table(entries: list[SheetEntry], wanted: str | int | None, notes: list[str]) -> Sheet:
+    tables = [entry.load() for entry in entries]
+    if wanted is not None:
+        if isinstance(wanted, int) and -len(tables) <= wanted < len(tables):
+            return tables[wanted]
+        raise TableError(f"sheet must be the position of a table, from 0 to {len(tables) - 1}.")
+    sizes = [len(table.grid) * len(table.grid.columns) for table in tables]
+    chosen = next(at for at, size in enumerate(sizes) if size * 4 >= max(sizes))
+    if others := [at for at in range(len(tables)) if at != chosen]:
+        listed = some(others, lambda at: f"{at} ({len(tables[at].grid):,} rows)")
+        notes.append(f"Read table {chosen}. Other tables (pass sheet=): {listed}.")
+    return tables[chosen]
 
 
-def _column(cells: Any) -> pd.Series:
-    """Text alone and numbers alone get their own types at once, which makes every later step fast."""
-    cells = cells.copy()
-    types = set(map(type, cells)) - {NoneType}
-    if types == {float}:
-        return pd.Series(cells.astype(float), copy=False)
-    if types == {str}:
-        cells[cells == ""] = None
-        return pd.Series(cells, dtype=TEXT, copy=False)
-    if str in types:
-        cells[[type(cell) is str and not cell.strip() for cell in cells]] = None
-    if CellError in types:
-        cells[:] = [ErrorCell(cell.value) if type(cell) is CellError else cell for cell in cells]
-    return pd.Series(cells, dtype=object, copy=False)
+def _choose_named(entries: list[SheetEntry], wanted: str | int | None, notes: list[str]) -> Sheet:
+    if wanted is None:
+        chosen, sheet = _first_with_data(entries)
+    else:
+        chosen = _named(entries, wanted)
+        sheet = chosen.load()
+    if len(entries) > 1 and not isinstance(wanted, str):
+        others = some([entry.label for entry in entries if entry is not chosen], str)
+        notes.append(f"Read sheet {chosen.label}. Other sheets (pass sheet=): {others}.")
+    return sheet
 
 
-def _with_merges_filled(body: Body, details: Details, notes: list[str]) -> Body:
-    """A label merged down several rows belongs to each. An amount doesn't, or it would count twice."""
-    tall = [(top, at, bottom) for top, at, bottom, _ in details.merges if bottom > top]
-    tall = [(top, at, bottom) for top, at, bottom in tall if at in body.cells and top in body.rows]
-    columns = {at: body.cells[at].to_numpy(copy=True) for at in {at for _, at, _ in tall}}
-    filled, left_alone = [], []
-    for top, at, bottom in tall:
-        start, end = body.rows.searchsorted([top, bottom + 1])
-        if isinstance(value := columns[at][start], str | date):
-            columns[at][start:end] = value
-            filled.append((top, at))
-        elif pd.notna(value):
-            left_alone.append((top, at))
-    if filled:
-        notes.append(f"Merged labels at {cells_named(filled)} were repeated in each row that they span.")
-    if left_alone:
-        notes.append(f"Merged numbers at {cells_named(left_alone)} are in their first row only.")
-    return body.replacing(columns)
+def _named(entries: list[SheetEntry], wanted: str | int) -> SheetEntry:
+    if isinstance(wanted, int) and -len(entries) <= wanted < len(entries):
+        return entries[wanted]
+    alike = [each for each in entries if str(each.name).strip().casefold() == str(wanted).strip().casefold()]
+    if not alike:
+        labels = some([entry.label for entry in entries], str, 30)
+        raise TableError(f"no sheet of cells is {wanted!r}. There are {labels}.")
+    return next((entry for entry in alike if entry.name == wanted), alike[0])
 
 
-def _without_errors(body: Body, notes: list[str]) -> Body:
-    errors, formulas, columns = list[tuple[int, int]](), list[tuple[int, int]](), {}
-    for at, column in body.cells.items():
-        if column.dtype == object and {ErrorCell, Uncalculated} & set(map(type, column.to_numpy())):
-            types = column.map(type)
-            errors += [(row, at) for row in body.rows[types.eq(ErrorCell)]]
-            formulas += [(row, at) for row in body.rows[types.eq(Uncalculated)]]
-            columns[at] = np.where(types.eq(ErrorCell), None, column.to_numpy())
-    if errors:
-        notes.append(
-            Grave(f"Error cells such as #N/A became blanks, so sums miss them: {cells_named(errors, 20)}.")
-        )
-    if formulas:
-        notes.append(
-            Grave(
-                f"Formulas with no saved value are given as their text: {cells_named(formulas)}. "
-                "Work the values out, or recalculate the workbook and save it."
-            )
-        )
-    return body.replacing(columns)
+def _first_with_data(entries: list[SheetEntry]) -> tuple[SheetEntry, Sheet]:
+    cover = None
+    for entry in sorted(entries, key=lambda entry: entry.is_hidden):
+        if cover and entry.is_hidden:
+            break
+        if len((sheet := entry.load()).grid):
+            if not _is_cover(str(entry.name), sheet.grid):
+                return entry, sheet
+            cover = cover or (entry, sheet)
+    if cover is None:
+        raise TableError("there is no data: every sheet is empty.")
+    return cover
+
+
+def _is_cover(name: str, grid: Grid) -> bool:
+    if len(grid) > 30 or len(grid.columns) > 2:
+        return False
+    prose = sum(len(row.first.split()) > 4 for row in grid.each_row())
+    is_prose = len(grid.columns) == 1 and (len(grid) == 1 or prose >= len(grid) / 2)
+    return is_prose or name.lower() in words("cover")

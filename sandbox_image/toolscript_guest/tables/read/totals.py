@@ -2,170 +2,135 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from toolscript_guest.tables.read.body import Body
-from toolscript_guest.tables.read.cells import Row, rows_of, typed_columns
-from toolscript_guest.tables.read.numbers import possible_marks, spelling_of, to_numbers
-from toolscript_guest.tables.read.shapes import shapes_of
-from toolscript_guest.tables.read.text import TEXT, cells_at, distinct_values
+from toolscript_guest.tables.read.grid import Column, Grid, Row, Stored, usual_kinds
+from toolscript_guest.tables.text.numbers import possible_marks, spelling_of
+from toolscript_guest.tables.text.vocabulary import any_word, words
 
-_TOTAL = (
-    r"(?:grand |sub[- ]?|sous-|overall )?tota(?:ls?|le|al|ux|les)(?: general| général| geral)?"
-    r"|sum|suma|somme|summa"
-    r"|(?:gesamt|zwischen|end)?summe|(?:ins)?gesamt|gesamtergebnis|razem|celkem|toplam|итого|всего"
-    r"|[合小总總][计計]|[합소총]계"
+_TOTAL, _RESULT, _STATISTIC = any_word("total", "subtotal"), any_word("result"), any_word("statistic")
+_CARRIED, _CLOSING = rf"(?:\w+ )?{any_word('carried')}", any_word("closing")
+_UNSPACED = "|".join(
+    sorted(word for word in words("total", "subtotal") if re.match("[\u0e00-\u0e7f\u2e80-\ud7af]", word))
 )
-_STATISTIC = r"average|avg|mean|median|count|min|max|minimum|maximum|mittelwert|durchschnitt|moyenne|promedio"
-LABEL = re.compile(rf"(?i)\W*(?:{_TOTAL})\W*")
-_STATISTIC_LABEL = re.compile(rf"(?i)(?:{_STATISTIC})\W*")
-_CARRIED = r"(?:\w+ )?(?:(?:carried|brought) (?:forward|down)|[bc]/f(?:wd)?)|übertrag|à reporter"
-_CLOSING = (
-    r"(?:closing|ending|final) balance|(?:neuer )?kontostand|endsaldo|nouveau solde|trailer|record count"
+"""The totals of languages that put no space between words."""
+
+TOTAL_LABEL = re.compile(rf"(?i)\W*{_TOTAL}\W*")
+_SUBTOTAL = re.compile(rf"(?i){any_word('subtotal')}")
+_PLAIN_LABEL = re.compile(rf"{_SUBTOTAL.pattern}|\stotal$|^total for |^{_RESULT}$")
+_STATISTIC_LABEL = re.compile(rf"(?i){_STATISTIC}\W*")
+_CARRIED_LABEL = re.compile(rf"(?i){_CARRIED}\W*")
+_CLOSING_LABEL = re.compile(rf"(?i){_CLOSING}\W*")
+_ANY_LABEL = re.compile(
+    rf"(?i)\W*{_TOTAL}(?:\W.*)?|.*\W(?:{_TOTAL}|ergebnis)[\W\d]*|.*(?:{_UNSPACED}).*"
+    rf"|(?:{_STATISTIC}|{_CARRIED}|{_CLOSING}|{_RESULT}|{any_word('opening')})\W*"
 )
-_RESULT = r"(?:overall )?result"
-_PLAIN_LABEL = re.compile(rf"(?i)sub-?total|\stotal$|^total for |^{_RESULT}$")
-_CARRIED_LABEL = re.compile(rf"(?i)(?:{_CARRIED})\W*")
-_CLOSING_LABEL = re.compile(rf"(?i)(?:{_CLOSING})\W*")
-_MENTION = re.compile(
-    rf"(?i)\W*(?:{_TOTAL})(?:\W.*)?|.*\W(?:{_TOTAL}|ergebnis)[\W\d]*"
-    rf"|(?:{_STATISTIC}|{_CARRIED}|{_CLOSING}|{_RESULT}|(?:opening|beginning) balance|balance \w+ forward)\W*"
-)
-_HINT = f"{_TOTAL}|{_STATISTIC}|{_CARRIED}|{_CLOSING}|result|ergebnis|balance"
-_TOTAL_WORD = re.compile(rf"\b(?:{_TOTAL}|{_RESULT}|ergebnis|for|of|the|all)\b")
+_HINT = any_word("total", "subtotal", "result", "statistic", "carried", "closing", "opening")
+_TOTAL_WORD = re.compile(rf"\b(?:{_TOTAL}|{_RESULT}|for|of|the|all)\b|{_UNSPACED}")
 _WORD = re.compile(r"[^\W\d]{2,}")
-_SUMMED_WORDS = """
-amount assets balance cost costs credits debits due expenses gross hours income invoice invoices items liabilities
-month net orders paid payments period profit quantity quarter records report revenue rows sales spend tax value
-vat week year ytd eur gbp usd betrag brutto netto ht ttc
-"""
-_SUMMED = frozenset(_SUMMED_WORDS.split())
-_FIGURES = "0123456789.,-()$ "
-_SMALL = 5000
-"""Up to this many rows, every row is looked at. Past it, only if a few likely rows show a total."""
-_EDGE, _FEW = 6, 300
+_SUMMED = words("summed")
+_RECENT_GROUPS = 60
+
+_Verdict = Literal["adding_up", "not_adding_up", "doubtful", "closing"] | None
 
 
 @dataclass(frozen=True)
 class Totals:
-    """Row numbers."""
+    """The numbers of the rows that are, or may be, summaries of others."""
 
     adding_up: list[int] = field(default_factory=list)
     not_adding_up: list[int] = field(default_factory=list)
     doubtful: list[int] = field(default_factory=list)
     closing: list[int] = field(default_factory=list)
+    """Closing balances and trailer records."""
 
 
-def find_totals(whole: Body, decimal: str | None) -> Totals:
-    body, present = whole.cells, whole.present
-    labelled = _labels(body) if len(body) <= _SMALL or _may_have_labels(whole) else {}
-    labelled = dict(sorted((dict.fromkeys(_only_amounts(body, present), "") | labelled).items()))
-    if not labelled and len(body) > _SMALL and present[present[:, :_SMALL].all(axis=1), -1].all():
-        return Totals()
-    return _Ledger(body, present, labelled, decimal).totals()
+def find_totals(body: Grid, decimal: str | None) -> Totals:
+    """Find the totals among rows that aren't blank. `decimal` is the decimal mark, if the caller gave one."""
+    return _Ledger(body, dict.fromkeys(_only_amounts(body), "") | _labels(body), decimal).totals()
 
 
-def _only_amounts(body: pd.DataFrame, present: Any) -> list[int]:
+def _labels(body: Grid) -> dict[int, str]:
+    """By position, each row's first text that mentions a total."""
+    columns = [column.stripped for column in body.columns.values()]
+    # Arrow rules out nearly all shapes at once, which leaves few for the exact pattern.
+    shapes = pa.concat_arrays([texts.shape_array for texts in columns])
+    flags = np.array(pc.match_substring_regex(pc.utf8_lower(shapes), _HINT))
+    hinted = shapes.filter(flags).to_pylist()
+    flags[flags] = [len(shape) < 80 and bool(_ANY_LABEL.fullmatch(shape)) for shape in hinted]
+    found: dict[int, str] = {}
+    ends = np.cumsum([len(texts.shape_array) for texts in columns])
+    for texts, is_label in zip(columns, np.split(flags, ends[:-1]), strict=True):
+        positions = np.flatnonzero(texts.by_value(is_label))
+        found = dict(zip(positions.tolist(), texts.values.take(positions).to_pylist(), strict=True)) | found
+    return found
+
+
+def _only_amounts(body: Grid) -> list[int]:
     """The positions of a few rows that have amounts and nothing else, as a subtotal with no label does."""
-    if present[0].all():
+    if body.filled[0].all():
         return []
-    numbers = [at for at, kind in typed_columns(rows_of(body.iloc[:12])).items() if kind == "number"]
-    others = ~body.columns.isin(numbers)
-    positions = np.flatnonzero(~present[others].any(axis=0) & ~present[0])
+    kinds = usual_kinds(body.rows(slice(12)))
+    others = np.array([kinds.get(at) != "number" for at in body.columns])
+    positions = np.flatnonzero(~body.filled[others].any(axis=0) & ~body.filled[0])
     return positions.tolist() if others.any() and 1 < len(positions) <= len(body) / 2 else []
 
 
-def _may_have_labels(whole: Body) -> bool:
-    """Looks where totals are found: at either end, in rows with gaps, and beside the largest amounts."""
-    body, present = whole.cells, whole.present
-    largest, texts = set[int](), {}
-    for flags, (at, column) in zip(present, whole.columns.items(), strict=True):
-        if column.dtype.kind in "if":
-            # `argmax` would copy the read-only view that `to_numpy` gives.
-            values = np.asarray(column.array) if flags.all() else column.to_numpy(na_value=0)
-            largest |= {int(values.argmax()), int(values.argmin())}
-        elif column.dtype.kind == "O":
-            texts[at] = column
-    runs = [(0, 1), *((at, 1) for at in largest), (len(body) - _EDGE, _EDGE)]
-    seen = {at: [cell for run in runs for cell in cells_at(column, *run)] for at, column in texts.items()}
-    if any(_is_label(cell) for cells in seen.values() for cell in cells):
-        return True
-    words = [at for at, cells in seen.items() if not (_is_amount(cells[0]) and _is_amount(cells[-_EDGE]))]
-    if len(words) < len(texts) and _labels(body[words]):  # Among amounts as text, the largest can't be found.
-        return True
-    usually = [0.95 * len(body) < np.count_nonzero(flags) < len(body) for flags in present]
-    has_gaps = ~present[usually].all(axis=0)
-    return bool(has_gaps.any() and _labels(body[has_gaps]))
-
-
-def _is_amount(cell: Any) -> bool:
-    spelling = spelling_of(cell.strip()) if isinstance(cell, str) else None
-    return bool(spelling and spelling.has_mark)
-
-
-def _labels(body: pd.DataFrame) -> dict[int, str]:
-    found: dict[int, str] = {}
-    for at, dtype in body.dtypes.items():
-        if dtype.kind in "biufM":
-            continue
-        column = body[at]
-        if labels := list(filter(_is_label, _candidates(column))):
-            positions = np.flatnonzero(column.isin(labels))
-            found = dict(zip(positions.tolist(), column.iloc[positions].str.strip(), strict=True)) | found
-    return dict(sorted(found.items()))
-
-
-def _is_label(cell: Any) -> bool:
-    return isinstance(cell, str) and len(cell) < 80 and bool(_MENTION.fullmatch(cell.strip()))
-
-
-def _candidates(column: pd.Series) -> list[Any]:
-    """A column's distinct values. Among many, a quick search rules most of them out."""
-    texts = distinct_values(column)[1] if column.dtype == TEXT else column
-    if column.dtype != TEXT or len(texts) <= _FEW:
-        return list(texts.array.unique().tolist())
-    codes, stems = texts.str.strip(_FIGURES).factorize()  # Ids and amounts shrink to a few stems.
-    return list(texts[stems.str.contains(_HINT, case=False)[codes]].unique().tolist())
-
-
 class _Ledger:
-    """Walks down the labelled rows, keeping the running sums of the rows that are data."""
+    """Walks down the labelled rows and the last one, keeping the running sums of the rows that are data."""
 
-    def __init__(self, body: pd.DataFrame, present: Any, labels: dict[int, str], decimal: str | None) -> None:
-        self.body, self.present, self.labels = body, present, labels
-        is_plain = np.ones(len(body), bool)
-        is_plain[list(labels)] = False
-        records = np.flatnonzero(is_plain[:-1]) if is_plain[:-1].any() else np.arange(len(body))
-        typed = typed_columns(rows_of(body.iloc[records[:12]]))
-        self.dates = [at for at, kind in typed.items() if kind == "date"]
-        self.amounts = [at for at, kind in typed.items() if kind == "number"]
-        self.values = np.array([_amounts(body[at], decimal) for at in self.amounts]).reshape(-1, len(body)).T
-        self.running = np.vstack([np.zeros(len(self.amounts)), np.nancumsum(self.values, axis=0)])
-        is_whole = present[:, records].sum(axis=0, dtype=np.uint16) > 1  # A heading is no record.
-        self.usually = present[:, records[is_whole] if is_whole.any() else records].mean(axis=1) >= 0.9
+    def __init__(self, body: Grid, labels: dict[int, str], decimal: str | None) -> None:
+        self.body, self.labels = body, labels
+        is_record = np.ones(len(body), bool)
+        is_record[[*labels, -1]] = False
+        is_record |= not is_record.any()
+        records = np.flatnonzero(is_record)
         self.last_record = int(records[-1])
+        kinds = usual_kinds(body.rows(records[:12]))
+        self.dates = [at for at, kind in kinds.items() if kind == "date"]
+        self.amounts = [at for at, kind in kinds.items() if kind == "number"]
+        amounts = np.array([_amounts(body.columns[at], decimal) for at in self.amounts]).reshape(
+            -1, len(body)
+        )
+        self.values = amounts.T
+        self.positions = sorted({*labels, len(body) - 1})
+        edges = sorted({0, *self.positions})
+        running = np.add.reduceat(np.where(np.isfinite(amounts), amounts, 0), edges, axis=1).cumsum(axis=1).T
+        self.sums_before = dict(zip([0, *edges[1:], len(body)], [running[0] * 0, *running], strict=True))
+        is_whole = is_record & (body.widths > 1)  # A heading is no record.
+        is_whole = is_whole if is_whole.any() else is_record
+        counts = np.array([np.count_nonzero(flags & is_whole) for flags in body.filled])
+        self.usually_filled = counts >= 0.9 * np.count_nonzero(is_whole)
         self.summaries: list[int] = []
         self.left_out = np.zeros(len(self.amounts))
-        self.marks = [(0, self.left_out)]
+        self.starts = [(0, self.left_out)]
         """Where a group may start: how many data rows come before it, and their sums."""
+        self.outer_starts = self.starts[:]
+        """Those after a total of totals, where a group of many groups may start."""
 
     def totals(self) -> Totals:
         found = Totals()
-        positions = sorted({*self.labels, len(self.body) - 1})
-        for at, row in zip(positions, rows_of(self.body.iloc[positions]), strict=True):
+        for at, row in zip(self.positions, self.body.each_row(self.positions), strict=True):
             verdict = self._verdict(at, row)
             if verdict:
                 getattr(found, verdict).append(row.number)
-            if verdict in ("adding_up", "not_adding_up"):
-                self.marks.append(self._so_far(at))
+            if verdict == "doubtful":  # If it is a total after all, the next group starts below it.
+                count, sums = self._so_far(at)
+                self.starts.append((count + 1, sums + np.nan_to_num(self.values[at])))
+            elif verdict in ("adding_up", "not_adding_up"):
+                self.starts.append(self._so_far(at))
+                if self.summaries[-1:] == [at - 1]:
+                    self.outer_starts.append(self.starts[-1])
                 self.summaries.append(at)
                 self.left_out = self.left_out + np.nan_to_num(self.values[at])
         return found
 
-    def _verdict(self, at: int, row: Row) -> str | None:
+    def _verdict(self, at: int, row: Row) -> _Verdict:
         if at not in self.labels:
             return self._unlabelled(at, row)
         label = self.labels[at]
@@ -182,11 +147,13 @@ class _Ledger:
                 return "closing"
         return self._labelled(at, row)
 
-    def _labelled(self, at: int, row: Row) -> str | None:
+    def _labelled(self, at: int, row: Row) -> _Verdict:
         label = self.labels[at]
-        words = [column for column, text in row.texts.items() if column not in self.amounts and text != label]
-        details = sum(bool(row.texts[column].strip("-–—")) for column in words)
-        gaps = self._gaps(at) + len(words) - details  # A dash fills a cell that has nothing to say.
+        others = [
+            column for column, text in row.texts.items() if column not in self.amounts and text != label
+        ]
+        details = sum(bool(row.texts[column].strip("-–—")) for column in others)
+        gaps = self._gaps(at) + len(others) - details  # A dash fills a cell that has nothing to say.
         is_last, is_bare = at > self.last_record, gaps > 0 and not details
         if _STATISTIC_LABEL.fullmatch(label):
             if not is_last or details:
@@ -194,27 +161,34 @@ class _Ledger:
             is_name = label.lower() in ("max", "min")
             is_sure = (self.summaries or (gaps and not is_name)) and self._is_statistic(at)
             return "adding_up" if is_sure else "doubtful"
-        is_exact = bool(LABEL.fullmatch(label))
-        is_plain = is_exact or bool(_PLAIN_LABEL.search(label))
+        is_exact = bool(TOTAL_LABEL.fullmatch(label))
+        is_plain = is_exact or bool(_PLAIN_LABEL.search(label)) or _names_group(label, row)
         agreeing, stated = self._agreement(at, fewest=1 if is_bare or (is_plain and self.summaries) else 2)
         if agreeing and (agreeing == stated or is_bare or (is_plain and not details)):
-            is_clear = gaps or (is_plain and details < 2) or (is_last and not details)
-            return "adding_up" if is_clear and self._is_no_name(at) else "doubtful"
+            is_clear = (
+                gaps or (is_plain and self._new_details(at, row, others) < 2) or (is_last and not details)
+            )
+            return "adding_up" if is_clear and self._is_no_name(at, row) else "doubtful"
         if is_exact and is_last and not details:
             if not stated and self.amounts and (gaps or "missing" in row.kinds.values()):
                 return "adding_up"
             if gaps > 1 or (self._towers(at) and (gaps or self._is_near_sum(at))):
                 return "not_adding_up"
         is_odd = gaps or agreeing or (not details and (is_plain or is_last)) or (is_exact and is_last)
-        return "doubtful" if is_odd else None
+        return "doubtful" if is_odd or _SUBTOTAL.search(label) else None
 
-    def _is_no_name(self, at: int) -> bool:
+    def _new_details(self, at: int, row: Row, columns: list[int]) -> int:
+        """How many of these cells say something of their own. A subtotal may repeat the keys of its group."""
+        [above] = self.body.rows([at - 1]) if at else [Row(0, {})]
+        return sum(row.texts[column] != above.texts.get(column) for column in columns)
+
+    def _is_no_name(self, at: int, row: Row) -> bool:
         """Total Fitness may owe 30 after debts of 10 and 20. A total names what it sums, or is no round sum."""
-        rest = set(_WORD.findall(_TOTAL_WORD.sub("", self.labels[at].casefold())))
-        if not rest or rest & _SUMMED or self.summaries:
+        rest = _subject(self.labels[at])
+        if not rest or rest & _SUMMED or self.summaries or _SUBTOTAL.search(self.labels[at]):
             return True
-        nearby = rows_of(self.body.iloc[[0, max(at - 1, 0)]]) if at else []
-        cells = (text.casefold() for row in nearby for text in row.texts.values())
+        nearby = [*self.body.rows([0, at - 1]), row] if at else []
+        cells = (text.casefold() for each in nearby for text in each.texts.values())
         if any(set(_WORD.findall(text)) == rest for text in cells):
             return True
         digits = max(
@@ -223,30 +197,31 @@ class _Ledger:
         agreeing, stated = self._agreement(at, fewest=2)
         return agreeing == stated and digits + agreeing > 4
 
-    def _unlabelled(self, at: int, row: Row) -> str | None:
+    def _unlabelled(self, at: int, row: Row) -> _Verdict:
         (agreeing, stated), gaps = self._agreement(at, fewest=2), self._gaps(at)
         if not agreeing or not (agreeing == stated or gaps):
             return None
-        words = sum(column not in self.amounts for column in row.cells)
-        is_bare = words <= 1 and (gaps > words or (gaps > 0 and at >= 5))
-        is_no_chance = np.nanmax(np.abs(self.values[at])) >= 100 or (at >= 5 and not words) or agreeing > 2
+        others = sum(column not in self.amounts for column in row.cells)
+        is_bare = others <= 1 and (gaps > others or (gaps > 0 and at >= 5))
+        is_no_chance = np.nanmax(np.abs(self.values[at])) >= 100 or (at >= 5 and not others) or agreeing > 2
         if is_bare and agreeing == stated and is_no_chance and at >= 3:
             return "adding_up"
         return "doubtful" if gaps or np.nanmax(np.abs(self.values[at])) >= 20 else None
 
     def _gaps(self, at: int) -> int:
         """How many cells this row lacks that records have."""
-        return int((self.usually & ~self.present[:, at]).sum())
+        return int((self.usually_filled & ~self.body.filled[:, at]).sum())
 
     def _so_far(self, at: int) -> tuple[int, Any]:
-        return at - len(self.summaries), self.running[at] - self.left_out
+        return at - len(self.summaries), self.sums_before[at] - self.left_out
 
     def _agreement(self, at: int, fewest: int) -> tuple[int, int]:
         """How many of the row's amounts are sums of a group of rows, and how many amounts it states."""
         values, (count, sums) = self.values[at], self._so_far(at)
-        groups = [(count - before, sums - start) for before, start in [self.marks[0], *self.marks[-60:]]]
+        starts = [self.starts[0], *self.outer_starts[-_RECENT_GROUPS:], *self.starts[-_RECENT_GROUPS:]]
+        groups = [(count - before, sums - start) for before, start in starts]
         if at == 0:
-            groups = [(len(self.body) - 1, self.running[-1] - self.running[1])]
+            groups = [(len(self.body) - 1, self.sums_before[len(self.body)] - np.nan_to_num(values))]
         stated = np.nan_to_num(values) != 0
         sums = np.array([total for size, total in groups if size >= fewest]).reshape(-1, max(len(values), 1))
         if not sums.size:
@@ -277,18 +252,21 @@ def _agree(stated: Any, computed: Any) -> Any:
     return np.abs(computed - stated) <= slack + 1e-11 * np.abs(stated)
 
 
-def _amounts(column: pd.Series, decimal: str | None) -> Any:
+def _subject(label: str) -> set[str]:
+    """A label's words apart from those for a total, such as "east" in "Total for East"."""
+    return set(_WORD.findall(_TOTAL_WORD.sub(" ", label.casefold())))
+
+
+def _names_group(label: str, row: Row) -> bool:
+    """Whether the label repeats another cell of its row, as "Sum East" does beside "East"."""
+    others = (text.casefold() for text in row.texts.values() if text != label)
+    return any(set(_WORD.findall(text)) == _subject(label) - _SUMMED != set() for text in others)
+
+
+def _amounts(column: Column, decimal: str | None) -> Any:
     """The column as floats, with NaN for whatever isn't a number."""
-    if column.dtype.kind in "iuf":
-        return column.to_numpy(float, na_value=np.nan)
-    if column.dtype == object:
-        cells = column.to_numpy()
-        texts = pd.Series([cell if isinstance(cell, str) else None for cell in cells], dtype=TEXT)
-        numbers = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], float)
-        return np.fmax(numbers, _amounts(texts, decimal))
-    codes, texts = distinct_values(column)
-    texts = texts.str.strip()
-    found = [(s, spelling) for s in shapes_of(texts, leading_zeros=True) if (spelling := spelling_of(s.text))]
-    mark = decimal or max(possible_marks([spelling for _, spelling in found]), default=".")
-    values = to_numbers(texts, [each for each in found if mark in each[1].marks], mark)
-    return np.append(values.astype(float), np.nan)[codes]
+    mark = decimal or max(possible_marks(map(spelling_of, column.stripped.shapes)), default=".")
+    spelt = column.parsed(mark).to_numpy(zero_copy_only=False).astype(float, copy=False)
+    return (
+        spelt if column.numbers is None else np.where(column.stored == Stored.NUMBER, column.numbers, spelt)
+    )

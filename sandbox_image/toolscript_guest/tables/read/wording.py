@@ -4,18 +4,11 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-
-def column_letters(index: int) -> str:
-    """0 is A, and 26 is AA."""
-    return (column_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
-
-
-def column_index(letters: str) -> int:
-    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters))) - 1
+from toolscript_guest.tables.excel.addresses import Position, cell_name
 
 
 def quoted(name: object, longest: int = 48) -> str:
-    """A name from a file, on one line and plainly a quotation."""
+    """Return a name from a file, on one line and plainly a quotation."""
     text = str(name)
     text = text if len(text) <= longest else text[: longest - 1] + "…"
     literal = json.dumps(text, ensure_ascii=False)
@@ -23,12 +16,13 @@ def quoted(name: object, longest: int = 48) -> str:
 
 
 def some(items: Sequence[Any], show: Callable[[Any], str] = quoted, most: int = 6) -> str:
+    """List the first few items, and count the rest."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(show(item) for item in items[:most]) + more
 
 
 def rows_named(numbers: Iterable[int]) -> str:
-    """Such as "row 4", "rows 1-3" or "rows 2, 9"."""
+    """Name rows, as in "row 4", "rows 1-3" or "rows 2, 9"."""
     rows = sorted(numbers)
     if len(rows) == 1:
         return f"row {rows[0]}"
@@ -37,6 +31,6 @@ def rows_named(numbers: Iterable[int]) -> str:
     return f"rows {some(rows, str)}"
 
 
-def cells_named(cells: Sequence[tuple[int, int]], most: int = 6) -> str:
-    """Addresses for (row, column) pairs."""
-    return some(cells, lambda cell: f"{column_letters(cell[1])}{cell[0]}", most)
+def cells_named(cells: Sequence[Position], most: int = 6) -> str:
+    """Name cells, as in "B2, C7"."""
+    return some(cells, lambda cell: cell_name(*cell), most)

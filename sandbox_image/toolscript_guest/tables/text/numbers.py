@@ -132,7 +132,9 @@ def _spelling(shape: str) -> Spelling | None:
     signs = "".join(re.findall(r"[-+()]", around))
     units = re.findall(rf"%|{MONEY}", around)
     marks = frozenset(mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits))
-    is_code = bool(power) and ((digits.isdigit() and power[1].isdigit()) or bool(units))  # 12E345
+    is_code = bool(power) and (
+        (digits.isdigit() and power[1].isdigit() and not signs) or bool(units)
+    )  # 12E345
     is_code |= bool(re.fullmatch(rf"(?:{_CODES})-\d+", shape))
     if not marks or is_code or len(units) > 1 or signs not in ("", "+", "-", "()") or "(" in match["after"]:
         return None

@@ -41,21 +41,25 @@ def write_table(
         if target.suffix.lower() not in _SUFFIXES:
             raise TableError(f"The name must end in one of {', '.join(_SUFFIXES)}.")
         sheets = to_sheets(data)
+        has_formulas = False
         with replacing(target) as draft:
             if target.suffix.lower() == ".xlsx":
-                _write_workbook(sheets, draft, {str(name): code for name, code in (formats or {}).items()})
+                has_formulas = _write_workbook(sheets, draft, formats or {})
             else:
                 _write_single(sheets, draft, raw)
+        if has_formulas:  # The file is in place first, so that it outlasts a crash of the engine.
+            save_formula_values(target)
     except TableError as error:
         raise TableError(f"Can't write {target.name}. {error}") from None
 
 
-def _write_workbook(sheets: dict[str, pd.DataFrame], path: Path, formats: Mapping[str, str]) -> None:
+def _write_workbook(sheets: dict[str, pd.DataFrame], path: Path, formats: Mapping[str, str]) -> bool:
+    """Returns whether any cell is a formula."""
+    formats = {str(name): code for name, code in formats.items()}
     names = [name for frame in sheets.values() for name in frame.columns]
     if unknown := formats.keys() - names:
         raise TableError(f"`formats` names {sorted(unknown)}, but the columns are {names[:30]}.")
-    if write_xlsx(sheets, path, formats):
-        save_formula_values(path)
+    return write_xlsx(sheets, path, formats)
 
 
 def _write_single(sheets: dict[str, pd.DataFrame], path: Path, raw: bool) -> None:

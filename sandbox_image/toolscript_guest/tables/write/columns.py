@@ -8,13 +8,15 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from toolscript_guest.notes import note
 from toolscript_guest.tables.excel.addresses import Area
 from toolscript_guest.tables.excel.values import DATE_FORMAT, DATETIME_FORMAT, MAX_DIGITS, fits_number
 from toolscript_guest.tables.formula import Formula
+from toolscript_guest.tables.write.frames import column_values
+from toolscript_guest.tables.xlsx.package import SPREADSHEET_NAMESPACE
 
-SPREADSHEET_NAMESPACE = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 HEADER_FILL = "#1F3864"
 HEADER_COLOR = "#FFFFFF"
 
@@ -22,10 +24,13 @@ _NARROWEST, _WIDEST = 9, 60
 _FILTER_BUTTON = 3
 _FITS_A_PAGE = 12
 _SAMPLE = 1000
+_DECIMALS = {0: "0", 2: "#,##0.00", 3: "#,##0.000", 4: "#,##0.0000"}
 
 
 @dataclass(frozen=True, slots=True)
 class ColumnLook:
+    """How one column is shown."""
+
     number_format: str | None
     """For the column's numbers or dates. With None, each value takes the format that it needs."""
     width: float
@@ -34,10 +39,12 @@ class ColumnLook:
     """Some whole number has too many digits for Excel, so all go as text and still match each other."""
 
     def fitted(self, values: list[Any]) -> list[Any]:
+        """Return the column's values as they are to be stored."""
         return [None if value is None else str(value) for value in values] if self.holds_long_ids else values
 
 
 def look_of(name: str, values: list[Any], number_format: str | None = None) -> ColumnLook:
+    """Choose the look for a column of `plain` values. `number_format` is the caller's own."""
     present = [value for value in values if value is not None]
     types = set(map(type, present))
     holds_long_ids = types == {int} and not (fits_number(min(present)) and fits_number(max(present)))
@@ -54,6 +61,22 @@ def look_of(name: str, values: list[Any], number_format: str | None = None) -> C
         content = max((14 if isinstance(v, Formula) else _text_width(str(v)) for v in sample), default=0)
     width = min(max(content, _text_width(name) + _FILTER_BUTTON, _NARROWEST), _WIDEST) + 2
     return ColumnLook(number_format, width, is_numeric, holds_long_ids)
+
+
+def deciding_values(column: pd.Series) -> list[Any]:
+    """Return enough of a column for `look_of`: a spread of its values, and those that need the most room."""
+    known = column.dropna()
+    positions = [*range(0, len(known), len(known) // _SAMPLE + 1)]
+    if not isinstance(column.dtype, pd.StringDtype) and len(known) > _SAMPLE:
+        values = known.to_numpy()
+        if values.dtype.kind not in "biuM" and values.dtype != float:
+            return column_values(known)
+        positions += [values.argmin(), values.argmax()]
+        if values.dtype.kind == "M":
+            positions.append(np.argmax(values != values.astype("M8[D]")))
+        elif values.dtype.kind == "f":
+            positions += [np.argmin(_fits(values.clip(-1e15, 1e15), decimals)) for decimals in _DECIMALS]
+    return column_values(known.iloc[positions])
 
 
 def sheet_frame(looks: list[ColumnLook], rows: int, is_selected: bool) -> tuple[str, str]:
@@ -92,11 +115,15 @@ def _number_format(values: list[Any], types: set[type]) -> str | None:
     numbers = np.array([value for value in values if abs(value) < 1e15], dtype=float)
     if len(numbers) < len(values):
         return None
-    for decimals, number_format in ((0, "0"), (2, "#,##0.00"), (3, "#,##0.000"), (4, "#,##0.0000")):
-        if np.allclose(numbers, numbers.round(decimals), rtol=1e-13, atol=0):
+    for decimals, number_format in _DECIMALS.items():
+        if _fits(numbers, decimals).all():
             return number_format
     typical = np.median(np.abs(numbers[numbers != 0]))
     return "#,##0.00" if typical >= 100 else "#,##0.0000" if typical >= 0.01 else None
+
+
+def _fits(numbers: Any, decimals: int) -> Any:
+    return np.isclose(numbers, numbers.round(decimals), rtol=1e-13, atol=0)
 
 
 def _number_width(value: Any, number_format: str | None) -> int:

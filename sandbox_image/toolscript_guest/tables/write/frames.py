@@ -9,15 +9,18 @@ import pandas as pd
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.values import plain
 
-_CHUNK_CELLS = 100_000
+_CHUNK_CELLS = 250_000
+_EXACT_IN_PANDAS = ("Int32", "Int64", "UInt32", "Boolean", "Date")
+"""Types of polars that pandas holds as they are, unless there are blanks."""
 
 
-def is_polars(data: object) -> bool:
+def _is_polars(data: object) -> bool:
     return type(data).__module__.startswith("polars.")
 
 
 def is_frame(data: object) -> bool:
-    return isinstance(data, pd.DataFrame | pd.Series) or is_polars(data)
+    """Return whether it is a DataFrame or Series, of pandas or polars."""
+    return isinstance(data, pd.DataFrame | pd.Series) or _is_polars(data)
 
 
 def to_sheets(data: Any) -> dict[str, pd.DataFrame]:
@@ -35,7 +38,7 @@ def _is_sheet(value: object) -> bool:
 
 def to_frame(data: Any) -> pd.DataFrame:
     """Return a frame with text for column names, and with its index among the columns if it has meaning."""
-    if is_polars(data):
+    if _is_polars(data):
         frame = _from_polars(data)
     elif isinstance(data, pd.Series):
         frame = _from_series(data)
@@ -63,8 +66,13 @@ def _from_polars(data: Any) -> pd.DataFrame:
 
 
 def _from_polars_column(column: Any) -> pd.Series:
-    if column.dtype.is_float():
-        return pd.Series(column.to_numpy())
+    is_text = str(column.dtype) == "String"
+    if (
+        is_text
+        or column.dtype.is_float()
+        or (str(column.dtype) in _EXACT_IN_PANDAS and not column.null_count())
+    ):
+        return pd.Series(column.to_pandas())
     return pd.Series(column.to_list(), dtype=object)
 
 
@@ -123,17 +131,20 @@ def column_values(column: pd.Series) -> list[Any]:
 
 
 def columns_of(frame: pd.DataFrame) -> Iterator[list[Any]]:
+    """Yield each column as `plain` values."""
     return (column_values(column) for _, column in frame.items())
 
 
-def chunks_of(frame: pd.DataFrame) -> Iterator[tuple[int, list[list[Any]]]]:
+def row_chunks(frame: pd.DataFrame) -> Iterator[tuple[int, list[pd.Series]]]:
     """Yield the columns some rows at a time, with the first row's offset, so that memory stays flat."""
     step = max(100, _CHUNK_CELLS // max(1, frame.shape[1]))
-    for start in range(0, len(frame), step):
-        yield start, list(columns_of(frame.iloc[start : start + step]))
+    columns = [column for _, column in frame.items()]
+    for start in range(0, len(frame) if columns else 0, step):
+        yield start, [column.iloc[start : start + step] for column in columns]
 
 
 def require_distinct_names(frame: pd.DataFrame) -> None:
+    """Raise `TableError` if two columns have one name."""
     if frame.columns.has_duplicates:
         name = frame.columns[frame.columns.duplicated()][0]
         raise TableError(f"Two columns are named {name!r}, which this format can't hold. Rename one.")

@@ -2,24 +2,23 @@
 
 import json
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from toolscript_guest.notes import note
-from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.values import as_text, jsonable
-from toolscript_guest.tables.write.frames import chunks_of, column_values, require_distinct_names
+from toolscript_guest.tables.write.frames import column_values, require_distinct_names, row_chunks
 
-_BANDS = (
-    "interval",
-    "period",
-)  # As categories, such as those of pd.cut, they make a file that can't be read.
+_BANDS = ("interval", "period")
+"""As categories, such as those of `pd.cut`, they make a file that can't be read."""
 
 
 def write_json(frame: pd.DataFrame, path: Path, as_lines: bool) -> None:
+    """Write an object for each row, as a list or as JSON Lines."""
     require_distinct_names(frame)
     # A lone surrogate, replaced with a backslash escape, is valid JSON.
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
@@ -33,25 +32,21 @@ def write_json(frame: pd.DataFrame, path: Path, as_lines: bool) -> None:
 
 def _records(frame: pd.DataFrame) -> Iterator[str]:
     encode, names = json.JSONEncoder(ensure_ascii=False).encode, list(frame.columns)
-    for _, chunk in chunks_of(frame):
-        columns = [[v if type(v) in (str, int) else jsonable(v) for v in values] for values in chunk]
+    for _, chunk in row_chunks(frame):
+        columns = [
+            [v if type(v) in (str, int) else jsonable(v) for v in column_values(each)] for each in chunk
+        ]
         for row in zip(*columns, strict=True):
             yield encode(dict(zip(names, row, strict=True)))
 
 
 def write_parquet(frame: pd.DataFrame, path: Path) -> None:
-    if find_spec("pyarrow") is None:
-        raise TableError("Parquet needs pyarrow: install 'toolscript[data]', or write a .csv file.")
-    import pyarrow as pa
-    from pyarrow import parquet
-
+    """Write typed columns. One of mixed types becomes text, with a note."""
     require_distinct_names(frame)
     parquet.write_table(pa.table({name: _arrow_column(name, column) for name, column in frame.items()}), path)
 
 
 def _arrow_column(name: str, column: pd.Series) -> Any:
-    import pyarrow as pa
-
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype.name.startswith(

@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import xlsxwriter
 
 from toolscript_guest.notes import note
@@ -23,12 +26,23 @@ from toolscript_guest.tables.excel.addresses import (
     legal_sheet_name,
 )
 from toolscript_guest.tables.excel.spelling import FillDown, StoredFormula
-from toolscript_guest.tables.excel.values import checked_text, escape_xml, scalar_xml, to_scalar
+from toolscript_guest.tables.excel.values import MAX_TEXT, checked_text, escape_xml, scalar_xml, to_scalar
 from toolscript_guest.tables.formula import Formula
-from toolscript_guest.tables.write.columns import HEADER_COLOR, HEADER_FILL, look_of, sheet_frame
-from toolscript_guest.tables.write.frames import chunks_of, columns_of
+from toolscript_guest.tables.text.shapes import STRING, buffers_of
+from toolscript_guest.tables.write.columns import (
+    HEADER_COLOR,
+    HEADER_FILL,
+    deciding_values,
+    look_of,
+    sheet_frame,
+)
+from toolscript_guest.tables.write.frames import row_chunks
+from toolscript_guest.tables.write.strings import joined, number_texts, to_arrow, with_the_rest
 
 _HEADER_HEIGHT = 30  # Two lines, so that the filter buttons sit under the headings and hide none.
+_NEEDS_CARE = r"[\x00-\x1f\x{fffe}\x{ffff}]|_x|^[\pZ\x85]|[\pZ\x85]$"
+"""Text with a control character, an escape of Excel's or space at an end."""
+_DAY_OF_1970, _DAY_SECONDS = 25_569, 86_400
 
 
 class _Styles:
@@ -53,9 +67,9 @@ class _Styles:
 class _Column:
     """Turns one column's values into cell elements."""
 
-    def __init__(self, number: int, name: str, values: list[Any], given: str | None, styles: _Styles) -> None:
+    def __init__(self, number: int, name: str, column: pd.Series, given: str | None, styles: _Styles) -> None:
         self.name = name
-        self.look = look_of(name, values, given)
+        self.look = look_of(name, deciding_values(column), given)
         self.has_formulas = self.has_arrays = False
         self._letters = column_letters(number)
         self._formulas = FillDown()
@@ -67,23 +81,25 @@ class _Column:
         kind, content = scalar_xml(checked_text(self.name))
         return f'<c r="{self._letters}1"{style}{kind}>{content}</c>'
 
-    def cells(self, first_row: int, values: list[Any]) -> list[str]:
-        letters, style, cell = self._letters, self._style, self._cell
-        return [
-            # Ordinary numbers are most cells, and skipping the calls for them halves the time.
-            f'<c r="{letters}{row}"{style}><v>{value!r}</v></c>'
-            if type(value) in (int, float) and -1e15 < value < 1e15
-            else cell(row, value)
-            for row, value in enumerate(self.look.fitted(values), first_row)
-        ]
+    def cells(self, column: pd.Series, first_row: int, rows: Any) -> Any:
+        """Return the elements as Arrow strings. `rows` are the row numbers as text."""
+        array, opening = to_arrow(column), (f'<c r="{self._letters}', rows)
+        if pa.types.is_large_string(array.type):
+            cells = joined(*opening, '" t="inlineStr"><is><t>', _escaped(array), "</t></is></c>")
+        elif pa.types.is_boolean(array.type):
+            cells = joined(*opening, '" t="b"><v>', array.cast(pa.int8()).cast(STRING), "</v></c>")
+        elif pa.types.is_null(array.type) or self.look.holds_long_ids:
+            cells = pa.nulls(len(array))
+        else:
+            numbers = _serials(array) if pa.types.is_timestamp(array.type) else number_texts(array)
+            cells = joined(*opening, f'"{self._style}><v>', numbers, "</v></c>")
+        return with_the_rest(cells, column, lambda at, value: self._cell(first_row + at, value))
 
     def _cell(self, row: int, value: Any) -> str:
-        if value is None:
-            return ""
         try:
             if isinstance(value, Formula):
                 return self._formula_cell(f"{self._letters}{row}", self._formulas.at(row, 0, value))
-            scalar, number_format = to_scalar(value)
+            scalar, number_format = to_scalar(self.look.fitted([value])[0])
         except TableError as error:
             raise TableError(f"Column {self.name!r}, row {row}: {error}") from None
         kind, content = scalar_xml(scalar)
@@ -105,14 +121,13 @@ def write_xlsx(sheets: Mapping[str, pd.DataFrame], path: Path, formats: Mapping[
     book = xlsxwriter.Workbook(skeleton, {"in_memory": True})
     styles = _Styles(book)
     has_formulas = False
-    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=2) as package:
+    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as package:
         for number, (name, frame) in enumerate(sheets.items(), 1):
-            named = enumerate(zip(frame.columns, columns_of(frame), strict=True), 1)
+            named = enumerate(frame.items(), 1)
             columns = [_Column(at, head, values, formats.get(head), styles) for at, (head, values) in named]
             may_pass_2_gb = frame.size > 20_000_000
             with package.open(f"xl/worksheets/sheet{number}.xml", "w", force_zip64=may_pass_2_gb) as part:
-                for piece in _sheet_xml(frame, columns, is_selected=number == 1):
-                    part.write(piece.encode())
+                part.writelines(_sheet_xml(frame, columns, is_selected=number == 1))
             _declare_sheet(book, name, columns, len(frame))
             has_formulas |= any(column.has_formulas for column in columns)
         book.close()
@@ -124,6 +139,7 @@ def write_xlsx(sheets: Mapping[str, pd.DataFrame], path: Path, formats: Mapping[
 
 
 def check_size(name: str, frame: pd.DataFrame) -> None:
+    """Raise `TableError` if a frame doesn't fit on a sheet."""
     rows, columns = frame.shape
     if rows >= MAX_ROWS or columns > MAX_COLUMNS:
         raise TableError(
@@ -133,15 +149,34 @@ def check_size(name: str, frame: pd.DataFrame) -> None:
         )
 
 
-def _sheet_xml(frame: pd.DataFrame, columns: list[_Column], is_selected: bool) -> Iterator[str]:
+def _sheet_xml(frame: pd.DataFrame, columns: list[_Column], is_selected: bool) -> Iterator[bytes]:
     opening, closing = sheet_frame([column.look for column in columns], len(frame), is_selected)
-    yield opening
-    yield f'<row r="1" ht="{_HEADER_HEIGHT}" customHeight="1">{"".join(column.heading() for column in columns)}</row>'
-    for offset, chunk in chunks_of(frame):
-        cells = [column.cells(offset + 2, values) for column, values in zip(columns, chunk, strict=True)]
-        rows = enumerate(zip(*cells, strict=True), offset + 2)
-        yield "".join([f'<row r="{number}">{"".join(row)}</row>' for number, row in rows])
-    yield closing
+    headings = "".join(column.heading() for column in columns)
+    yield f'{opening}<row r="1" ht="{_HEADER_HEIGHT}" customHeight="1">{headings}</row>'.encode()
+    for offset, chunk in row_chunks(frame):
+        rows = pa.array(np.arange(len(chunk[0])) + offset + 2).cast(STRING)
+        cells = [
+            column.cells(values, offset + 2, rows) for column, values in zip(columns, chunk, strict=True)
+        ]
+        yield buffers_of(joined('<row r="', rows, '">', *cells, "</row>"))[0].data
+    yield closing.encode()
+
+
+def _escaped(texts: Any) -> Any:
+    """As `escape_xml`, with a null for a text that needs more than that."""
+    is_long = pc.greater(pc.binary_length(texts), MAX_TEXT // 2)
+    texts = pc.if_else(pc.or_(is_long, pc.match_substring_regex(texts, _NEEDS_CARE)), None, texts)
+    data = buffers_of(texts)[0].tobytes()
+    for letter in "&<>":
+        if letter.encode() in data:
+            texts = pc.replace_substring(texts, letter, escape_xml(letter))
+    return texts
+
+
+def _serials(moments: Any) -> Any:
+    """Excel's day numbers, as text."""
+    seconds = pc.add(moments.cast(pa.int64()), _DAY_OF_1970 * _DAY_SECONDS)
+    return pc.divide(seconds.cast(pa.float64()), _DAY_SECONDS).cast(STRING)
 
 
 def _declare_sheet(book: xlsxwriter.Workbook, name: str, columns: list[_Column], rows: int) -> None:

@@ -1,0 +1,126 @@
+"""The tables of HTML pages and Word documents."""
+
+import re
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import lxml.html
+
+from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, Area, Position
+from toolscript_guest.tables.read.grid import Grid
+from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read.sheet import Sheet
+from toolscript_guest.tables.read.source import Source, damage_explained
+
+_CAPTION_LENGTH = 120
+"""A longer text is prose, in which "millions" says nothing of a table's figures."""
+
+
+class _Cell(NamedTuple):
+    text: str
+    width: int = 1
+    height: int = 1
+
+
+def import_extra(module: str, what: str) -> Any:
+    """Import a library of the `documents` extra. Raises `TableError` if it isn't installed."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise TableError(
+            f'reading {what} needs the documents extra: pip install "toolscript[documents]".'
+        ) from None
+
+
+def captions(texts: Iterable[str]) -> list[str]:
+    """Return those of the texts around a table that are short enough to be its titles or footnotes."""
+    return [text for text in texts if len(text) <= _CAPTION_LENGTH]
+
+
+def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
+    """Return the tables of a page, apart from those that are empty or only lay out other tables."""
+    notes: list[str] = []
+    parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+    data = source.utf8(overrides.encoding, notes)
+    with damage_explained(lxml.etree.LxmlError):
+        page = lxml.html.document_fromstring(data, parser)
+    is_open = len(re.findall(rb"(?i)</table\s*>", data)) < len(page.findall(".//table"))
+    if is_open and not re.search(rb"(?i)</(body|html)\s*>", data):
+        raise TableError("the file looks truncated: an HTML table never ends. Get a fresh copy.")
+    lxml.etree.strip_elements(page, "script", "style", with_tail=False)
+    for element in page.iter("br", "p", "div", "li", "td", "th"):
+        element.tail = f" {element.tail or ''}"
+    sheets = []
+    for table in page.iter("table"):
+        rows = table.xpath("(. | thead | tbody | form | tbody/form)/tr") + table.xpath("tfoot/tr")
+        if len(rows) > 2 * len(table.findall(".//table")):
+            around = table.xpath("caption | preceding-sibling::*[position() < 4] | following-sibling::*[1]")
+            texts = [each.text_content() for each in around if each.tag != "table"]
+            sheets.append(
+                _sheet((map(_html_cell, row.iterchildren("td", "th")) for row in rows), texts, notes)
+            )
+    return [sheet for sheet in sheets if len(sheet.grid)]
+
+
+def _html_cell(cell: Any) -> _Cell:
+    width, height = (cell.get(name, "").strip() for name in ("colspan", "rowspan"))
+    return _Cell(cell.text_content(), *(max(int(n[:7]), 1) if n.isdecimal() else 1 for n in (width, height)))
+
+
+def docx_tables(source: Source) -> list[Sheet]:
+    """Return the tables of a Word document, as they are with all tracked changes accepted."""
+    docx = import_extra("docx", "a Word document")
+    with damage_explained(KeyError, ValueError, lxml.etree.LxmlError):
+        body = docx.Document(source.stream).element.body
+    sheets = []
+    for table in body.xpath(".//w:tbl"):
+        around = table.xpath("preceding-sibling::w:p[position() < 4] | following-sibling::w:p[1]")
+        rows = table.xpath("(w:tr | w:sdt/w:sdtContent/w:tr)[not(w:trPr/w:del)]")
+        if len(rows) > 2 * len(table.xpath(".//w:tbl")):
+            sheets.append(_sheet(_docx_rows(rows), map(_docx_text, around), []))
+    return [sheet for sheet in sheets if len(sheet.grid)]
+
+
+def _docx_rows(rows: list[Any]) -> list[list[_Cell]]:
+    """Word repeats a cell that is merged down in each row, where HTML gives it a height."""
+    found: list[list[_Cell]] = []
+    above: dict[int, tuple[list[_Cell], int]] = {}
+    for row in rows:
+        cells, at = [_Cell("")] * min(row.grid_before, MAX_COLUMNS), row.grid_before
+        for cell in row.xpath("w:tc | w:sdt/w:sdtContent/w:tc"):
+            if cell.vMerge == "continue" and at in above:
+                owner, position = above[at]
+                owner[position] = owner[position]._replace(height=owner[position].height + 1)
+            else:
+                above[at] = cells, len(cells)
+                cells.append(_Cell(_docx_text(cell), cell.grid_span))
+            at += cell.grid_span
+        found.append(cells)
+    return found
+
+
+def _docx_text(element: Any) -> str:
+    """python-docx's own `text` leaves out tracked insertions and content controls."""
+    parts = element.iter("{*}t", "{*}p", "{*}br", "{*}tab", "{*}noBreakHyphen")
+    return "".join(
+        {"t": part.text or "", "noBreakHyphen": "-"}.get(part.tag.rpartition("}")[2], " ") for part in parts
+    )
+
+
+def _sheet(rows: Iterable[Iterable[_Cell]], around: Iterable[str], notes: list[str]) -> Sheet:
+    values, merges = dict[Position, str](), list[Area]()
+    taken_until: dict[int, int] = {}
+    """By column, the last row of a cell that spans down from above."""
+    for number, row in enumerate(rows, 1):
+        at = 1
+        for text, width, height in row:
+            while taken_until.get(at, 0) >= number:
+                at += 1
+            values[number, at], width = " ".join(text.split()), min(width, MAX_COLUMNS)
+            if height > 1:
+                merges.append(Area(number, at, number + height - 1, at + width - 1))
+                taken_until |= dict.fromkeys(range(at, at + width), number + height - 1)
+            at += width
+    return Sheet(Grid.of(values), notes, merges, captions=captions(around))

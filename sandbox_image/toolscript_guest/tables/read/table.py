@@ -1,0 +1,147 @@
+"""From a sheet to the table on it, and from that to a DataFrame."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolscript_guest.notes import Grave
+from toolscript_guest.tables.excel.addresses import Position, column_letters
+from toolscript_guest.tables.read.columns import typed_frame
+from toolscript_guest.tables.read.grid import Column, Grid, Stored
+from toolscript_guest.tables.read.header import Header, column_names, find_header
+from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read.rows import data_rows
+from toolscript_guest.tables.read.sheet import Sheet
+from toolscript_guest.tables.read.wording import cells_named, some
+from toolscript_guest.tables.text.numbers import MONEY
+from toolscript_guest.tables.text.vocabulary import any_word
+
+_SCALE_SIGNS = {
+    "thousands": (
+        "[kK]",
+        r"|(?<![\d.,])(?<!\d[ '’])000(?:['’]?s)?(?![\w,.-])|\b(?:x ?|[iI]n )1[,.]?000s?\b(?![,.]\d)|T€",
+    ),
+    "ten thousands": ("万", ""),
+    "millions": ("[mM][mMn]?", ""),
+    "billions": ("[bB]n?", ""),
+    "lakhs": ("L", ""),
+    "crores": ("[cC]r", ""),
+}
+"""Apart from its words, each scale has letters beside a currency, and may have other spellings."""
+_SCALES = {
+    scale: rf"(?i:(?<!\d )(?<![\da-zа-я百]){any_word(scale)}(?![a-zа-я]))"
+    rf"|(?:{MONEY}) ?{letters}\b|(?<![\w.]){letters} ?(?:{MONEY}){other}"
+    for scale, (letters, other) in _SCALE_SIGNS.items()
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A sheet's header and data rows, not yet typed."""
+
+    sheet: Sheet
+    header: Header
+    body: Grid
+    columns: dict[str, int]
+    """The number of each column that has a name or a value, by its name in the frame."""
+
+    def to_frame(self, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
+        """Give each column its type. Raises `TableError` if a column can't have the type that is asked for."""
+        overrides.check_typed_names(list(self.columns))
+        body = _with_merges_filled(self.body, self.sheet, notes)
+        if errors := _cells_stored_as(Stored.ERROR, body):
+            notes.append(
+                Grave(
+                    f"Error cells such as #N/A became blanks, so sums miss them: {cells_named(errors, 20)}."
+                )
+            )
+        if formulas := _cells_stored_as(Stored.FORMULA, body):
+            notes.append(
+                Grave(
+                    "Formulas that have no saved value and couldn't be calculated are given as their text: "
+                    f"{cells_named(formulas)}. Work the values out, or recalculate the workbook and save it."
+                )
+            )
+        if mixed := [at for at in self.columns.values() if len(self.sheet.units.get(at, ())) > 1]:
+            notes.append(
+                Grave(
+                    f"Do NOT sum column {some(mixed, column_letters)} as it is: its cells' formats show different "
+                    "currencies, or Dr and Cr, which the numbers lack. openpyxl gives each cell's number_format."
+                )
+            )
+        if not len(body):
+            notes.append("There is a header but no data rows.")
+        elif _labels_groups(body.columns[first := min(body.columns)]):
+            notes.append(
+                f"Column {column_letters(first)} may label only the first row of each group. "
+                "If so, .ffill() it before grouping."
+            )
+        columns = {name: body.columns[at] for name, at in self.columns.items()}
+        return typed_frame(
+            columns, body.numbers, overrides, notes, self.sheet.has_types, self.sheet.likely_decimal
+        )
+
+
+def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> Table:
+    """Find the first table on a sheet. Raises `TableError` if there is none, or it looks truncated."""
+    grid = sheet.grid.within(overrides.area)
+    header = find_header(grid, overrides, notes)
+    below = grid.within(overrides.area._replace(top=header.start))
+    body, footer = data_rows(below, header, sheet, overrides, notes)
+    left_out = {f"Row {row.number}": [*row.texts.values()] for row in (*header.titles, *footer)}
+    for place, texts in (left_out | {"Text beside the table": [*sheet.captions]}).items():
+        for scale, pattern in _SCALES.items():
+            if any(re.search(pattern, text) for text in texts):
+                notes.append(
+                    Grave(f"{place} suggests that figures are in {scale}. They were NOT multiplied.")
+                )
+    used = [at for at, column in body.columns.items() if at in header.names or column.filled.any()]
+    gaps = [left + 1 for left, right in pairwise(used) if right > left + 1]
+    if gaps and overrides.range is None:
+        notes.append(
+            Grave(
+                f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one "
+                "table, side by side. All were read as one: pass range= to read each."
+            )
+        )
+    return Table(sheet, header, body, dict(zip(column_names(header, used, notes), used, strict=True)))
+
+
+def _with_merges_filled(body: Grid, sheet: Sheet, notes: list[str]) -> Grid:
+    """A label merged down several rows belongs to each. An amount doesn't, or it would count twice."""
+    sources: dict[int, Any] = {}
+    filled, left_alone = list[Position](), list[Position]()
+    for top, at, bottom, _ in sheet.merges:
+        start, end = body.numbers.searchsorted([top, bottom + 1])
+        if end - start < 2 or body.numbers[start] != top or at not in body.columns:
+            continue
+        kind = body.rows([start])[0].kinds.get(at)
+        if kind == "number" and (sheet.has_types is False or body.columns[at].stored[start] == Stored.NUMBER):
+            left_alone.append((top, at))
+        elif kind:
+            if at not in sources:
+                sources[at] = np.arange(len(body))
+            sources[at][start:end] = start
+            filled.append((top, at))
+    if filled:
+        notes.append(f"Merged labels at {cells_named(filled)} were repeated in each row that they span.")
+    if left_alone:
+        notes.append(f"Merged numbers at {cells_named(left_alone)} are in their first row only.")
+    return replace(body, columns=body.columns | {at: body.columns[at][rows] for at, rows in sources.items()})
+
+
+def _cells_stored_as(stored: Stored, body: Grid) -> list[Position]:
+    typed = ((at, column) for at, column in body.columns.items() if column.numbers is not None)
+    return [(row, at) for at, column in typed for row in body.numbers[column.stored == stored].tolist()]
+
+
+def _labels_groups(column: Column) -> bool:
+    """Reports print a group's label once, and a grouping by that column would drop the rows below it."""
+    if not (column.filled[0] and 1 < np.count_nonzero(column.filled) <= len(column) * 0.6):
+        return False
+    labels = column.values(np.flatnonzero(column.filled))
+    return len(set(labels)) == len(labels)
