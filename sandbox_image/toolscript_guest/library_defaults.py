@@ -25,7 +25,7 @@ def install() -> None:
 
 
 def _guard_to_excel(pandas: Any) -> None:
-    from toolscript_guest.tables.excel.to_excel import guard_excel_writers
+    from toolscript_guest.tables.to_excel import guard_excel_writers
 
     guard_excel_writers()
 

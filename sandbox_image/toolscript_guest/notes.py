@@ -1,7 +1,9 @@
 """What the table helpers decided or noticed during a program, on its way to the summary."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import islice
 
 _MOST_NOTES = 200
 """Of the grave ones, and of the others."""
@@ -22,10 +24,10 @@ class _Joined:
 
     def line(self, most_names: int) -> str:
         files = [
-            f"{file} [{_listed(list(sheets), most_names)}]" if sheets else file
+            f"{file} [{listed(sheets, most_names)}]" if sheets else file
             for file, sheets in self.sheets.items()
         ]
-        source = f"{_listed(files, most_names)}: " if files else ""
+        source = f"{listed(files, most_names)}: " if files else ""
         return source + self.text + " (The rows vary: these are the first table's.)" * self.rows_vary
 
 
@@ -56,5 +58,7 @@ def take_notes() -> list[str]:
     return lines
 
 
-def _listed(names: list[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def listed(items: Collection[str], most: int, separator: str = ", ") -> str:
+    """Return the first few items, and how many more there are."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return separator.join(islice(items, most)) + more

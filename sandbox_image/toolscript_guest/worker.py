@@ -4,6 +4,7 @@ import gc
 import signal
 import socket
 import sys
+import time
 from collections import deque
 from contextlib import suppress
 from typing import Any
@@ -18,6 +19,7 @@ from toolscript_guest.wire import frames
 from toolscript_guest.workspace import Workspace
 
 _IDLE_BEFORE_PRELOAD = 0.15
+_SHARE_FOR_CALCULATING = 0.5
 
 
 def serve(sock: socket.socket) -> None:
@@ -41,6 +43,7 @@ class Worker:
         self._streams = [Stream("stdout", 1), Stream("stderr", 2)]
         self._keep_over = 0
         self._policy = True
+        self._timeout = 0.0
         self.write_file = self._workspace.write
         self.read_file = self._workspace.read
         self.list_files = self._workspace.listing
@@ -65,7 +68,10 @@ class Worker:
             except Exception as error:
                 link.send(frames.ANSWER, None, f"{type(error).__name__}: {error}")
 
-    def configure(self, message_limit: int, output_limit: int, keep_over: int, policy: bool) -> None:
+    def configure(
+        self, message_limit: int, output_limit: int, keep_over: int, policy: bool, timeout: float
+    ) -> None:
+        self._timeout = timeout
         self._exchange.message_limit = message_limit
         self._keep_over = keep_over
         self._policy = policy
@@ -93,17 +99,30 @@ class Worker:
         for stream in self._streams:
             stream.begin()
         self._streams[0].echo = self._echo if echo else None
+        began = time.process_time()
         with limits_checked_after():
             value, error = self._runner.run(source, self._policy)
         self._streams[0].echo = None
         if self._runner.must_restart():
             return {"must_restart": True}
-        return {**self.collect(), "value": value, "error": error, "unawaited": self._exchange.unawaited}
+        # Calculating counts toward the program's time limit, and must end before the host would stop it.
+        seconds_left = (self._timeout - (time.process_time() - began)) * _SHARE_FOR_CALCULATING
+        return {
+            **self.collect(seconds_left),
+            "value": value,
+            "error": error,
+            "unawaited": self._exchange.unawaited,
+        }
 
-    def collect(self) -> dict[str, Any]:
-        """What the last program left, even if it was another worker's."""
+    def collect(self, seconds: float = 0) -> dict[str, Any]:
+        """What the last program left, even if it was another worker's. `seconds` are for calculating workbooks."""
         stdout, stderr = (stream.collect(self._keep_over) for stream in self._streams)
-        return {"stdout": stdout, "stderr": stderr, "files": self._workspace.listing(), "notes": take_notes()}
+        return {
+            "stdout": stdout,
+            "stderr": stderr,
+            "files": self._workspace.outputs(seconds),
+            "notes": take_notes(),
+        }
 
     def _echo(self, text: str) -> None:
         if self._exchange.running:

@@ -5,6 +5,8 @@ import tempfile
 import time
 from contextlib import suppress
 
+from toolscript_guest.outgoing import OutgoingWorkbooks
+
 MOST_FILES = 10_000
 CHUNK = 4 * 1024 * 1024
 
@@ -16,6 +18,8 @@ _CLOCK_TICK_NS = 10_000_000
 class Workspace:
     def __init__(self) -> None:
         self.folder = os.getcwd()
+        self._received: set[str] = set()
+        self._workbooks = OutgoingWorkbooks(self.folder)
         self._listed: dict[str, list[int]] = {}
 
     def enter(self) -> None:
@@ -32,6 +36,7 @@ class Workspace:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "ab" if offset else "wb") as file:
             file.write(data)
+        self._received.add(name)
 
     def read(self, name: str, offset: int) -> bytes:
         descriptor = os.open(os.path.join(self.folder, name), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -40,8 +45,15 @@ class Workspace:
         finally:
             os.close(descriptor)
 
+    def outputs(self, seconds: float) -> dict[str, list[int]]:
+        """Return the listing after a program, once its workbooks have had up to `seconds` to be calculated."""
+        files = self.listing()
+        return self.listing() if self._workbooks.finish(files, seconds) else files
+
     def listing(self) -> dict[str, list[int]]:
         """The size and time of change of each regular file. It stops one past the limit."""
+        while self._received:  # The host lists the files when it has sent them all.
+            self._workbooks.add_input(self._received.pop())
         files: dict[str, list[int]] = {}
         folders = [""]
         while folders and len(files) <= MOST_FILES:

@@ -123,7 +123,9 @@ class Interpreter:
         session, limits, catalog = self._session, self._limits, self._dispatcher.catalog
         if self._worker != session.workers or session.owed:
             message_limit, keep_over = int(limits.message_mb * MB), limits.summary_tokens // 4
-            await session.order("configure", message_limit, self._output_limit, keep_over, self._policy)
+            await session.order(
+                "configure", message_limit, self._output_limit, keep_over, self._policy, limits.timeout
+            )
             self._worker, self._specs = session.workers, None
         catalog.refresh()
         if (specs := catalog.specs()) is not self._specs:

@@ -1,13 +1,19 @@
 import random
+import threading
+from pathlib import Path
+from types import SimpleNamespace
 
+import formualizer
 import pytest
 
 from tests.tables.edit.samples import SHEET, cells, sales
-from tests.tables.write.workbooks import assert_sound, formula, notes, part, rewrite_part, saved, value
+from tests.tables.write.workbooks import assert_sound, formula, notes, part, parts, rewrite_part, saved, value
 from toolscript_guest.tables import Formula, edit_workbook
-from toolscript_guest.tables.calculation import recalculation
+from toolscript_guest.tables.calculation import calculator, engines, formula_values
 from toolscript_guest.tables.calculation.dependents import Dependents
+from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area
+from toolscript_guest.tables.excel.values import CellError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
 
@@ -49,7 +55,7 @@ def after_setting_a1(contents, to=10):
         ("=LET(x,Data!A2:A4,SUM(LEN(x)))", 13),
         ('=VALUE("1,234.5")', 1234.5),
         ('=IFERROR("($1,000)"*2,0)', -2000),
-        ('=IFERROR(VALUE("1,23"),"no")', "no"),
+        ('=IFERROR(VALUE("1,2x"),"no")', "no"),
         ('=YEAR("2024-01-31")+DAYS("2024-03-05","2024-03-01")', 2028),
         ('=COUNTIF(Data!D2:D4,">$15")', 2),
         ('=SUM(SUMIF(Data!A2:A4,{"apple","plum"},Data!D2:D4))', 40),
@@ -75,11 +81,16 @@ def test_a_written_formula_has_its_real_value(text, result):
         "=IFERROR([1]Rates!A1*A1,0)",
         "=IFERROR(Nope*A1,0)",
         "=A1+C1",
-        "=SUMPRODUCT(SUMIF(A1:A3,A1:A2))",
-        '=TEXT(A1,"000-0000")',
-        '=TEXT(A1,"0.0E+00")',
-        "=SUMPRODUCT(ROW(A1:A3))",
-        "=LOOKUP(2,1/(A1:A3>2),A1:A3)",
+        '=TEXT(A1,"TT.MM.JJJJ")',
+        '=IFERROR(A1+"1/2/2020",0)',
+        '=IFERROR(A1+"1,5",0)',
+        '=IF("é"<"f",A1,0)',
+        "=IFERROR(VLOOKUP(A2,A1:A3,1),0)",
+        '=SUMPRODUCT(--(A:A=""))',
+        "=SUMPRODUCT(IF(A1:A3>2,1,0))",
+        "=SUM(A1:A3 A1:A2)",
+        "=SUMPRODUCT(N(OFFSET(A1,{0,1},0)))",
+        '=A1+"x"',
     ],
 )
 def test_what_cannot_be_calculated_loses_its_value_and_so_do_its_dependents(text):
@@ -99,62 +110,127 @@ def test_a_number_kept_as_text_counts_in_arithmetic_but_not_in_sumproduct():
     assert after_setting_a1(formulas | {"B1": 2, "B2": "1,000", "B3": "7", "B4": 1})[:3] == [20, 10_000, 20]
 
 
-@pytest.mark.parametrize("held", [(0.05, 1000, 0.05), ("5%", "1,000", "5%")], ids=["numbers", "text"])
-def test_a_criterion_that_spells_an_amount_finds_it(held):
-    criteria = ['"5%"', '"<>5%"', '"=1,000"', "D1", '"<>"&D1', '"7%"', "D2"]
-    contents = {f"B{n}": cell for n, cell in enumerate(held, 1)} | {"D1": "5%"}
-    contents |= {f"C{n}": (f"=SUMIFS(A1:A3,B1:B3,{each})", 0) for n, each in enumerate(criteria, 1)}
-    with edit_workbook(cells(NUMBERS | contents)) as book:
-        book.set("S", "A1", 10)
-        assert [row[0] for row in book.get("S", "C1:C7")] == [13, 2, 2, 13, 2, 0, 0]
+@pytest.mark.parametrize("held", [(0.05, 1000, 0.05), ("5%", "1,000", "5%"), ("5.0%", 1000, 0.05)])
+@pytest.mark.parametrize(
+    ("criterion", "total"),
+    [('"5%"', 13), ('"<>5%"', 2), ('"=1,000"', 2), ('"$1,000"', 2), ("D1", 13), ("D2", 0)],
+)
+def test_a_criterion_that_spells_an_amount_is_right_or_absent(held, criterion, total):
+    contents = {"C1": (f"=IFERROR(SUMIFS(A1:A3,B1:B3,{criterion}),-1)", 99), "D1": "5%"}
+    result = after_setting_a1(contents | {f"B{n}": cell for n, cell in enumerate(held, 1)})[0]
+    assert result == total or (result is None and "S!C1" in notes())
 
 
-def test_a_list_of_criteria_finds_amounts_too():
-    contents = {"C1": ('=SUM(SUMIF(B1:B3,{"5%",">$1,000",7},A1:A3))', 0), "B1": 0.05, "B2": 2000, "B3": 7}
-    assert after_setting_a1(contents)[0] == 15
-
-
-@pytest.mark.parametrize(("criterion", "count"), [("5%", 3), ("=5%", 3), ("5 %", 3), ("<>5%", 1)])
-def test_a_percentage_is_found_however_the_cells_hold_it(criterion, count):
-    contents = {
-        "C1": (f'=COUNTIF(B1:B4,"{criterion}")+A1', 0),
-        "B1": "5.0%",
-        "B2": 0.05,
-        "B3": "5%",
-        "B4": "x",
-    }
-    assert after_setting_a1(contents, to=0)[0] == count
+def test_sumif_over_an_error_is_left_to_the_spreadsheet():
+    contents = {"C1": ('=SUMIF(A1:A3,">0",B1:B3)', 1), "B1": ("=1/(A1-10)", 1), "B2": 5}
+    assert after_setting_a1(contents)[:2] == [None, "#DIV/0!"]
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "result"),
     [
-        '=SUMIF(B1:B3,"$5",A1:A3)',
-        '=IFERROR(SUMIFS(A1:A3,B1:B3,"<>"&B1),0)',
-        '=SUM(SUMIF(B1:B3,{"$5","$7"},A1:A3))',
-        '=A1:A2*COUNTIF(B1:B3,"$5")',
+        ("=SUMPRODUCT(--(D1:D2=D1))", 1),
+        ("=SUMPRODUCT(--(D1:D2>D1))", 0),
+        ('=IFERROR(AGGREGATE(15,6,B1:B4/(A1:A4="a"),2),"x")', 30),
+        ('=TEXTJOIN(",",,IF(A1:A4="a",B1:B4,""))', "10,30"),
+        ("=COUNTIF(C1:C3,-C1)", 2),
+        ('=SUM(ROW(INDIRECT("1:3")))', 6),
+        ('=MATCH(35,IF(A1:A4="a",B1:B4),1)', 3),
+        ('=MONTH("July"&1)', 7),
+        ('=DATEVALUE("1JUN2021")', 44348),
+        ("=SUM(SEQUENCE(,4))", 10),
+        ("=LEN(TRIM(E1))", 2),
+        ('=SMALL(IF(A1:A4="a",ROW(A1:A4)),2)', 3),
+        ("=SUMPRODUCT(ROW(A1:A3))", 6),
+        ("=ROWS(F$1:F1)", 1),
+        ('=LOOKUP(2,1/(A1:A4="a"),B1:B4)', 30),
+        ("=SUMPRODUCT(1/COUNTIF(A1:A4,A1:A4))", 3),
+        ('=SUMPRODUCT((A1:A6<>"")/COUNTIF(A1:A6,A1:A6&""))', 3),
+        ("=SUM(B1:INDEX(B1:B4,2))", 30),
+        ('=SUM(VLOOKUP("b",A1:C4,{2,3},0))', 20),
+        ('=TEXT(930,"00\\:00")', "09:30"),
+        ('=TEXT("0405","00\\:00")', "04:05"),
+        ("=SUM(MMULT(TRANSPOSE(B1:B2),B1:B2))", 500),
+        ('=VLOOKUP("b*",A1:B4,2,0)', 20),
+        ("=VLOOKUP(25,B:C,2)", 0),
+        ('=XLOOKUP("a",A1:A4,B1:B4,,,-1)', 30),
+        ('=INDEX(A:A,65536)&"."', "."),
+        ('=OR(A1={"x","a"})', True),
+        ("=COUNTA(UNIQUE(D1:D4))", 3),
+        ('=COUNTIF(B1:B4,"<2020-01-02")', 4),
+        ('=ROUND(1.005*COUNTIF(A1:A4,"b"),2)', 1.01),
+        ("=ROUND(IRR({-100,60,60}),4)", 0.1307),
+        ("=REDUCE(0,B1:B4,LAMBDA(a,b,a+b))", 100),
     ],
 )
-@pytest.mark.parametrize("sheet", ["S", "Sheet1", "Last"])
-def test_a_criterion_over_both_text_and_numbers_is_left_to_the_spreadsheet(text, sheet):
+def test_everyday_idioms_have_excels_value(text, result):
+    rows = [["a", 10, 0, 0.8784722222222222, "x\xa0"], ["b", 20, 0, 0.5], ["a", 30, 5], ["c", 40]]
+    contents = {
+        f"{letter}{n}": cell
+        for n, row in enumerate(rows, 1)
+        for letter, cell in zip("ABCDE", row, strict=False)
+    }
+    with edit_workbook(cells(contents)) as book:
+        book.set("S", "F1", Formula(text))
+    assert value("book.xlsx", "S", "F1") == result
+
+
+def test_the_engines_take_turns_on_functions_that_only_one_has():
+    chain = ["=ROUND(SLN(A1*10,10,5),0)", "=SUM(MMULT(B1:B1,A2:A2))", "=SLN(B2,0,4)", "=B3+COUNTIF(B1:B3,9)"]
+    assert after_setting_a1({f"B{n}": (text, 0) for n, text in enumerate(chain, 1)}) == [18, 36, 9, 10]
+
+
+def test_get_refuses_a_formula_with_no_value_and_marks_an_error():
     with edit_workbook(cells(NUMBERS)) as book:
-        book.add_sheet("Sheet1")
-        book.add_sheet("Last")
-        for each in ("S", "Sheet1", "Last"):
-            for address, cell in (NUMBERS | {"B1": "$5", "B2": 5, "B3": 7}).items():
-                book.set(each, address, cell)
-            book.set(each, "C1", Formula(text if each == sheet else "=A2"))
-            book.set(each, "D1", Formula("=C1+1"))
-            book.set(each, "E1", Formula('=SUMIF(B1:B3,"$7",A1:A3)'))
-        for each in ("S", "Sheet1", "Last"):
-            assert book.get(each, "C1:E1") == [[None, None, 3] if each == sheet else [2, 3, 3]]
-    assert "both as text and as a number" in notes()
+        book.set("S", "B1", [Formula("=MYMACRO(A1)"), Formula("=1/0"), Formula('="x"+1'), "#N/A"])
+        with pytest.raises(TableError, match=r"S!B1 has no value.*MYMACRO"):
+            book.get("S", "A1:B2")
+        found = [row[0] for row in book.get("S", "B2:B4")]
+    assert found == ["#DIV/0!", "#VALUE!", "#N/A"]
+    assert [isinstance(each, CellError) for each in found] == [True, True, False]
+    assert value("book.xlsx", "S", "B3") is None
+    assert "S!B3 #VALUE!" in notes()
+
+
+def test_a_formula_that_finds_its_own_cells_keeps_its_value_until_they_change():
+    contents = {"B1": ('=INDIRECT("A"&2)', 2), "C1": ("=MYMACRO(B1)", 7), "D1": ("=OFFSET(A2,-1,0)", 1)}
+    assert after_setting_a1(contents) == [2, 7, 10]
+
+
+def test_a_second_edit_keeps_the_values_that_the_first_left():
+    after_setting_a1({"B1": ("=MYMACRO(A1)", 7), "B2": ("=MYMACRO(A2)", 8)})
+    with edit_workbook("book.xlsx") as book:
+        book.set("S", "A3", 0)
+    assert [value("book.xlsx", "S", cell) for cell in ("B1", "B2")] == [None, 8]
+
+
+@pytest.mark.parametrize("fault", ["panic", "hang"])
+def test_an_edit_is_saved_without_values_if_an_engine_fails(monkeypatch, fault):
+    released = threading.Event()
+
+    def broken(*_, **__):
+        if fault == "hang":
+            released.wait()
+        raise SystemExit  # Like a panic in Rust, it is not an Exception.
+
+    monkeypatch.setattr(formualizer, "Workbook", SimpleNamespace(from_bytes=broken))
+    monkeypatch.setattr(engines.FORMUALIZER, "knows", lambda _: True)
+    monkeypatch.setattr(calculator.Calculator.__init__, "__defaults__", (0.2,))
+    assert after_setting_a1({"B1": ("=A1*2", 2), "B2": ("=A2*2", 4)}) == [None, 4]
+    released.set()
+    assert "S!B1" in notes()
+
+
+def test_formula_values_gives_trusted_values_and_leaves_the_file_alone():
+    before = parts(cells(NUMBERS | {"B1": ("=A1+A2", ""), "B2": ("=MYMACRO()", ""), "B3": ("=MYMACRO()", 5)}))
+    assert formula_values(Path("book.xlsx")) == {"S": {(1, 2): 3, (2, 2): None, (3, 2): 5}}
+    assert parts("book.xlsx") == before
 
 
 def test_a_loop_that_reads_formulas_and_sets_other_cells_calculates_once(monkeypatch):
     runs = []
-    find = recalculation._formulas
-    monkeypatch.setattr(recalculation, "_formulas", lambda book: runs.append(book) or find(book))
+    find = calculator.find_formulas
+    monkeypatch.setattr(calculator, "find_formulas", lambda book: runs.append(book) or find(book))
     contents = NUMBERS | {f"B{n}": (f"=A{n}*2", n * 2) for n in (1, 2, 3)} | {"D1": ("=SUM(C1:C3)", 0)}
     with edit_workbook(cells(contents)) as book:
         for row in (1, 2, 3):
@@ -175,7 +251,8 @@ def test_placeholder_zeros_are_not_believed():
         "book.xlsx", "xl/workbook.xml", lambda xml: xml.replace("<calcPr", '<calcPr fullCalcOnLoad="1"')
     )
     with edit_workbook("book.xlsx") as book:
-        assert book.get("S", "B1:C1") == [[4, None]]
+        assert book.get("S", "B1") == 4
+    assert value("book.xlsx", "S", "C1") is None
 
 
 def test_a_subtotal_still_skips_subtotals_that_did_not_change():
@@ -227,10 +304,10 @@ def test_shared_formulas_survive_the_loss_of_their_first_cell():
 
     rewrite_part(cells(NUMBERS | {f"B{n}": (f"=A{n}*2", n * 2) for n in (1, 2, 3)}), SHEET, share)
     with edit_workbook("book.xlsx") as book:
+        book.set("S", "B1", 0)
         book.set("S", "A3", 10)
         assert book.get("S", "B3") == 20
-        book.set("S", "B1", 0)
-    assert formula("book.xlsx", "S", "B3") == "=A3*2"
+    assert [formula("book.xlsx", "S", f"B{n}") for n in (1, 2, 3)] == [0, "=A2*2", "=A3*2"]
 
 
 def test_new_errors_are_reported():

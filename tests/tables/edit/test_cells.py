@@ -10,7 +10,7 @@ import xlsxwriter
 
 from tests.tables.edit.samples import SHEET, cells, sales
 from tests.tables.write.workbooks import assert_sound, formula, notes, part, parts, rewrite_part, saved, value
-from toolscript_guest.tables import Formula, edit_workbook
+from toolscript_guest.tables import Formula, edit_workbook, write_table
 from toolscript_guest.tables.errors import TableError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
@@ -124,6 +124,28 @@ def test_styles_change_only_what_is_named():
         (lambda book: book.set("Data", "A2:A4", [1, 2]), "don't fill"),
         (lambda book: book.set("Data", "B1", "item"), "no other column"),
         (lambda book: book.set("Data", "B2", Formula("=1+")), "nothing follows"),
+        (lambda book: book.set("Data", "G2", Formula("=1+*2")), "nothing comes before"),
+        (lambda book: book.set("Data", "G2", Formula("=2 A1")), "no operator"),
+        (lambda book: book.set("Data", "G2", Formula("=VLOOKUP(A1)")), "at least 3 argument"),
+        (lambda book: book.set("Data", "G2", Formula("=IF(A1,2,3,4)")), "at most 3 argument"),
+        (lambda book: book.set("Data", "G2", Formula("=SUMIFS(B:B,A:A,1,C:C)")), "in pairs"),
+        (lambda book: book.set("Data", "G2", Formula("=COUNTIF(YEAR(A2:A4),1)")), "must be a range"),
+        (lambda book: book.set("Data", "G2", Formula("=BYROW(B2:C4,SUM)")), r"LAMBDA\(x, SUM"),
+        (lambda book: book.set("Data", "G2", Formula("=LET(x1,2,x1)")), "plain name"),
+        (lambda book: book.set("Data", "G2", Formula("=A1048577")), "last row"),
+        (lambda book: book.set("Data", "G2", Formula("=A0")), "not a cell"),
+        (lambda book: book.set("Data", "G2", Formula("={1,2;3}")), "of one length"),
+        (lambda book: book.set("Data", "G2", Formula(f'="{"x" * 256}"')), "over 255"),
+        (lambda book: book.set("Data", "G2", Formula("=[old.xlsx]S!A1")), "another file"),
+        (lambda book: book.set("Data", "G2", Formula("=SUM(Sales[nope])")), "no column 'nope'"),
+        (lambda book: book.set("Data", "G2", Formula("=SUM(Nope[qty])")), "no table Nope"),
+        (lambda book: book.set("Data", "D2", Formula("=SORT(B2:B4)")), "can't hold a spill"),
+        (lambda book: book.add_column("Data", "x", Formula("=B2:B4*2")), "can't hold a spill"),
+        (lambda book: book.add_column("Data", "x", 1, number_format='0 "kg'), "not closed"),
+        (lambda book: book.style("Data", "A1", number_format="0.00 USD"), "double quotes"),
+        (lambda book: book.style("Data", "A1", number_format="{:.2f}"), "Python's"),
+        (lambda book: book.style("Data", "A1", number_format="[Purple]0"), "square brackets"),
+        (lambda book: book.style("Data", "A1", number_format="0;0;0;0;0"), "four sections"),
         (lambda book: book.style("Data", "A1", fill="red"), "not a colour"),
         (lambda book: book.style("Data", "A1", size=3), "It takes bold"),
         (lambda book: book.add_column("Data", "x", [1, 2]), "2 values for 3 rows"),
@@ -183,3 +205,32 @@ def test_every_spelling_of_a_sheet_is_edited_alike(respell):
         book.insert_rows("S", 1)
     assert saved("book.xlsx") == [[None, None], [1, 6], [5, None]]
     assert_sound("book.xlsx")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "General",
+        "0.0x",
+        '#,##0.0,,"M"',
+        "[Red][<0]0.0%;0",
+        "[$€-407] #,##0",
+        "[h]:mm:ss.00",
+        "0.00E+00",
+        "_(* 0_);@",
+    ],
+)
+def test_a_sound_number_format_is_saved(code):
+    with edit_workbook(cells({"A1": 1})) as book:
+        book.style("S", "A1", number_format=code)
+    assert openpyxl.load_workbook("book.xlsx").active["A1"].number_format == code
+
+
+def test_an_east_asian_date_format_gives_a_date():
+    write_table([{"due": date(2025, 3, 15)}], "book.xlsx")
+    rewrite_part(
+        "book.xlsx", "xl/styles.xml", lambda xml: xml.replace('<xf numFmtId="164"', '<xf numFmtId="31"')
+    )
+    assert '<xf numFmtId="31"' in part("book.xlsx", "xl/styles.xml")
+    with edit_workbook("book.xlsx") as book:
+        assert book.get(0, "A2") == datetime(2025, 3, 15)

@@ -260,3 +260,31 @@ def test_a_chart_has_its_own_size_whatever_the_columns_under_it():
         book.add_chart(0, "column", "A1:B2", at="A4")
     [chart] = openpyxl.load_workbook("book.xlsx").active._charts
     assert chart.anchor.ext.cx / chart.anchor.ext.cy == pytest.approx(16 / 9, rel=0.02)
+
+
+@pytest.mark.parametrize(("row", "total"), [(5, "=SUM(D2:D5)"), (6, "=SUM(D2:D6)"), (7, "=SUM(D2:D4)")])
+def test_a_row_inserted_between_the_data_and_its_total_is_counted(row, total):
+    with edit_workbook(sales()) as book:
+        book.insert_rows("Data", row)
+        book.set("Data", f"D{row}", 1)
+    assert formula("book.xlsx", "Data", "D7" if row < 7 else "D6") == total
+    assert value("book.xlsx", "Summary", "A1") == (122 if row < 7 else 120)
+    assert ("inside the totals" in notes()) == (row < 7)
+    assert_sound("book.xlsx")
+
+
+def test_a_table_column_of_formulas_is_declared_as_one():
+    def declared():
+        columns = openpyxl.load_workbook("book.xlsx")["Data"].tables["Sales"].tableColumns
+        return [
+            column.calculatedColumnFormula and column.calculatedColumnFormula.attr_text
+            for column in columns[3:]
+        ]
+
+    with edit_workbook(sales()) as book:
+        book.add_column("Data", "tax", Formula("=[@amount]/5"))
+        book.set("Data", "D2:D4", Formula("=B2*C2*2"))
+    assert declared() == ["B2*C2*2", "Sales[[#This Row],[amount]]/5"]
+    with edit_workbook("book.xlsx") as book:
+        book.set("Data", "E2", [1, 2, 3])
+    assert declared() == ["B2*C2*2", None]

@@ -110,3 +110,10 @@ def test_a_deleted_sheet_leaves_no_type_declared_for_its_relations():
     with edit_workbook("book.xlsx") as book:
         book.delete_sheet("Data")
     assert_sound("book.xlsx")
+
+
+def test_a_new_sheets_filter_has_the_name_that_excel_keeps_for_it():
+    with edit_workbook(sales()) as book:
+        book.add_sheet("New", [{"a": 1, "b": 2}])
+    name = """<definedName name="_xlnm._FilterDatabase" localSheetId="2" hidden="1">'New'!$A$1:$B$2<"""
+    assert name in part("book.xlsx", "xl/workbook.xml")

@@ -14,7 +14,7 @@ from toolscript_guest.tables.errors import TableError
 @pytest.fixture(params=["xlsxwriter", "openpyxl"])
 def engine(request, monkeypatch):
     """Guards the writers for one test only: others use them to make their samples."""
-    from toolscript_guest.tables.excel import to_excel
+    from toolscript_guest.tables import to_excel
 
     for writer in (to_excel.XlsxWriter, to_excel.OpenpyxlWriter):
         for name in ("_value_with_fmt", "_write_cells", "close"):

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
+from toolscript_guest.tables.calculation.formulas import FormulaCell, Place
 from toolscript_guest.tables.excel.addresses import Area
 from toolscript_guest.tables.xlsx.sheet import Sheet
 
-Place = tuple[Sheet, int, int]
-"""A sheet, a row and a column. Column 0 stands for the whole row."""
 _Block = tuple[Sheet, int, int]
 """A sheet, a level and a number: the 2**level rows from row number * 2**level."""
 
@@ -35,6 +35,8 @@ class Dependents:
     def reached_from(self, changes: Iterable[Place]) -> set[Place]:
         """Return the changed places, and all that depend on them at any remove."""
         reached = set(changes)
+        if not (self._of_cell or self._of_range):
+            return reached
         # A range can shrink to one cell, so a whole row reaches the readers of its single cells too.
         if any(not column for *_, column in reached):
             for (sheet, row, _), readers in self._of_cell.items():
@@ -60,23 +62,43 @@ class Dependents:
         return reached
 
 
-class Reach:
-    """The cells that those set since a calculation have put out of date."""
+class Graph:
+    """The links between a workbook's formulas, which are only worked out if they are needed."""
 
-    def __init__(self, dependents: Dependents, always: list[Place], spills: set[Place]) -> None:
-        self._dependents, self._spills = dependents, spills
-        self._unfollowed = always
-        self._reached: set[Place] = set()
+    def __init__(self, formulas: dict[Place, FormulaCell]) -> None:
+        self.formulas = formulas
+        self.spills = {at for at, formula in formulas.items() if formula.cell.spills}
 
-    def add(self, places: Iterable[Place]) -> None:
-        self._unfollowed += places
+    def reach(self, changes: Iterable[Place]) -> set[Place]:
+        """Return some changed places, and the formulas that refer to them at any remove."""
+        reached = set(changes)
+        is_all = not reached or reached >= self.formulas.keys()
+        return reached if is_all else self._references.reached_from(reached)
 
-    def touches(self, sheet: Sheet, area: Area) -> bool:
-        self._reached |= self._dependents.reached_from(self._unfollowed)
-        self._unfollowed = []
-        # A spill that is out of date may grow into anything.
-        may_spill = not self._spills.isdisjoint(self._reached)
-        return may_spill or any((sheet, *position) in self._reached for position in area.positions())
+    def may_reach(self, changes: Iterable[Place]) -> set[Place]:
+        """As `reach`, with the formulas that work out their own references, and so may read those places."""
+        reached = self.reach(changes)
+        while more := self._searches.reached_from(reached) - reached:
+            reached |= self.reach(more)
+        return reached
+
+    @cached_property
+    def _references(self) -> Dependents:
+        dependents = Dependents()
+        for place, formula in self.formulas.items():
+            for reference in formula.pattern.references:
+                dependents.add(reference.sheet, reference.moved_down(formula.rows_down), place)
+            for position in formula.cell.array.positions()[1:] if formula.cell.array else ():
+                dependents.add(place[0], Area(*place[1:], *place[1:]), (place[0], *position))
+        return dependents
+
+    @cached_property
+    def _searches(self) -> Dependents:
+        dependents = Dependents()
+        for place, formula in self.formulas.items():
+            for sheet, area in formula.pattern.searched:
+                dependents.add(sheet, area, place)
+        return dependents
 
 
 def _blocks(start: int, end: int) -> Iterator[tuple[int, int]]:

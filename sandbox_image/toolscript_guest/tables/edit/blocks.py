@@ -1,5 +1,6 @@
 """Rectangles of cells as a program sees them: values in, values out, and their look."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from datetime import timedelta
 from typing import Any
@@ -9,12 +10,13 @@ from openpyxl.styles.numbers import is_timedelta_format
 
 from toolscript_guest.tables.edit.writing import Content, inherited_style
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position
+from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position, cell_name
+from toolscript_guest.tables.excel.number_formats import check_number_format
 from toolscript_guest.tables.excel.references import copied
 from toolscript_guest.tables.excel.values import from_serial
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.write.frames import column_values, columns_of, is_frame, to_frame
-from toolscript_guest.tables.xlsx.cell import Cell, ErrorValue
+from toolscript_guest.tables.xlsx.cell import Cell
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.styles import Look
 from toolscript_guest.tables.xlsx.workbook import Workbook
@@ -40,10 +42,11 @@ def used_part(sheet: Sheet, area: Area) -> Area:
 def block_at(sheet: Sheet, area: Area, value: Any) -> list[tuple[Position, Any]]:
     """Return the value for each cell. One value fills the area, and a formula adjusts as if copied."""
     if not pd.api.types.is_list_like(value):
-        positions = used_part(sheet, area).positions()
+        area = used_part(sheet, area)
+        by_column = dict.fromkeys(area.columns, value)
         if isinstance(value, Formula):
-            return [((r, c), Formula(copied(value.text, r - area.top, c - area.left))) for r, c in positions]
-        return [(position, value) for position in positions]
+            by_column |= {at: Formula(copied(value.text, 0, at - area.left)) for at in area.columns[1:]}
+        return [(position, by_column[position[1]]) for position in area.positions()]
     rows = _rows(value, across=area.top == area.bottom and not area.is_cell)
     height, width = len(rows), max(map(len, rows), default=0)
     if not area.is_cell and (height, width) != (len(area.rows), len(area.columns)):
@@ -94,11 +97,19 @@ def is_calculated(sheet: Sheet, area: Area) -> bool:
     return any((cell := sheet.grid.get(*at)) and cell.formula is not None for at in area.positions())
 
 
+def formulas_without_values(sheet: Sheet, area: Area) -> Iterator[tuple[Position, str]]:
+    """Yield the cells that a formula should fill and doesn't, each with the name of that formula's cell."""
+    arrays = [(anchor, filled) for anchor, filled, cell in sheet.grid.arrays() if not cell.has_value]
+    for position in area.positions():
+        cell = sheet.grid.get(*position)
+        anchor = next((anchor for anchor, filled in arrays if filled.holds(*position)), None)
+        if anchor or (cell and cell.formula is not None and not cell.has_value):
+            yield position, f"{sheet.name}!{cell_name(*(anchor or position))}"
+
+
 def python_value(book: Workbook, sheet: Sheet, position: Position) -> Any:
     cell = sheet.grid.get(*position)
     value = book.value(cell)
-    if isinstance(value, ErrorValue):
-        return value.code
     if not (cell and isinstance(value, int | float) and book.styles.shows_date(cell.style)):
         return value
     if is_timedelta_format(book.styles.number_format(cell.style)):
@@ -116,6 +127,8 @@ def restyle(book: Workbook, sheet: Sheet, area: Area, changes: dict[str, Any], w
     if width is not None and not (isinstance(width, int | float) and 0 <= width <= _WIDEST):
         raise TableError(f"width is a number of characters, from 0 to {_WIDEST}.")
     look = Look(**changes)
+    if look.number_format is not None:
+        check_number_format(look.number_format)
     for position in area.positions() if changes else ():
         cell = sheet.grid.get(*position) or Cell.holding(None, inherited_style(sheet, *position))
         sheet.grid.put(*position, cell.with_style(book.styles.changed(cell.style, look)))

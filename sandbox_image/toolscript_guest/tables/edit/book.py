@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from toolscript_guest.notes import note
-from toolscript_guest.tables.calculation.recalculation import Calculator
+from toolscript_guest.notes import listed, note
+from toolscript_guest.tables.calculation.calculator import MOST_CELLS_NAMED, Calculator
 from toolscript_guest.tables.edit import appending, charts, columns, tabs
 from toolscript_guest.tables.edit.blocks import (
     block_at,
     continue_number_formats,
+    formulas_without_values,
     is_calculated,
     python_value,
     restyle,
@@ -19,17 +20,18 @@ from toolscript_guest.tables.edit.blocks import (
 )
 from toolscript_guest.tables.edit.pivots import refresh_pivots_on_opening
 from toolscript_guest.tables.edit.records import Records, find_records
-from toolscript_guest.tables.edit.report import report_edits, report_faults
-from toolscript_guest.tables.edit.rows import copy_look, shift_rows
+from toolscript_guest.tables.edit.rows import insert_rows, shift_rows
 from toolscript_guest.tables.edit.shift import Shift
 from toolscript_guest.tables.edit.writing import prepare, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, Position, cell_name, column_letters
 from toolscript_guest.tables.read import Overrides, identify
+from toolscript_guest.tables.write.calculating import save_calculated
 from toolscript_guest.tables.write.frames import to_frame
-from toolscript_guest.tables.write.replacing import replacing
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
+
+_MOST_EDITS_NAMED = 12
 
 
 class Book:
@@ -56,13 +58,27 @@ class Book:
         return [sheet.name for sheet in self._workbook.sheets]
 
     def get(self, sheet: str | int, cells: str) -> Any:
-        """Return a cell's value, or a list of rows for a range. Formulas give their current results."""
+        """Return a cell's value, or a list of rows for a range. Formulas give their current results.
+
+        An error value comes as a `CellError`.
+
+        Raises:
+            TableError: A formula in the range can't be calculated.
+        """
         self._write_appended()
         target, area = self._workbook.sheet(sheet), Area.checked(cells)
         used = used_part(target, area)
         if is_calculated(target, used):
             self._calculator.run_for(target, used)
         rows = [[python_value(self._workbook, target, (r, c)) for c in used.columns] for r in used.rows]
+        for (row, column), name in formulas_without_values(target, used):
+            if name not in self._calculator.outcome.errors:
+                cause = self._calculator.outcome.uncalculated.get(name) or "a formula that it reads"
+                raise TableError(
+                    f"{name} has no value: it can't be calculated here, because of {cause}. Excel will calculate "
+                    "it on opening. To use the figure now, work it out in Python."
+                )
+            rows[row - used.top][column - used.left] = self._calculator.outcome.errors[name]
         return rows if ":" in cells else rows[0][0]
 
     def set(self, sheet: str | int, cell: str, value: Any) -> None:
@@ -110,12 +126,10 @@ class Book:
         self._did(f"replaced the {len(old.rows):,} row(s) of {target.name} with {len(frame):,}{replaced}")
 
     def insert_rows(self, sheet: str | int, row: int, count: int = 1) -> None:
-        """Insert blank rows above `row`."""
+        """Insert blank rows above `row`. Between data and its total, ranges that cover the data grow over them."""
         target, (row, count) = self._sheet(sheet), _checked_rows(row, count)
-        shift_rows(self._workbook, target, Shift(row, count))
-        is_under_header = row == 2 or any(table.body.top == row for table in target.tables)
-        copy_look(target, row + count if is_under_header else row - 1, range(row, row + count))
-        self._did(f"inserted {count:,} row(s) in {target.name} at row {row}")
+        joined = ", inside the totals below" if insert_rows(self._workbook, target, row, count) else ""
+        self._did(f"inserted {count:,} row(s) in {target.name} at row {row}{joined}")
 
     def delete_rows(self, sheet: str | int, row: int, count: int = 1) -> None:
         """Delete `count` rows, from `row` down."""
@@ -188,20 +202,18 @@ class Book:
         """`sheet` and `cells` are for an edit that only set those cells."""
         self._edits.append(edit)
         self._records.clear()
-        if sheet:
-            self._calculator.expect(sheet, cells)
-        else:
-            self._calculator.forget_links()
+        self._calculator.note_edit(sheet, cells)
 
     def _save(self, path: Path) -> None:
         self._write_appended()
         self._calculator.run()
-        charts.refresh_charts(self._workbook)
         has_pivots = refresh_pivots_on_opening(self._workbook)
-        with replacing(path) as draft:
-            self._workbook.save(draft)
-        report_edits(path.name, self._edits, self._calculator.outcome)
-        report_faults(path.name, self._calculator.outcome)
+        save_calculated(self._workbook, path)
+        report = f"Edited {path.name}: {listed(self._edits, _MOST_EDITS_NAMED, '; ') or 'nothing changed'}."
+        if changed := self._calculator.outcome.changed:
+            report += f" {len(changed):,} formula(s) got a new value: {listed(changed, MOST_CELLS_NAMED)}."
+        note(report)
+        self._calculator.outcome.report(path.name)
         if has_pivots:
             note(
                 f"In {path.name}, pivot tables keep their old figures until it is opened: they then refresh."
@@ -216,13 +228,3 @@ def _checked_rows(row: Any, count: Any) -> tuple[int, int]:
     if not all(isinstance(number, int | np.integer) and 1 <= number <= MAX_ROWS for number in (row, count)):
         raise TableError(f"Give a row number from 1 and a count of at least 1, not {row!r} and {count!r}.")
     return int(row), int(count)
-
-
-def calculate_file(path: Path) -> None:
-    """Save real values for the formulas of a workbook that was just written."""
-    workbook = Workbook(path)
-    calculator = Calculator(workbook)
-    calculator.run()
-    with replacing(path) as draft:
-        workbook.save(draft)
-    report_faults(path.name, calculator.outcome)

@@ -15,7 +15,6 @@ from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area, Position, quote_sheet
 from toolscript_guest.tables.excel.references import TOKEN, sheet_of
 from toolscript_guest.tables.excel.values import escape_controls, escape_xml
-from toolscript_guest.tables.xlsx.cell import ErrorValue, Value
 from toolscript_guest.tables.xlsx.package import (
     OFFICE_TYPE,
     SPREADSHEET_NAMESPACE,
@@ -24,7 +23,6 @@ from toolscript_guest.tables.xlsx.package import (
     parse,
     remove,
     serialize,
-    tag_of,
 )
 from toolscript_guest.tables.xlsx.sheet import SHEET_ORDER, Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
@@ -93,7 +91,7 @@ def _columns(book: Workbook, sheet: Sheet, data: str) -> list[_Column]:
             'heading and all of one height: "A1:C13", or "Data!A1:A13,D1:D13".'
         )
     for column in columns[1:]:
-        if not any(type(value) in (int, float) for value in _values(book, column.sheet, column.cells)):
+        if not any(type(value) in (int, float) for value in book.values(column.sheet, column.cells)):
             raise TableError(
                 f'{column.sheet.name}!{column.cells} holds no numbers. Pick columns as in "A1:A9,D1:D9".'
             )
@@ -131,7 +129,7 @@ def _drawn(book: Workbook, chart: Any, kind: str, columns: list[_Column], title:
 
 def _sample(book: Workbook, column: _Column) -> str | int:
     """Tells XlsxWriter whether the labels are text or numbers. The real values are filled in on saving."""
-    return "text" if any(isinstance(value, str) for value in _values(book, column.sheet, column.cells)) else 0
+    return "text" if any(isinstance(value, str) for value in book.values(column.sheet, column.cells)) else 0
 
 
 def _format(book: Workbook, column: _Column) -> str:
@@ -180,36 +178,3 @@ def _fix_size(anchor: Element) -> None:
     anchor.tag = etree.QName(etree.QName(anchor).namespace, "oneCellAnchor").text
     anchor.attrib.clear()
     anchor.replace(anchor.find("{*}to"), add_child(anchor, "ext", **_SIZE))
-
-
-def refresh_charts(book: Workbook) -> None:
-    """Viewers that don't calculate draw a chart from its own copy of the values."""
-    new = {part for sheet in book.sheets for part in sheet.new_charts}
-    for part in book.package.all_of("chart"):
-        for cache in list(book.package.tree(part).iter("{*}numCache", "{*}strCache")):
-            token = TOKEN.fullmatch(cache.getparent().findtext("{*}f") or "")
-            sheet = book.find(sheet_of(token)) if token and token["area"] else None
-            if token and sheet and sheet.is_loaded:
-                area = Area.of(token["area"])
-                if part in new or sheet.grid.is_changed(area.columns):
-                    _refill(cache, _values(book, sheet, area))
-
-
-def _values(book: Workbook, sheet: Sheet, area: Area) -> list[Value]:
-    area = area._replace(bottom=min(area.bottom, max(sheet.grid.rows, default=1)))
-    return [book.value(sheet.grid.get(*position)) for position in area.positions()]
-
-
-def _refill(cache: Element, values: list[Value]) -> None:
-    points = {
-        str(at): escape_controls(value.code if isinstance(value, ErrorValue) else str(value))
-        for at, value in enumerate(values)
-        if value is not None and (tag_of(cache) == "strCache" or type(value) in (int, float))
-    }
-    if points == {point.get("idx"): point.findtext("{*}v") for point in cache.iterfind("{*}pt")}:
-        return
-    for old in list(cache.iterchildren("{*}ptCount", "{*}pt", "{*}extLst")):
-        remove(old)
-    add_child(cache, "ptCount", val=len(values))
-    for at, text in points.items():
-        add_child(add_child(cache, "pt", idx=at), "v").text = text

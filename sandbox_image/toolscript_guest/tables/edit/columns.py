@@ -7,9 +7,15 @@ from typing import Any
 import pandas as pd
 
 from toolscript_guest.tables.edit.records import Records
-from toolscript_guest.tables.edit.writing import column_name_attribute, prepare, write
+from toolscript_guest.tables.edit.writing import (
+    column_name_attribute,
+    declare_formula_columns,
+    prepare,
+    write,
+)
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area, cell_name
+from toolscript_guest.tables.excel.number_formats import check_number_format
 from toolscript_guest.tables.excel.references import TOKEN, replace_group, sheet_of
 from toolscript_guest.tables.excel.values import plain
 from toolscript_guest.tables.write.columns import look_of
@@ -33,6 +39,8 @@ def add_column(
         records = replace(records, rows=records.rows + records.rows_below)
     values = _one_for_each_row(values, records)
     _check_room(sheet, records, name, column)
+    if number_format is not None:
+        check_number_format(number_format)
     look = look_of(name, values, number_format)
     cells = [((row, column), value) for row, value in zip(records.rows, look.fitted(values), strict=True)]
     contents = prepare(book, sheet, [((records.header_row, column), name), *cells], table)
@@ -41,6 +49,7 @@ def add_column(
     sheet.set_width(column, look.width)
     if table:
         _widen_table(table.root, name)
+        declare_formula_columns(table, contents)
     _widen_filter(sheet, records.header_row, column)
     _widen_names(book, sheet, records.header_row, column)
     return widened

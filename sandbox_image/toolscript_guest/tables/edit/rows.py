@@ -7,23 +7,52 @@ from toolscript_guest.tables.edit.attachments import move_attachments, rebase_ru
 from toolscript_guest.tables.edit.pivots import move_pivot_sources
 from toolscript_guest.tables.edit.rewriting import rewrite_formulas
 from toolscript_guest.tables.edit.shift import Shift
-from toolscript_guest.tables.edit.writing import clear_results
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import MAX_ROWS, Area, Position
+from toolscript_guest.tables.excel.addresses import AREA_PATTERN, MAX_ROWS, Area, Position
 from toolscript_guest.tables.excel.references import Token, rewrite_areas, sheet_of
 from toolscript_guest.tables.xlsx.cell import Cell
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
 _ASKS_FOR_PLACES = re.compile(r"\b(?:ROW|CELL)\(", re.IGNORECASE)
+_TOTAL = re.compile(
+    rf"\b(?:(?:SUM|AVERAGE|COUNTA?|MAX|MIN)\(|SUBTOTAL\(\d+,)(?=[^)]*:)({AREA_PATTERN})\)", re.IGNORECASE
+)
 _ENDS_ANCHORED = re.compile(r"\$\d+$")
+
+
+def insert_rows(book: Workbook, sheet: Sheet, row: int, count: int) -> bool:
+    """Insert blank rows. Between data and its total they join the data, and this returns True."""
+    total_row = min((at for at in sheet.grid.rows if at >= row and sheet.grid.filled_columns(at)), default=0)
+    data = totalled_rows(sheet, total_row)
+    is_joined = (
+        bool(data) and data[-1] < row and not any(map(sheet.grid.filled_columns, range(data.stop, row)))
+    )
+    if is_joined and (columns := sheet.grid.filled_columns(data[-1]) + sheet.grid.filled_columns(total_row)):
+        records = Area(data[0], min(columns), data[-1], max(columns))
+        shift_rows(book, sheet, Shift(row, count, records, appended=row + count - data.stop))
+    else:
+        shift_rows(book, sheet, Shift(row, count))
+    is_under_header = row == 2 or any(table.body.top == row for table in sheet.tables)
+    copy_look(sheet, row + count if is_under_header else row - 1, range(row, row + count))
+    return is_joined
+
+
+def totalled_rows(sheet: Sheet, row: int) -> range:
+    """Return the rows above that a formula in this row totals in its own column, or none."""
+    for column, cell in sheet.grid.cells_of(row):
+        for match in _TOTAL.finditer(sheet.grid.formula_of((row, column), cell)):
+            area = Area.of(match[1])
+            if area.left == area.right == column and area.bottom < row:
+                return area.rows
+    return range(0)
 
 
 def shift_rows(book: Workbook, sheet: Sheet, shift: Shift) -> None:
     _check(sheet, shift)
     for position, area, cell in sheet.grid.arrays():
         if _cuts(shift, area):
-            clear_results(sheet, area)
+            sheet.clear_results(area)
             sheet.grid.put(*position, cell.with_result(None).with_array(Area(*position, *position)))
     rebase_rules(sheet, shift)
     rewrite_formulas(book, lambda formula, home, position: _follow(formula, home, position, sheet, shift))

@@ -9,7 +9,7 @@ from toolscript_guest.tables.edit.pivots import pivot_sources
 from toolscript_guest.tables.edit.rewriting import rewrite_formulas
 from toolscript_guest.tables.edit.writing import prepare, write
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import Position, legal_sheet_name, quote_sheet
+from toolscript_guest.tables.excel.addresses import Area, Position, legal_sheet_name, quote_sheet
 from toolscript_guest.tables.excel.references import BROKEN, TOKEN, Token, replace_group, sheet_of
 from toolscript_guest.tables.write.columns import (
     HEADER_COLOR,
@@ -49,6 +49,8 @@ def add_sheet(book: Workbook, name: str, frame: pd.DataFrame) -> None:
     except TableError:
         _remove(book, sheet)
         raise
+    for element in sheet.grid.root.iterfind("{*}autoFilter"):
+        book.define_name("_xlnm._FilterDatabase", sheet, Area.of(element.get("ref")))
 
 
 def _fill_column(

@@ -13,6 +13,7 @@ from toolscript_guest.tables.excel.spelling import FillDown, StoredFormula
 from toolscript_guest.tables.excel.values import Scalar, escape_controls, plain, to_scalar
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.xlsx.cell import Cell
+from toolscript_guest.tables.xlsx.package import add_child, remove
 from toolscript_guest.tables.xlsx.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.xlsx.styles import Look
 from toolscript_guest.tables.xlsx.workbook import TRUE, Workbook
@@ -29,7 +30,7 @@ def prepare(
     `table` is the Excel table that is about to grow over the cells.
     """
     contents: dict[Position, Content] = {}
-    formulas = FillDown()
+    formulas = FillDown({each.name: each.column_names for other in book.sheets for each in other.tables})
     tables = [(each.area, each.name) for each in sheet.tables]
     growing = table.name if table else ""
     for (row, column), given in values:
@@ -38,7 +39,12 @@ def prepare(
         try:
             if isinstance(given, Formula):
                 around = growing or next((name for area, name in tables if area.holds(row, column)), "")
-                contents[row, column] = formulas.at(row, column, given, around)
+                contents[row, column] = stored = formulas.at(row, column, given, around)
+                if around and stored.may_spill:
+                    raise TableError(
+                        f"the formula gives several values, and the table {around} can't hold a spill. "
+                        "Name one row's cells, as in [@Price], or put the formula outside the table."
+                    )
             else:
                 value = plain(given)
                 contents[row, column] = (None, None) if value is None else to_scalar(value, book.date1904)
@@ -60,7 +66,7 @@ def write(
         _rename_column(book, table, column, name)
         contents[table.area.top, table.area.left + column] = name, None
     for area in replaced_arrays:
-        clear_results(sheet, area)
+        sheet.clear_results(area)
     has_arrays = any(isinstance(content, StoredFormula) and content.is_array for content in contents.values())
     marker = spill_marker(book) if has_arrays else ""
     formulas = 0
@@ -76,9 +82,28 @@ def write(
         else:
             sheet.grid.put(*position, _value_cell(book, *content, style))
     sheet.edited.update(contents)
+    for table in sheet.tables:
+        declare_formula_columns(table, contents)
     if formulas:
         book.forget_calculation_order()
     return formulas
+
+
+def declare_formula_columns(table: ExcelTable, contents: dict[Position, Content]) -> None:
+    """Record the formula of each table column that was written whole, so that Excel fills it into new rows."""
+    body = table.body
+    for column, element in zip(body.columns, table.columns, strict=False):
+        if all((row, column) in contents for row in body.rows):
+            for old in element.findall("{*}calculatedColumnFormula"):
+                remove(old)
+            first = contents[body.top, column]
+            if isinstance(first, StoredFormula) and all(
+                contents[row, column] == first.moved_down(row - body.top) for row in body.rows
+            ):
+                order = ("calculatedColumnFormula", "totalsRowFormula", "xmlColumnPr", "extLst")
+                add_child(
+                    element, order[0], order, **({"array": 1} if first.is_array else {})
+                ).text = first.text
 
 
 def inherited_style(sheet: Sheet, row: int, column: int) -> int:
@@ -86,13 +111,6 @@ def inherited_style(sheet: Sheet, row: int, column: int) -> int:
     if sheet.grid.row_attribute(row, "customFormat") in TRUE:
         return int(sheet.grid.row_attribute(row, "s") or 0)
     return next((style for columns, style in sheet.column_styles if column in columns), 0)
-
-
-def clear_results(sheet: Sheet, area: Area) -> None:
-    for position in area.positions():
-        if cell := sheet.grid.get(*position):
-            sheet.grid.put(*position, cell.with_result(None))
-            sheet.edited.add(position)
 
 
 def _value_cell(book: Workbook, value: Scalar | None, number_format: str | None, style: int) -> Cell:

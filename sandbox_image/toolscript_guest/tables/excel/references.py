@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from toolscript_guest.tables.excel.addresses import (
     AREA_PATTERN,
@@ -16,6 +17,7 @@ from toolscript_guest.tables.excel.addresses import (
 Token = re.Match[str]
 
 BROKEN = "#REF!"
+TABLE_PARTS = ("#all", "#data", "#headers", "#totals", "#this row")
 
 _NAME = r"(?:[^\W\d]|\\)[\w.\\?]*"
 _IN_BRACKETS = r"(?:'.|[^\[\]'])"
@@ -29,7 +31,7 @@ TOKEN = re.compile(
         | (?P<table>{_NAME})?(?P<columns>\[(?:{_IN_BRACKETS}|\[{_IN_BRACKETS}*\])*\])
         | (?P<name>{_NAME}) )
     | (?P<number>(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?)
-    | (?P<sign>\S)
+    | (?P<sign><[=>]|>=|\S)
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -53,21 +55,37 @@ def rewrite_areas(formula: str, rewrite: Callable[[Token], str]) -> str:
 
 def copied(formula: str, rows: int, columns: int = 0) -> str:
     """Return a formula as it reads once it is copied so many rows down and columns to the right."""
+    template, moving_rows = _row_template(formula, columns)
+    return template.format(*[(row + rows - 1) % MAX_ROWS + 1 for row in moving_rows])
+
+
+@lru_cache(1024)
+def _row_template(formula: str, columns: int) -> tuple[str, list[int]]:
+    """Return a formula with "{}" for each row that moves, and those rows. Filling down then parses it once."""
+    moving_rows = []
 
     def move(corner: Token) -> str:
         column_mark, letters, row_mark, digits = corner.groups("")
         if letters and not column_mark:
             letters = column_letters((column_number(letters) + columns - 1) % MAX_COLUMNS + 1)
         if digits and not row_mark:
-            digits = str((int(digits) + rows - 1) % MAX_ROWS + 1)
+            moving_rows.append(int(digits))
+            digits = "{}"
         return column_mark + letters + row_mark + digits
 
-    return rewrite_areas(formula, lambda token: CORNER.sub(move, token["area"]))
+    escaped = formula.replace("{", "{{").replace("}", "}}")
+    return rewrite_areas(escaped, lambda token: CORNER.sub(move, token["area"])), moving_rows
 
 
 def function_name(token: Token) -> str:
     """Return a function's name without the prefixes that files give to the newer ones."""
     return token["function"].upper().removeprefix("_XLFN.").removeprefix("_XLWS.")
+
+
+def table_specifiers(columns: str) -> list[str]:
+    """Return the column names and TABLE_PARTS in a text such as "[[#This Row],[Price]]", in lower case."""
+    items = re.findall(rf"\[({_IN_BRACKETS}+)\]", columns)
+    return [re.sub("'(.)", r"\1", item).lower() for item in items]
 
 
 def escape_column(name: str) -> str:

@@ -18,6 +18,8 @@ from toolscript_guest.tables.errors import TableError
 MAX_TEXT = 32_767
 MAX_DIGITS = 15
 
+ERROR_CODES = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
+
 DATE_FORMAT = "yyyy-mm-dd"
 DATETIME_FORMAT = "yyyy-mm-dd hh:mm:ss"
 

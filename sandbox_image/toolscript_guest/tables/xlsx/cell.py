@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from html import unescape
 
-from toolscript_guest.tables.excel.addresses import Area, column_letters
-from toolscript_guest.tables.excel.values import Scalar, escape_controls, escape_xml, scalar_xml
+from toolscript_guest.tables.excel.addresses import Area, Position, column_letters
+from toolscript_guest.tables.excel.values import CellError, Scalar, escape_controls, escape_xml, scalar_xml
 
 ROW = "\0"
 """Stands for the row's number in a cell's XML, so that moving a row rewrites nothing. XML never holds it."""
@@ -16,12 +16,8 @@ _SAVED = re.compile(r"<v\b[^>]*?(?:/>|>([^<]*)</v>)")
 _INLINE = re.compile(r"<is\b.*</is>", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
-class ErrorValue:
-    code: str
-
-
-Value = Scalar | ErrorValue | None
+Value = Scalar | None
+"""What a cell holds. An error is a `CellError`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,8 +65,12 @@ class Cell:
         return unescape(match[1] or "") or ("" if self.attributes.get("t") == "str" else None)
 
     @property
+    def has_value(self) -> bool:
+        return bool(self.content) and self.saved is not None
+
+    @property
     def is_blank(self) -> bool:
-        return self.formula is None and self.saved is None
+        return self.formula is None and not self.has_value
 
     @property
     def array(self) -> Area | None:
@@ -86,6 +86,10 @@ class Cell:
     def spills(self) -> bool:
         return "cm" in self.attributes and self.array is not None
 
+    def area(self, position: Position) -> Area:
+        """Return the cells that this one's formula fills, given its own."""
+        return self.array or Area(*position, *position)
+
     def with_style(self, style: int) -> "Cell":
         return Cell(self.attributes | {"s": str(style)}, self.content, self.formula, self.formula_attributes)
 
@@ -97,8 +101,8 @@ class Cell:
         attributes = {key: text for key, text in self.attributes.items() if key not in ("t", "vm")}
         if value is None:
             content = ""
-        elif isinstance(value, ErrorValue):
-            attributes["t"], content = "e", f"<v>{value.code}</v>"
+        elif isinstance(value, CellError):
+            attributes["t"], content = "e", f"<v>{value}</v>"
         elif isinstance(value, str):
             attributes["t"], content = "str", f"<v>{escape_xml(escape_controls(value))}</v>"
         else:

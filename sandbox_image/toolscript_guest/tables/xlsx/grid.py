@@ -6,7 +6,7 @@ As elements, the same cells would take ten times the memory.
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from lxml import etree
@@ -21,6 +21,8 @@ _CELL_START = '<c r="'
 _CELL = re.compile(rf'<c r="([A-Z]+){ROW}"')
 _ADDRESSED = re.compile(r'<c\b([^>]*?) r="([A-Z]+)\d+"')
 _LEADING_ADDRESS = re.compile(r'(<c r="[A-Z]+)\d+')
+_FORMULA = re.compile(r"<f\b[^>]*?(?:/>|>[^<]*</f>)")
+_STYLE = re.compile(r' s="\d+"(?=[^<>]*>)')
 _FORMULA_START = re.compile(r"<f[ />]")
 
 
@@ -145,6 +147,9 @@ class Grid:
         for match in _CELL.finditer(cells):
             yield column_number(match[1]), Cell.parse(cells[match.start() : _end_of(cells, match.start())])
 
+    def filled_columns(self, row: int) -> list[int]:
+        return [column for column, cell in self.cells_of(row) if not cell.is_blank]
+
     def formulas(self, marked: str = "<f") -> Iterator[tuple[Position, Cell]]:
         """Yield each cell with a formula, as it is stored, from the rows whose XML holds `marked`."""
         for row, cells in list(self.rows.items()):
@@ -170,9 +175,38 @@ class Grid:
 
     def unshare_formulas(self) -> None:
         """Give each cell its own text, before the cell that holds a shared one moves or changes."""
-        for position, cell in self.formulas(' t="shared"'):
-            if cell.formula_attributes.get("t") == "shared" and (formula := self.formula_of(position, cell)):
+        shared = (
+            each for each in self.formulas(' t="shared"') if each[1].formula_attributes.get("t") == "shared"
+        )
+        # All the texts are worked out first, since the first cell stops being their source once it is changed.
+        for position, cell, formula in [(at, cell, self.formula_of(at, cell)) for at, cell in shared]:
+            if formula:
                 self.put(*position, replace(cell, formula=formula, formula_attributes={}))
+
+    def cells_of_type(self, kind: str) -> Iterator[tuple[Position, Cell]]:
+        """Yield the cells with a type attribute, such as "e" for an error."""
+        for row in [row for row, cells in self.rows.items() if f' t="{kind}"' in cells]:
+            yield from (
+                ((row, at), cell) for at, cell in self.cells_of(row) if cell.attributes.get("t") == kind
+            )
+
+    def constants_xml(self, columns: Iterable[range], replaced: Mapping[Position, Cell]) -> str:
+        """Return the XML of some columns' values, with no styles or formulas, and with other cells put in."""
+        numbers = set().union(*columns)
+        letters = "|".join(map(column_letters, numbers)) if len(numbers) < 100 else "[A-Z]+"
+        wanted = re.compile(rf'<c r="(?:{letters}){ROW}"(?:[^>]*/>|.*?</c>)', re.DOTALL)
+        rows = (
+            {number: "".join(wanted.findall(cells)) for number, cells in self.rows.items()} if numbers else {}
+        )
+        for number, cells in rows.items():
+            if "<f" in cells:
+                rows[number] = _FORMULA.sub("", cells)
+        for (number, column), cell in replaced.items():
+            rows[number] = with_cell(rows.get(number, ""), column, cell)
+        xml = "".join(
+            [f'<row r="{at}">{rows[at].replace(ROW, str(at))}</row>' for at in sorted(rows) if rows[at]]
+        )
+        return _STYLE.sub("", xml)
 
     def row_attribute(self, row: int, name: str) -> str | None:
         attributes = self.row_attributes.get(row, "")

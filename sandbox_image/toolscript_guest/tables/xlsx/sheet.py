@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from toolscript_guest.tables.excel.addresses import Area, Position
+from toolscript_guest.tables.excel.references import table_specifiers
 from toolscript_guest.tables.excel.values import unescape_controls
 from toolscript_guest.tables.xlsx.grid import Grid
 from toolscript_guest.tables.xlsx.package import Element, Package, add_child, child_of
@@ -48,6 +49,27 @@ class ExcelTable:
     @property
     def column_names(self) -> list[str]:
         return [unescape_controls(column.get("name")) for column in self.columns]
+
+    def part(self, specifiers: str, row: int) -> Area | None:
+        """Return the cells that a reference such as "[[#This Row],[Price]]" means in a row, if there are any."""
+        whole, body = self.area, self.body
+        parts = {
+            "#all": whole.rows,
+            "#data": body.rows,
+            "#headers": range(whole.top, body.top),
+            "#totals": range(body.bottom + 1, whole.bottom + 1),
+            "#this row": range(row, row + (row in body.rows)),
+        }
+        items = table_specifiers(specifiers)
+        spans = [parts[item] for item in items if item in parts] or [body.rows]
+        wanted = [item for item in items if item not in parts]
+        names = [name.lower() for name in self.column_names]
+        if not all(spans) or not set(wanted) <= set(names):
+            return None
+        columns = [whole.left + names.index(name) for name in wanted] or [whole.left, whole.right]
+        return Area(
+            min(span[0] for span in spans), min(columns), max(span[-1] for span in spans), max(columns)
+        )
 
 
 class Sheet:
@@ -107,6 +129,13 @@ class Sheet:
                 add_child(columns, "col").attrib.update({**span.attrib, "min": str(first), "max": str(last)})
         span.attrib.update({"min": str(column), "max": str(column), "width": str(width), "customWidth": "1"})
         columns[:] = sorted(columns, key=lambda each: int(each.get("min")))
+
+    def clear_results(self, area: Area) -> None:
+        """Take the saved values out of the cells that a formula fills."""
+        for position in area.positions():
+            if (cell := self.grid.get(*position)) and cell.content:
+                self.grid.put(*position, cell.with_result(None))
+                self.edited.add(position)
 
     def store(self) -> None:
         """Put the sheet's changes in the package."""

@@ -4,9 +4,10 @@ import re
 from copy import deepcopy
 from dataclasses import dataclass
 
-from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
+from openpyxl.styles.numbers import is_date_format
 
 from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.number_formats import built_in_format
 from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, Element, Package, add_child, child_of, remove
 
 _SECTIONS = (
@@ -82,7 +83,7 @@ class Styles:
         if style not in self._formats:
             number = self._item("cellXfs", style).get("numFmtId", "0")
             custom = self._root.find(f"{{*}}numFmts/{{*}}numFmt[@numFmtId='{int(number)}']")
-            known = BUILTIN_FORMATS.get(int(number), "General")
+            known = built_in_format(int(number))
             self._formats[style] = known if custom is None else custom.get("formatCode")
         return self._formats[style]
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import IO
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.values import to_scalar, unescape_controls
-from toolscript_guest.tables.xlsx.cell import Cell, ErrorValue, Value
-from toolscript_guest.tables.xlsx.package import Element, Package, child_of, parse, relation_id
+from toolscript_guest.tables.excel.addresses import Area, quote_sheet
+from toolscript_guest.tables.excel.values import CellError, to_scalar, unescape_controls
+from toolscript_guest.tables.xlsx.cell import Cell, Value
+from toolscript_guest.tables.xlsx.package import Element, Package, add_child, child_of, parse, relation_id
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.styles import Styles
 
@@ -17,6 +18,9 @@ WORKBOOK_ORDER = tuple(
     smartTagPr smartTagTypes webPublishing fileRecoveryPr webPublishObjects extLst""".split()  # noqa: SIM905
 )
 TRUE = ("1", "true")
+
+_OUR_CALC_ID = "1"
+"""The version of the calculating program, in a file that was calculated here. Excel recalculates older ones."""
 
 
 class Workbook:
@@ -47,8 +51,37 @@ class Workbook:
         element = self.root.find("{*}" + section)
         return None if element is None else element.get(name)
 
-    def set_calculation(self, name: str, value: str) -> None:
-        child_of(self.root, "calcPr", WORKBOOK_ORDER).set(name, value)
+    @property
+    def asks_for_calculation(self) -> bool:
+        """Whether its saved values may be placeholders, as XlsxWriter's are, or out of date."""
+        if self.setting("calcPr", "calcId") == _OUR_CALC_ID:
+            return False
+        is_unfinished = {self.setting("calcPr", name) for name in ("calcOnSave", "calcCompleted")} & {
+            "0",
+            "false",
+        }
+        return self.setting("calcPr", "fullCalcOnLoad") in TRUE or bool(is_unfinished)
+
+    def mark_calculated(self, is_complete: bool) -> None:
+        """Record that every saved value is current. If some are missing, ask to be calculated on opening."""
+        settings = child_of(self.root, "calcPr", WORKBOOK_ORDER)
+        settings.set("calcId", _OUR_CALC_ID)
+        if not is_complete:
+            settings.set("fullCalcOnLoad", "1")
+
+    def take_edits(self) -> tuple[list[tuple[Sheet, int, int]], bool]:
+        """Return and forget the cells changed since the last call, and whether a sheet lost its name."""
+        edits = (
+            [(sheet, *position) for sheet in self.sheets for position in sheet.edited],
+            self.has_lost_sheet_name,
+        )
+        for sheet in self.sheets:
+            sheet.edited.clear()
+        self.has_lost_sheet_name = False
+        return edits
+
+    def forget_broken_names(self) -> None:
+        self.broken_names.clear()
 
     def find(self, name: str) -> Sheet | None:
         return next((sheet for sheet in self.sheets if sheet.name.lower() == name.lower()), None)
@@ -85,10 +118,21 @@ class Workbook:
             case "b":
                 return saved in TRUE
             case "e":
-                return ErrorValue(saved)
+                return CellError(saved)
             case "d":
                 return to_scalar(datetime.fromisoformat(saved).replace(tzinfo=None), self.date1904)[0]
         return whole(float(saved))
+
+    def values(self, sheet: Sheet, area: Area) -> list[Value]:
+        """Return the values of an area, row by row, as far down as the sheet goes."""
+        area = area._replace(bottom=min(area.bottom, max(sheet.grid.rows, default=1)))
+        return [self.value(sheet.grid.get(*position)) for position in area.positions()]
+
+    def define_name(self, name: str, sheet: Sheet, area: Area) -> None:
+        """Add a hidden name that belongs to a sheet."""
+        names, scope = child_of(self.root, "definedNames", WORKBOOK_ORDER), self.entries().index(sheet.entry)
+        element = add_child(names, "definedName", name=name, localSheetId=scope, hidden=1)
+        element.text = f"{quote_sheet(sheet.name)}!{area.absolute()}"
 
     def forget_calculation_order(self) -> None:
         """Drop Excel's list of formula cells. Excel rebuilds it, but calls a wrong one damage."""
