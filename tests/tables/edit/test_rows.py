@@ -288,3 +288,22 @@ def test_a_table_column_of_formulas_is_declared_as_one():
     with edit_workbook("book.xlsx") as book:
         book.set("Data", "E2", [1, 2, 3])
     assert declared() == ["B2*C2*2", None]
+
+
+def test_rows_can_be_appended_where_there_is_no_header():
+    with edit_workbook(
+        cells({"A1": 1, "B1": 2, "C1": ("=A1+B1", 3), "A2": 3, "B2": 4, "C2": ("=A2+B2", 7)})
+    ) as book:
+        book.append_rows("S", [[5, 6]])
+        with pytest.raises(TableError, match="No header"):
+            book.add_column("S", "d", 1)
+        book.add_sheet("Empty")
+        book.append_rows("Empty", [{"item": "a", "n": 1}])
+        book.append_rows("Empty", [{"n": 2, "item": "b"}])
+    assert saved("book.xlsx") == [[1, 2, 3], [3, 4, 7], [5, 6, 11]]
+    assert saved("book.xlsx", "Empty") == [["item", "n"], ["a", 1], ["b", 2]]
+
+
+def test_write_table_refuses_a_number_format_that_excel_would_repair():
+    with pytest.raises(TableError, match="double quotes"):
+        write_table([{"a": 1}], "book.xlsx", formats={"a": "0 days"})

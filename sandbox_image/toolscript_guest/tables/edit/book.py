@@ -105,6 +105,9 @@ class Book:
         """Add rows after the last row of data. Totals, charts and rules grow, and formulas fill down."""
         self._check_open()
         target = self._workbook.sheet(sheet)
+        if not any(map(target.grid.filled_columns, target.grid.rows)):
+            self.set(sheet, "A1", rows)
+            return
         is_first = (key := (target, repr(overrides))) not in self._appenders
         if is_first:
             self._write_appended()

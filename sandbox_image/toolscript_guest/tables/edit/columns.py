@@ -30,6 +30,11 @@ from toolscript_guest.tables.xlsx.workbook import Workbook
 def add_column(
     book: Workbook, sheet: Sheet, records: Records, name: str, values: Any, number_format: str | None
 ) -> Records:
+    """Add a column after the table's last, and return the table with it."""
+    if (header_row := records.header_row) is None:
+        raise TableError(
+            f"No header was found on {sheet.name!r}. Pass header_row=, as for read_table, or use set."
+        )
     column = records.area.right + 1
     table = records.table if records.table and records.table.area.right == column - 1 else None
     if pd.api.types.is_list_like(values) and not isinstance(values, Sized):
@@ -38,20 +43,20 @@ def add_column(
     if pd.api.types.is_list_like(values) and len(values) != len(records.rows):
         records = replace(records, rows=records.rows + records.rows_below)
     values = _one_for_each_row(values, records)
-    _check_room(sheet, records, name, column)
+    _check_room(sheet, records, header_row, name, column)
     if number_format is not None:
         check_number_format(number_format)
     look = look_of(name, values, number_format)
     cells = [((row, column), value) for row, value in zip(records.rows, look.fitted(values), strict=True)]
-    contents = prepare(book, sheet, [((records.header_row, column), name), *cells], table)
+    contents = prepare(book, sheet, [((header_row, column), name), *cells], table)
     write(book, sheet, contents)
-    _match_neighbours(book, sheet, records, column, look.number_format)
+    _match_neighbours(book, sheet, [header_row, *records.rows], column, look.number_format)
     sheet.set_width(column, look.width)
     if table:
         _widen_table(table.root, name)
         declare_formula_columns(table, contents)
-    _widen_filter(sheet, records.header_row, column)
-    _widen_names(book, sheet, records.header_row, column)
+    _widen_filter(sheet, header_row, column)
+    _widen_names(book, sheet, header_row, column)
     return widened
 
 
@@ -73,25 +78,25 @@ def _one_for_each_row(values: Any, records: Records) -> list[Any]:
     return list(values)
 
 
-def _check_room(sheet: Sheet, records: Records, name: str, column: int) -> None:
+def _check_room(sheet: Sheet, records: Records, header_row: int, name: str, column: int) -> None:
     if not name.strip():
         raise TableError("A column needs a name.")
     for other, at in records.columns.items():
         if other.lower() == name.lower():
             first = cell_name(records.area.top, at)
             raise TableError(f"There is a column {other!r} already. To overwrite it, use set from {first}.")
-    for row in (records.header_row, *records.rows):
+    for row in (header_row, *records.rows):
         if (cell := sheet.grid.get(row, column)) and not cell.is_blank:
             raise TableError(f"The new column would overwrite {sheet.name}!{cell_name(row, column)}.")
 
 
-def _match_neighbours(book: Workbook, sheet: Sheet, records: Records, column: int, code: str | None) -> None:
+def _match_neighbours(book: Workbook, sheet: Sheet, rows: list[int], column: int, code: str | None) -> None:
     """Give each new cell the font, fill and borders of the one to its left, but its own number format."""
     grid, styles = sheet.grid, book.styles
-    for row in (records.header_row, *records.rows):
+    for row in rows:
         cell, neighbour = grid.get(row, column) or Cell(), grid.get(row, column - 1) or Cell()
         style = neighbour.style
-        if row != records.header_row:
+        if row != rows[0]:
             wanted = code or styles.number_format(cell.style)
             if wanted != styles.number_format(style):
                 style = styles.changed(style, Look(number_format=wanted, align="general"))

@@ -1,22 +1,22 @@
 """The table on a sheet, found just as `read_table` finds it, so that both mean the same rows."""
 
 import io
-import re
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from toolscript_guest.tables.edit.rows import totalled_rows
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import AREA_PATTERN, Area
+from toolscript_guest.tables.excel.addresses import Area
 from toolscript_guest.tables.read import Overrides, find_layout
 from toolscript_guest.tables.xlsx.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
-_SUM = re.compile(rf"(?:SUM\(|SUBTOTAL\(\d+,)({AREA_PATTERN})\)")
-
 
 @dataclass(frozen=True, slots=True)
 class Records:
-    header_row: int
+    """The rows and columns of the table on a sheet."""
+
+    header_row: int | None
     columns: dict[str, int]
     rows: list[int]
     """The rows of data, without blank rows and totals."""
@@ -27,7 +27,8 @@ class Records:
     @property
     def area(self) -> Area:
         """With no rows, its bottom is the header."""
-        top, bottom = (self.rows[0], self.rows[-1]) if self.rows else (self.header_row + 1, self.header_row)
+        header = self.header_row or 0
+        top, bottom = (self.rows[0], self.rows[-1]) if self.rows else (header + 1, header)
         return Area(top, min(self.columns.values()), bottom, max(self.columns.values()))
 
 
@@ -38,8 +39,6 @@ def find_records(book: Workbook, sheet: Sheet, overrides: Overrides) -> Records:
         layout = find_layout(file, sheet.name, overrides)
     except TableError as error:
         raise TableError(f"Sheet {sheet.name!r}: {error}") from None
-    if layout.header_row is None:
-        raise TableError(f"No header was found on {sheet.name!r}. Pass header_row=, as for read_table.")
     row, columns = layout.header_row, layout.columns
     tables = (t for t in sheet.tables if t.area.top == row and t.area.left in columns.values())
     table, rows = next(tables, None), layout.rows
@@ -57,14 +56,11 @@ def _count_within(table: ExcelTable, rows: list[int]) -> int:
 
 
 def _count_above_sum(sheet: Sheet, rows: list[int]) -> int:
-    """The data ends at a formula that sums its own column, if only lone remarks follow."""
+    """The data ends at a formula that totals its own column, if only lone remarks follow."""
     for at in range(len(rows) - 1, 0, -1):
-        cells = [(column, cell) for column, cell in sheet.grid.cells_of(rows[at]) if not cell.is_blank]
-        for column, cell in cells:
-            if match := _SUM.fullmatch(sheet.grid.formula_of((rows[at], column), cell)):
-                area = Area.of(match[1])
-                if area.left == area.right == column and area.top <= rows[0] and area.bottom < rows[at]:
-                    return at
-        if len(cells) > 1:
+        totalled = totalled_rows(sheet, rows[at])
+        if totalled and totalled[0] <= rows[0]:
+            return at
+        if len(sheet.grid.filled_columns(rows[at])) > 1:
             break
     return len(rows)

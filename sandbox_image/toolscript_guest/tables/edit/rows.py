@@ -16,7 +16,8 @@ from toolscript_guest.tables.xlsx.workbook import Workbook
 
 _ASKS_FOR_PLACES = re.compile(r"\b(?:ROW|CELL)\(", re.IGNORECASE)
 _TOTAL = re.compile(
-    rf"\b(?:(?:SUM|AVERAGE|COUNTA?|MAX|MIN)\(|SUBTOTAL\(\d+,)(?=[^)]*:)({AREA_PATTERN})\)", re.IGNORECASE
+    rf"\+?(?:ROUND\()?(?:(?:SUM|AVERAGE|COUNTA?|MAX|MIN)\(|SUBTOTAL\(\d+, ?)({AREA_PATTERN})\)(?:, ?\d\))?",
+    re.IGNORECASE,
 )
 _ENDS_ANCHORED = re.compile(r"\$\d+$")
 
@@ -41,7 +42,7 @@ def insert_rows(book: Workbook, sheet: Sheet, row: int, count: int) -> bool:
 def totalled_rows(sheet: Sheet, row: int) -> range:
     """Return the rows above that a formula in this row totals in its own column, or none."""
     for column, cell in sheet.grid.cells_of(row):
-        for match in _TOTAL.finditer(sheet.grid.formula_of((row, column), cell)):
+        if match := _TOTAL.fullmatch(sheet.grid.formula_of((row, column), cell)):
             area = Area.of(match[1])
             if area.left == area.right == column and area.bottom < row:
                 return area.rows

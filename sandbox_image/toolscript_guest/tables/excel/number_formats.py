@@ -1,33 +1,16 @@
-"""Number formats: those that Excel has built in, and the check of one that a program gives."""
+"""The check of a number format that a program gives."""
 
 import re
-
-from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from toolscript_guest.tables.errors import TableError
 
 MAX_FORMAT = 255
-
-_LOCAL_DATES = (*range(27, 32), 36, *range(50, 59), *range(71, 75), 77, 81)
-_LOCAL_TIMES = (*range(32, 36), 75, 76, 78, 80)
-_BUILT_IN: dict[int, str] = {
-    **dict.fromkeys(_LOCAL_DATES, "yyyy-mm-dd"),
-    **dict.fromkeys(_LOCAL_TIMES, "h:mm:ss"),
-    79: "[h]:mm:ss",
-    **BUILTIN_FORMATS,
-}
-"""The East Asian and Thai ones look different in each language, so they have a stand-in of the same kind."""
 
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].', re.DOTALL)
 _IN_BRACKETS = re.compile(
     r"\[(?:black|blue|cyan|green|magenta|red|white|yellow|color ?\d\d?|(?:[<>]=?|<>|=) *-?[\d.]+|\$[^\]]*|dbnum\d)\]",
     re.IGNORECASE,
 )
-
-
-def built_in_format(number: int) -> str:
-    """Return the code of a format that files give only by its number."""
-    return _BUILT_IN.get(number, "General")
 
 
 def check_number_format(code: object) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.write.calculating import save_formula_values
+from toolscript_guest.tables.excel.number_formats import check_number_format
 from toolscript_guest.tables.write.delimited import write_delimited
 from toolscript_guest.tables.write.frames import to_sheets
 from toolscript_guest.tables.write.records import write_json, write_parquet
@@ -48,6 +48,9 @@ def write_table(
             else:
                 _write_single(sheets, draft, raw)
         if has_formulas:  # The file is in place first, so that it outlasts a crash of the engine.
+            # Imported late, as the engines are heavy and most tables have no formulas.
+            from toolscript_guest.tables.write.calculating import save_formula_values
+
             save_formula_values(target)
     except TableError as error:
         raise TableError(f"Can't write {target.name}. {error}") from None
@@ -57,6 +60,8 @@ def _write_workbook(sheets: dict[str, pd.DataFrame], path: Path, formats: Mappin
     """Returns whether any cell is a formula."""
     formats = {str(name): code for name, code in formats.items()}
     names = [name for frame in sheets.values() for name in frame.columns]
+    for code in formats.values():
+        check_number_format(code)
     if unknown := formats.keys() - names:
         raise TableError(f"`formats` names {sorted(unknown)}, but the columns are {names[:30]}.")
     return write_xlsx(sheets, path, formats)

@@ -4,10 +4,9 @@ import re
 from copy import deepcopy
 from dataclasses import dataclass
 
-from openpyxl.styles.numbers import is_date_format
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.number_formats import built_in_format
 from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, Element, Package, add_child, child_of, remove
 
 _SECTIONS = (
@@ -47,6 +46,13 @@ _LEAST = {
     "cellXfs": ["xf"],
 }
 _FIRST_CUSTOM_FORMAT = 164
+_BUILT_IN_FORMATS = {
+    **dict.fromkeys((*range(27, 32), 36, *range(50, 59), *range(71, 75), 77, 81), "yyyy-mm-dd"),
+    **dict.fromkeys((*range(32, 36), 75, 76, 78, 80), "h:mm:ss"),
+    79: "[h]:mm:ss",
+    **BUILTIN_FORMATS,
+}
+"""By number. The East Asian and Thai ones look different in each language, so they have a stand-in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +89,7 @@ class Styles:
         if style not in self._formats:
             number = self._item("cellXfs", style).get("numFmtId", "0")
             custom = self._root.find(f"{{*}}numFmts/{{*}}numFmt[@numFmtId='{int(number)}']")
-            known = built_in_format(int(number))
+            known = _BUILT_IN_FORMATS.get(int(number), "General")
             self._formats[style] = known if custom is None else custom.get("formatCode")
         return self._formats[style]
 
