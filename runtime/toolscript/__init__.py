@@ -8,17 +8,20 @@ from toolscript.version import __version__ as __version__
 if TYPE_CHECKING:
     from toolscript.agent.agent import Agent, arun_program_task, run_program_task
     from toolscript.agent.compare import Comparison, compare_modes
+    from toolscript.agent.options import AgentOptions
     from toolscript.agent.result import Result, Usage
     from toolscript.backends.docker import Docker
     from toolscript.batch.run import arun_batch, run_batch
     from toolscript.dispatch.permissions import ApprovalRequest, Permissions, Rule
-    from toolscript.dispatch.tally import Calls
+    from toolscript.dispatch.stats import Calls
     from toolscript.errors import (
+        AlreadyDone,
         ImageBuildError,
         InputFileError,
         JournalError,
         MissingExtra,
         ModelError,
+        OutputError,
         SandboxUnavailable,
         ServerError,
         ToolDefinitionError,
@@ -34,20 +37,23 @@ if TYPE_CHECKING:
     from toolscript.sandbox.pool import Pool
     from toolscript.sandbox.sandbox import Sandbox
     from toolscript.tools.image import Image
-    from toolscript.tools.tool import Tool, tool
+    from toolscript.tools.tool import Tool, ToolOptions, tool
 
 # Names load on first use, so that `import toolscript` pays for none of anthropic, pydantic or docker.
-_HOMES = {
+_MODULES = {
     "agent.agent": ["Agent", "arun_program_task", "run_program_task"],
     "agent.compare": ["Comparison", "compare_modes"],
+    "agent.options": ["AgentOptions"],
     "agent.result": ["Result", "Usage"],
     "batch.run": ["arun_batch", "run_batch"],
     "errors": [
+        "AlreadyDone",
         "ImageBuildError",
         "InputFileError",
         "JournalError",
         "MissingExtra",
         "ModelError",
+        "OutputError",
         "SandboxUnavailable",
         "ServerError",
         "ToolDefinitionError",
@@ -65,12 +71,14 @@ _HOMES = {
     "tools.image": ["Image"],
     "mcp": ["MCPServer"],
     "dispatch.permissions": ["ApprovalRequest", "Permissions", "Rule"],
-    "dispatch.tally": ["Calls"],
-    "tools.tool": ["Tool", "tool"],
+    "dispatch.stats": ["Calls"],
+    "tools.tool": ["Tool", "ToolOptions", "tool"],
 }
 
 __all__ = [
     "Agent",
+    "AgentOptions",
+    "AlreadyDone",
     "ApprovalRequest",
     "Calls",
     "Comparison",
@@ -85,6 +93,7 @@ __all__ = [
     "Metrics",
     "MissingExtra",
     "ModelError",
+    "OutputError",
     "Permissions",
     "Pool",
     "ProgramError",
@@ -96,6 +105,7 @@ __all__ = [
     "Tool",
     "ToolDefinitionError",
     "ToolError",
+    "ToolOptions",
     "ToolscriptError",
     "Usage",
     "UsageError",
@@ -111,9 +121,9 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        for home, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names:
-                globals()[name] = getattr(import_module(f"toolscript.{home}"), name)
+                globals()[name] = getattr(import_module(f"toolscript.{module}"), name)
                 return globals()[name]
         raise AttributeError(f"module 'toolscript' has no attribute {name!r}")
 

@@ -47,7 +47,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     """Like `asyncio.to_thread`, but the thread ends with the call and never keeps the host from exiting."""
-    return await asyncio.wrap_future(_start_thread(function, *arguments))
+    return await asyncio.wrap_future(start_thread(function, *arguments))
 
 
 async def to_its_end(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -63,7 +63,7 @@ def _run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) 
     task = loop.create_task(coroutine)
     if asyncio._get_running_loop() is None:
         return _drive(loop, task)
-    outcome: Future[T] = _start_thread(_drive, loop, task)
+    outcome: Future[T] = start_thread(_drive, loop, task)
     try:
         return outcome.result()
     except KeyboardInterrupt:
@@ -72,7 +72,8 @@ def _run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) 
         raise
 
 
-def _start_thread(function: Callable[..., T], *arguments: Any) -> "Future[T]":
+def start_thread(function: Callable[..., T], *arguments: Any) -> "Future[T]":
+    """Call a function on a new daemon thread, with the caller's context variables."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 

@@ -50,6 +50,12 @@ class ModelError(ToolscriptError):
     result: Any = None
 
 
+class OutputError(ToolscriptError):
+    """The developer must act: a task's file could not be saved. `result` is the task's `Result` without it."""
+
+    result: Any = None
+
+
 class WorkerLost(ToolscriptError):
     """Whoever runs the cluster must act: a task's worker or node died. The task was not run again."""
 
@@ -63,6 +69,17 @@ class ToolError(ToolscriptError):
     def __init__(self, message: str = "", *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class AlreadyDone(ToolError):
+    """The model must act: a write was not run, since an equal one was made before. `result` is what that returned.
+
+    It is raised inside programs, which can skip the call or repeat it with `.again`.
+    """
+
+    def __init__(self, message: str = "", result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

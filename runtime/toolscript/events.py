@@ -3,10 +3,13 @@
 Every field is plain JSON data, except `TaskFinished.result`, so that a stream can be stored and replayed.
 """
 
+import inspect
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from toolscript.errors import UsageError
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +20,15 @@ class Event:
 
 
 Listener = Callable[[Event], object]
+
+
+def check_listener(on_event: object) -> None:
+    """Raise `UsageError` unless this is None or a plain function. Nothing would await an async one."""
+    is_async = inspect.iscoroutinefunction(on_event) or inspect.iscoroutinefunction(type(on_event).__call__)
+    if on_event is not None and (is_async or not callable(on_event)):
+        raise UsageError(
+            f"on_event must be a plain function of one event (async code reads astream), not {on_event!r}."
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,8 +124,9 @@ class ToolProgress(Event):
 class ToolCalled(Event):
     """One finished call. `arguments` and `error` are shortened text.
 
-    `outcome` is "ok", "failed", "denied", "reused", "dry_run", "cancelled" or "unknown". A program's first
-    calls and first failures are sent; a listener whose `each_call` attribute is true gets them all.
+    `outcome` is "ok", "failed", "denied", "reused", "already_done", "dry_run", "cancelled" or "unknown". A
+    program's first calls and first failures are sent; a listener whose `each_call` attribute is true gets
+    them all.
     """
 
     tool: str

@@ -7,15 +7,11 @@ from typing import Any
 
 from toolscript_guest.requests import Request
 
+_gather = asyncio.gather
+
 
 class Loop(asyncio.SelectorEventLoop):
-    def create_task(self, coro: Any, **options: Any) -> Any:
-        if not isinstance(coro, Request):
-            return super().create_task(coro, **options)
-        reply = coro.as_future(self)
-        if options and options.get("name") is not None:
-            reply.set_name(options["name"])
-        return reply
+    """The loop that runs one program after another."""
 
     def end_program(self) -> None:
         """Cancel the tasks and timers that a program left, so that none of it happens in the next."""
@@ -31,6 +27,22 @@ class Loop(asyncio.SelectorEventLoop):
                 self.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
         for timer in state._scheduled:
             timer.cancel()
+
+
+def gather(*awaitables: Any, return_exceptions: bool = False) -> "asyncio.Future[Any]":
+    """`asyncio.gather`. A tool call in it becomes a plain future, at a third of the cost of a task."""
+    if loop := asyncio._get_running_loop():
+        futures: dict[int, Any] = {}
+        for each in awaitables:
+            if id(each) not in futures:
+                futures[id(each)] = each.as_future(loop) if Request in type(each).__mro__ else each
+        awaitables = tuple(map(futures.__getitem__, map(id, awaitables)))
+    return _gather(*awaitables, return_exceptions=return_exceptions)
+
+
+def install() -> None:
+    """Give programs this module's `asyncio.run` and `asyncio.gather`."""
+    vars(asyncio).update(run=run, gather=gather)
 
 
 def run(main: Coroutine[Any, Any, Any], *, debug: bool | None = None, loop_factory: Any = None) -> Any:

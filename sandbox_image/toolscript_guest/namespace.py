@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 from toolscript_guest import tables
-from toolscript_guest.requests import Exchange, Request, ToolError
-from toolscript_guest.stubs import Stub, encode_within
+from toolscript_guest.requests import AlreadyDone, Exchange, Request, ToolError
+from toolscript_guest.stubs import Stub, ToolFacts, encode_within
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.wire import frames
 
@@ -25,16 +25,23 @@ class Namespace(Mapping[str, Sequence[Any]]):
             {name: _on_first_use(name) for name in ("read_table", "write_table", "edit_workbook")},
             asyncio=asyncio,
             ToolError=ToolError,
+            AlreadyDone=AlreadyDone,
             Formula=Formula,
             search_tools=self.search_tools,
             show=self.show,
             finish=self.finish,
         )
 
-    def set_tools(self, specs: list[list[Any]]) -> None:
+    def set_tools(self, specs: list[list[Any]], takes_paths: list[str]) -> None:
         for alias in list(self):
             del self.variables[alias]
-        self._tools = {spec[1]: (Stub(self._exchange, spec[0], spec[1], spec[3]), spec) for spec in specs}
+        self._tools = {
+            spec[1]: (
+                Stub(self._exchange, ToolFacts(spec[0], spec[1], spec[3], spec[0] in takes_paths)),
+                spec,
+            )
+            for spec in specs
+        }
         self.variables.update({alias: stub for alias, (stub, _) in self._tools.items()})
 
     def search_tools(self, query: str, limit: int = 5) -> Request:

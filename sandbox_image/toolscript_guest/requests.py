@@ -22,6 +22,16 @@ class ToolError(Exception):
     __module__ = "builtins"
 
 
+class AlreadyDone(ToolError):
+    """A write was not run, since an equal one was made before. `result` is what that one returned."""
+
+    __module__ = "builtins"
+
+    def __init__(self, message: str = "", result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 class Exchange:
     """Matches the host's answers to the requests that wait for them."""
 
@@ -66,11 +76,13 @@ class Exchange:
     def _receive(self, message: list[Any]) -> None:
         kind = message[0]
         if kind == frames.RESULT:
+            next(self.ids)
             if request := self.open.pop(message[1], None):
                 request.settle(message[2], None)
         elif kind == frames.FAILED:
+            next(self.ids)
             if request := self.open.pop(message[1], None):
-                request.settle(None, message[2])
+                request.settle(None, (AlreadyDone if message[3:] else ToolError)(*message[2:]))
         elif kind == frames.ROWS:
             if request := self.open.get(message[1]):
                 request.take_rows(*message[2:])
@@ -82,14 +94,14 @@ class Exchange:
 
 
 class Request(Coroutine[Any, Any, Any]):
-    """A coroutine that asks the host once it is awaited. The guest's loop makes it a future, not a task."""
+    """A coroutine that asks the host once it is awaited. Under `gather` it becomes a future, not a task."""
 
     __class__ = CoroutineType  # type: ignore[assignment]  # so that `inspect.iscoroutine` says yes
     id = -1
     done = False
     value: Any = None
-    error: str | None = None
-    _future: "Reply | None" = None
+    error: ToolError | None = None
+    _future: "RequestFuture | None" = None
     _wake: "threading.Event | None" = None
     _steps: Generator[Any, None, Any] | None = None
 
@@ -107,7 +119,7 @@ class Request(Coroutine[Any, Any, Any]):
     def take_rows(self, numbers: list[int], values: list[Any], errors: dict[int, str]) -> None:
         raise NotImplementedError
 
-    def settle(self, value: Any, error: str | None) -> None:
+    def settle(self, value: Any, error: ToolError | None) -> None:
         self.value, self.error, self.done = value, error, True
         if (future := self._future) is not None:
             if future.get_loop() is asyncio._get_running_loop():
@@ -118,7 +130,7 @@ class Request(Coroutine[Any, Any, Any]):
         elif self._wake is not None:
             self._wake.set()
 
-    def as_future(self, loop: asyncio.AbstractEventLoop) -> "Reply":
+    def as_future(self, loop: asyncio.AbstractEventLoop) -> "RequestFuture":
         future = self._attach(loop)
         self._begin()
         self.exchange.flush_soon(loop)
@@ -146,7 +158,7 @@ class Request(Coroutine[Any, Any, Any]):
 
     def drop(self) -> None:
         future, self._future = self._future, None
-        self.settle(None, "The program has ended.")
+        self.settle(None, ToolError("The program has ended."))
         if future is not None:
             with suppress(RuntimeError):  # its loop is closed
                 future.get_loop().call_soon_threadsafe(future.cancel)
@@ -196,11 +208,11 @@ class Request(Coroutine[Any, Any, Any]):
             exchange.open[self.id] = self
             self.queue()
         else:
-            self.settle(None, "The program has ended.")
+            self.settle(None, ToolError("The program has ended."))
 
-    def _attach(self, loop: asyncio.AbstractEventLoop) -> "Reply":
+    def _attach(self, loop: asyncio.AbstractEventLoop) -> "RequestFuture":
         self.exchange.watch(loop)
-        future = Reply(loop=loop)
+        future = RequestFuture(loop=loop)
         future.request = self
         self._future = future
         return future
@@ -212,35 +224,21 @@ class Request(Coroutine[Any, Any, Any]):
         if self.error is None:
             future.set_result(self.value)
         else:
-            future.set_exception(ToolError(self.error))
+            future.set_exception(self.error)
 
     def _result(self) -> Any:
         if self.error is not None:
-            raise ToolError(self.error)
+            raise self.error
         return self.value
 
 
-class Reply(asyncio.Future[Any]):
-    """Stands in for the task that `gather` or `create_task` would make for a call, at a third of the cost."""
+class RequestFuture(asyncio.Future[Any]):
+    """The future of a request. Cancelling it withdraws the request."""
 
-    __class__ = asyncio.Task  # type: ignore[assignment]
     request: Request
-    _name: str | None = None
 
     def cancel(self, msg: Any = None) -> bool:
         cancelled = super().cancel(msg)
         if cancelled:
             self.request.withdraw()
         return cancelled
-
-    def cancelling(self) -> int:
-        return int(self.cancelled())
-
-    def get_coro(self) -> Request:
-        return self.request
-
-    def get_name(self) -> str:
-        return self._name or f"Task-{self.request.__name__}-{self.request.id}"
-
-    def set_name(self, name: object) -> None:
-        self._name = str(name)

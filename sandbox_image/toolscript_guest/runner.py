@@ -52,7 +52,7 @@ class Runner:
         self._number = 0
         self._interruptible = False
         self._interrupted_at = 0.0
-        vars(asyncio)["run"] = loop.run
+        loop.install()
         threading.excepthook = failures.print_thread_failure
 
     def run(self, source: str, policy: bool) -> tuple[str | None, list[str] | None]:

@@ -1,15 +1,27 @@
 """What a tool is inside a program: `await tool()`, `.map`, `.sync` and `.again`."""
 
 import inspect
-from collections.abc import Iterable, Mapping
-from typing import Any
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
-from toolscript_guest.requests import Exchange, Request, ToolError
+from toolscript_guest.requests import AlreadyDone, Exchange, Request, ToolError
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import ENCODE_ERRORS, explain, table_rows
 
 _CHUNKS_AHEAD = 4
 _CHUNK_BYTES = frames.SHARED_FRAME // 2
+
+
+class ToolFacts(NamedTuple):
+    """`name` is the tool's name on the host, and `alias` its name in programs."""
+
+    name: str
+    alias: str
+    writes: bool
+    takes_paths: bool
 
 
 class Stub:
@@ -21,16 +33,17 @@ class Stub:
     __code__ = _signature.__code__
     __defaults__ = __kwdefaults__ = None
 
-    def __init__(self, exchange: Exchange, name: str, alias: str, writes: bool, again: bool = False) -> None:
-        self.__name__ = self.__qualname__ = alias
+    def __init__(self, exchange: Exchange, tool: ToolFacts, again: bool = False) -> None:
+        self.__name__ = self.__qualname__ = tool.alias
         self._exchange = exchange
-        self._name = name
-        self._writes = writes
+        self._tool = tool
+        self._name = tool.name
+        self._call = _CallWithPaths if tool.takes_paths else _Call
         self._again = again
 
     def __call__(self, /, *positional: Any, **keywords: Any) -> Request:
         message = [frames.CALL, 0, self._name, list(positional), keywords, self._again]
-        return _Call(self._exchange, self.__name__, message)
+        return self._call(self._exchange, self.__name__, message)
 
     def sync(self, /, *positional: Any, **keywords: Any) -> Any:
         """Call without `await`: for `df.apply`, sort keys and threads."""
@@ -40,12 +53,12 @@ class Stub:
         """One call for each dict or DataFrame row. The results come in the same order."""
         listed = _as_rows(rows)
         message = [frames.MAP, 0, self._name, len(listed), bool(return_exceptions), self._again]
-        return _Map(self._exchange, f"{self.__name__}.map", message, listed, all_at_once=self._writes)
+        return _Map(self._exchange, f"{self.__name__}.map", message, listed, self._tool)
 
     @property
     def again(self) -> "Stub":
         """The same tool, really run even if an equal write was already made."""
-        return Stub(self._exchange, self._name, self.__name__, self._writes, again=True)
+        return Stub(self._exchange, self._tool, again=True)
 
     def __deepcopy__(self, memo: object) -> "Stub":
         return self
@@ -64,16 +77,23 @@ class _Call(Request):
         link.outbox.append(data)
 
 
+class _CallWithPaths(_Call):
+    def queue(self) -> None:
+        _name_own_files(self.exchange, self.message[3:5])
+        super().queue()
+
+
 class _Map(Request):
     """Rows travel in chunks, a few ahead of the results. A tool that writes gets them all, to validate."""
 
     def __init__(
-        self, exchange: Exchange, name: str, message: list[Any], rows: list[Any], *, all_at_once: bool
+        self, exchange: Exchange, name: str, message: list[Any], rows: list[Any], tool: ToolFacts
     ) -> None:
         super().__init__(exchange, name, message)
         self._rows = rows
         self._results: list[Any] = [None] * len(rows)
-        self._ahead = len(rows) if all_at_once else frames.MOST_ROWS * _CHUNKS_AHEAD
+        self._ahead = len(rows) if tool.writes else frames.MOST_ROWS * _CHUNKS_AHEAD
+        self._takes_paths = tool.takes_paths
         self._chunk = 16
         self._sent = 0
         self._answered = 0
@@ -86,13 +106,16 @@ class _Map(Request):
         results = self._results
         for number, value in zip(numbers, values, strict=True):
             results[number] = value
+        with_values = set(numbers) if errors else set()
         for number, error in errors.items():
-            results[number] = ToolError(error)
-        self._answered += len(numbers) + len(errors)
+            results[number] = (
+                AlreadyDone(error, results[number]) if number in with_values else ToolError(error)
+            )
+        self._answered += len(numbers) + len(errors.keys() - with_values)
         self._queue_rows()
         self.exchange.link.flush()
 
-    def settle(self, value: Any, error: str | None) -> None:
+    def settle(self, value: Any, error: ToolError | None) -> None:
         super().settle(self._results, error)
 
     def _queue_rows(self) -> None:
@@ -108,7 +131,29 @@ class _Map(Request):
                 data = link.thread.encode([frames.MORE, self.id, [None], {0: data}])
             self._sent += len(rows)
             self._chunk = max(1, min(frames.MOST_ROWS, 4 * len(rows), len(rows) * _CHUNK_BYTES // len(data)))
+            if self._takes_paths:
+                _name_own_files(self.exchange, rows)
             link.outbox.append(data)
+
+
+def _name_own_files(exchange: Exchange, arguments: Any) -> None:
+    """Tell the host which arguments name files here. Its tool would open another file of that name, or none."""
+    files = {}
+    for name in _texts(arguments, depth=8):
+        with suppress(OSError, ValueError):
+            status = os.stat(name)
+            # The host has folders such as "." and "/tmp" too, and the program means those.
+            if os.path.isfile(name) or (os.path.relpath(name)[0] != "." and os.listdir(name)):
+                files[PurePath(name).as_posix()] = [status.st_size, status.st_ctime_ns]
+    exchange.link.outbox.append(exchange.link.thread.encode([frames.FILES, files]))
+
+
+def _texts(value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, str | PurePath):
+        yield str(value)
+    elif depth:
+        for item in _items(vars(value) if hasattr(value, "__dataclass_fields__") else value):
+            yield from _texts(item, depth - 1)
 
 
 def encode_within(exchange: Exchange, message: list[Any]) -> bytes | str:
@@ -124,7 +169,7 @@ def encode_within(exchange: Exchange, message: list[Any]) -> bytes | str:
 
 
 def _items(part: Any) -> Iterable[Any]:
-    return part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    return part.values() if isinstance(part, dict) else part if isinstance(part, list | tuple | set) else ()
 
 
 def _as_rows(rows: Any) -> list[Any]:

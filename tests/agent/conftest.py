@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def no_pauses_between_tries(monkeypatch):
-    monkeypatch.setattr("toolscript.agent.asking._PAUSES", (0, 0, 0))
+    monkeypatch.setattr("toolscript.agent.model._PAUSES", (0, 0, 0))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pydantic import BaseModel, field_validator
 
 from tests.agent.shop import add, classic, run
 from toolscript import ModelError, Tool, ToolDefinitionError, run_program_task
-from toolscript.agent.models import PRICES
+from toolscript.agent.pricing import PRICES
 from toolscript.agent.reply import Reader
 from toolscript.testing import Reply, ScriptedModel, call, program
 

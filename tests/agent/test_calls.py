@@ -20,6 +20,7 @@ def last_results(request):
 def test_parallel_calls_run_together_and_are_answered_in_order():
     together = threading.Barrier(3)
 
+    @tool(effect="read")
     def meet(number: int) -> int:
         together.wait(10)
         return number

@@ -11,7 +11,7 @@ import pytest
 
 from tests.agent.shop import add, classic
 from toolscript import ModelError, UsageError, arun_program_task, run_program_task
-from toolscript.agent.models import facts_of
+from toolscript.agent.pricing import facts_of
 from toolscript.events import SandboxStarted
 from toolscript.testing import HttpError, ScriptedModel, call, program
 

@@ -6,8 +6,8 @@ from pydantic import TypeAdapter
 
 from tests.agent.shop import add, agent_for, classic, run, sent
 from toolscript import ModelError, Permissions, UsageError, run_program_task, tool
-from toolscript.agent.budget import Budget
 from toolscript.agent.conversation import Conversation
+from toolscript.agent.options import Budget
 from toolscript.agent.task import Progress
 from toolscript.testing import HttpError, Reply, ScriptedModel, call, program
 

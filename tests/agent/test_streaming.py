@@ -23,7 +23,7 @@ def hang():
     """A tool that never returns. `hang.reached` is set once it has been called."""
     reached = threading.Event()
 
-    @tool
+    @tool(effect="read")
     async def hang() -> None:
         reached.set()
         await asyncio.Event().wait()
@@ -87,6 +87,7 @@ def test_a_task_goes_on_while_its_stream_is_not_read():
 
 
 def test_ctrl_c_while_waiting_for_an_event_cancels_the_task():
+    @tool(effect="read")
     async def interrupt() -> None:
         os.kill(os.getpid(), signal.SIGINT)
         await asyncio.Event().wait()

@@ -118,7 +118,7 @@ def test_the_same_mistake_in_the_first_tasks_costs_the_others_nothing():
 
 
 def test_a_first_request_that_stalls_does_not_hold_up_the_others(monkeypatch):
-    monkeypatch.setattr("toolscript.batch.warmup._PATIENCE", 0.05)
+    monkeypatch.setattr("toolscript.batch.scheduler._PATIENCE", 0.05)
     other_has_ended = threading.Event()
 
     def stalling(request):

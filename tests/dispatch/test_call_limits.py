@@ -43,12 +43,13 @@ class Busy(Exception):
     ("options", "error", "tries"),
     [
         ({}, ConnectionError(), 1),
-        ({"retries": 1}, ConnectionError(), 2),
+        ({"retries": 1}, ConnectionRefusedError(), 2),
+        ({"retries": 1}, ConnectionError(), 1),
         ({"effect": "read"}, ConnectionError(), 2),
         ({"effect": "read"}, ValueError(), 1),
         ({"effect": "read", "retries": 0}, TimeoutError(), 1),
         ({"effect": "write"}, ConnectionError(), 1),
-        ({"effect": "write", "retries": 1}, ConnectionError(), 2),
+        ({"effect": "write", "retries": 1}, ConnectionRefusedError(), 2),
         ({"effect": "write", "retries": 1}, TimeoutError(), 1),
         ({"effect": "write", "retries": 1}, ConnectionResetError(), 1),
         ({}, SystemExit(1), 1),
@@ -109,7 +110,7 @@ def test_a_call_that_timed_out_keeps_its_slot(options):
 
 @pytest.mark.parametrize("options", [{}, {"effect": "write"}])
 def test_calls_behind_one_that_never_returns_get_an_error(options, monkeypatch):
-    monkeypatch.setattr("toolscript.dispatch.quota.LEAST_PATIENCE", 0.1)
+    monkeypatch.setattr("toolscript.dispatch.workers.LEAST_PATIENCE", 0.1)
     release = threading.Event()
     outcomes = caller(lambda n: release.wait(), concurrency=1, timeout=0.1, **options)([1, 2])
     release.set()

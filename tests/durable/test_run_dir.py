@@ -106,10 +106,10 @@ def test_a_finished_folder_returns_its_result_with_no_key():
     assert (again.output, ran, again.metrics.rounds) == (Total(5), ["pay 1"], 1)
 
 
-def test_a_direct_call_whose_result_the_model_saw_runs_again():
+def test_a_direct_read_whose_result_the_model_saw_runs_again_and_a_write_does_not():
     broken_off([call("look", n=1), call("pay", n=1)], mode="classic")
     run([call("look", n=1), call("pay", n=1), "Done."], mode="classic")
-    assert ran == ["look 1", "pay 1"] * 2
+    assert ran == ["look 1", "pay 1", "look 1"]
 
 
 def test_max_calls_holds_across_a_resume():
@@ -147,12 +147,7 @@ def test_only_the_owner_can_read_it_and_it_holds_no_key():
 )
 def test_another_call_is_refused(change, named):
     Path("in.txt").write_text("in")
-    with closing(Store("run")) as store:
-        from toolscript.agent.run_dir import identity_of
-        from toolscript.dispatch.dispatcher import Dispatcher
-        from toolscript.tools.catalog import Catalog
-
-        store.add("identity", identity_of("Pay.", [Path("in.txt")], Dispatcher(Catalog([look, pay])), None))
+    broken_off([], files=["in.txt"])
     if isinstance(change, str):
         Path("in.txt").write_text(change)
     with pytest.raises(JournalError, match=f"different {named}"):

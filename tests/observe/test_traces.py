@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.observe.recorded import finished, task_with
-from toolscript.observe.watch import Watch
+from toolscript.observe.event_bus import EventBus
 
 
 @pytest.fixture
@@ -17,10 +17,10 @@ def spans_of(monkeypatch):
     monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
 
     def run(events):
-        watch = Watch()
+        bus = EventBus()
         with trace.get_tracer("app").start_as_current_span("request"):
             for event in events:
-                watch(event)
+                bus(event)
         return exporter.get_finished_spans()
 
     return run

@@ -2,6 +2,8 @@ import asyncio
 import time
 from typing import Any
 
+from toolscript import tool
+
 
 async def echo(value: Any) -> Any:
     """Return the value."""
@@ -52,7 +54,9 @@ def leak() -> None:
     raise ConnectionError("no route to https://admin:hunter2@db.example/x?api_key=sk-123 today")
 
 
-TOOLS = [echo, add, late, nap, half, blob, opaque, untyped, leak]
+TOOLS = [
+    tool(each, effect="read", retries=0) for each in (echo, add, late, nap, half, blob, opaque, untyped, leak)
+]
 
 
 def printed(box, code):

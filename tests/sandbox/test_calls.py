@@ -80,6 +80,7 @@ def test_blocking_calls_overlap(box):
 
     barrier = threading.Barrier(8, timeout=20)
 
+    @tool(effect="read")
     def meet(wait: bool) -> int:
         return barrier.wait() if wait else 0
 

@@ -70,7 +70,7 @@ def test_the_default_folder_is_made_only_for_a_file():
 def test_files_are_back_after_the_whole_sandbox_is_lost(backend):
     with Sandbox(backend=backend, files=[make("in.txt", "in")], output_dir="out") as box:
         box.run("with open('made.txt', 'w') as f: f.write('made')")
-        box._session._enclosure.close()
+        box._worker._environment.close()
         box.run("1")
         assert printed(box, "print(open('in.txt').read(), open('made.txt').read())") == "in made"
 

@@ -277,7 +277,7 @@ def test_the_results_of_unfinished_maps_do_not_pile_up():
 
     guest = Hostile()
     guest.payload = send
-    with Sandbox([fetch], backend=guest) as box, peak_under(64):
+    with Sandbox([fetch], backend=guest, limits=Limits(timeout=1)) as box, peak_under(64):
         assert box.run("").calls.counts["fetch"] > 150
 
 

@@ -66,7 +66,7 @@ def test_an_interrupt_lets_an_import_finish(box):
 def test_a_program_runs_though_python_died_since_the_last(box):
     box.run("import os, threading; end = threading.Timer(0.1, os._exit, [1]); end.daemon = True; end.start()")
     deadline = time.monotonic() + 30
-    while not box._session.link.has_ended() and time.monotonic() < deadline:
+    while not box._worker.link.has_ended() and time.monotonic() < deadline:
         time.sleep(0.01)
     run = box.run("print('ran')")
     assert (run.error, run.stdout) == (None, "ran\n") and "variables were lost" in run.summary

@@ -53,5 +53,5 @@ def file_tools(folder: str | os.PathLike[str], *, read_only: bool = False) -> li
         """Delete one file from the user's folder."""
         files.delete(path, folders=False)
 
-    reading = [list_files, read_file]
+    reading: list[Tool] = [list_files, read_file]
     return reading if read_only else [*reading, write_file, edit_file, move_file, delete_file]

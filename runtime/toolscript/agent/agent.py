@@ -4,16 +4,18 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, Generator, Iterable
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
-from toolscript.agent.options import Options
-from toolscript.agent.result import Result
-from toolscript.agent.runner import Assignment, Folder, Runner
+from typing_extensions import TypeForm
+
+from toolscript.agent.options import AgentOptions, Options
+from toolscript.agent.result import OutputT, Result
+from toolscript.agent.runner import Runner, TaskSpec
 from toolscript.agent.streaming import LoopStream, ThreadStream
 from toolscript.blocking import Blocking, in_thread
 from toolscript.errors import UsageError
 from toolscript.events import Event, Listener
-from toolscript.sandbox.files import Files
+from toolscript.sandbox.files import Files, StrPath
 
 _BUSY = "This agent is running a task. Wait for it, or give each task its own agent."
 
@@ -21,12 +23,17 @@ _BUSY = "This agent is running a task. Wait for it, or give each task its own ag
 class Agent:
     """Runs tasks one after another, and keeps the conversation and the sandbox's variables between them.
 
-    The keywords are `model`, `client`, `system`, `mode`, `parallel_calls`, `tool_choice`, `max_rounds`,
-    `max_cost`, `backend`, `limits`, `packages`, `permissions`, `search`, `on_event` and `model_options`.
     Nothing starts before the first task. Use it with `with` or `async with`, or close it.
+
+    Args:
+        tools: Functions, `Tool`s and `MCPServer`s.
+        **options: See `AgentOptions`.
+
+    Raises:
+        UsageError: A tool or an option is wrong.
     """
 
-    def __init__(self, tools: Iterable[Any] = (), **options: Any) -> None:
+    def __init__(self, tools: Iterable[Any] = (), **options: Unpack[AgentOptions]) -> None:
         self._options = Options.from_keywords(options)
         self._runner = Runner(tools, self._options)
         self._blocking = Blocking()
@@ -40,47 +47,57 @@ class Agent:
         task: str,
         *,
         files: Files = (),
-        output_dir: Folder = None,
-        output_type: Any = None,
-        run_dir: Folder = None,
-    ) -> Result:
-        """Run one task. `files` are copied into the sandbox, and what programs write goes to `output_dir`.
+        output_dir: StrPath | None = None,
+        output_type: TypeForm[OutputT] | None = None,
+        run_dir: StrPath | None = None,
+    ) -> Result[OutputT]:
+        """Run one task. After any exception, and after Ctrl-C, the agent can take another.
 
-        Raises `UsageError` for a bad argument or a missing key, `SandboxUnavailable` where the task can't do
-        without a sandbox, and `ModelError`, with the partial result, when the API ends the task. After any
-        of them, and after Ctrl-C, the agent can take another task.
+        Args:
+            task: What to do, in words.
+            files: Files and folders to copy into the sandbox. The model is told their names and shapes.
+            output_dir: Where the files that programs write go. By default, a new folder in `toolscript-output`.
+            output_type: The type of `Result.output`: anything that pydantic can describe.
+            run_dir: A folder that makes the task durable. The same call resumes it.
+
+        Raises:
+            UsageError: An argument is wrong, or there is no API key.
+            SandboxUnavailable: There is no sandbox, and the task can't do without one.
+            ModelError: The API ended the task. The partial result is on the exception.
+            OutputError: A file could not be saved. The result is on the exception.
+            JournalError: The `run_dir` is in use, is another task's, or is damaged or full.
         """
-        assignment = Assignment(task, files, output_dir, output_type, run_dir, is_blocking=True)
-        self._clear_the_way()
-        return self._blocking.run(self._run_alone(assignment, self._options.on_event))
+        spec = TaskSpec(task, files, output_dir, output_type, run_dir, is_blocking=True)
+        self._refuse_if_busy()
+        return self._blocking.run(self._run_alone(spec, self._options.on_event))
 
     async def arun(
         self,
         task: str,
         *,
         files: Files = (),
-        output_dir: Folder = None,
-        output_type: Any = None,
-        run_dir: Folder = None,
-    ) -> Result:
+        output_dir: StrPath | None = None,
+        output_type: TypeForm[OutputT] | None = None,
+        run_dir: StrPath | None = None,
+    ) -> Result[OutputT]:
         """`run` for async code. Cancelling it stops the task and leaves the agent usable."""
-        assignment = Assignment(task, files, output_dir, output_type, run_dir)
-        await self._end_left_streams()
-        return await self._run_alone(assignment, self._options.on_event)
+        spec = TaskSpec(task, files, output_dir, output_type, run_dir)
+        await self._end_abandoned_streams()
+        return await self._run_alone(spec, self._options.on_event)
 
     def stream(
         self,
         task: str,
         *,
         files: Files = (),
-        output_dir: Folder = None,
+        output_dir: StrPath | None = None,
         output_type: Any = None,
-        run_dir: Folder = None,
+        run_dir: StrPath | None = None,
     ) -> Generator[Event]:
         """`run`, as events. The last is `TaskFinished`, with the `result`. Leaving early cancels the task."""
-        assignment = Assignment(task, files, output_dir, output_type, run_dir, is_blocking=True)
-        self._clear_the_way()
-        run = partial(self._run_alone, assignment)
+        spec = TaskSpec(task, files, output_dir, output_type, run_dir, is_blocking=True)
+        self._refuse_if_busy()
+        run = partial(self._run_alone, spec)
         stream = self._thread_stream = ThreadStream(run, self._options.on_event, self._blocking)
         try:
             while (event := stream.next()) is not None:
@@ -93,13 +110,13 @@ class Agent:
         task: str,
         *,
         files: Files = (),
-        output_dir: Folder = None,
+        output_dir: StrPath | None = None,
         output_type: Any = None,
-        run_dir: Folder = None,
+        run_dir: StrPath | None = None,
     ) -> AsyncGenerator[Event]:
         """`stream` for async code."""
-        run = partial(self._run_alone, Assignment(task, files, output_dir, output_type, run_dir))
-        await self._end_left_streams()
+        run = partial(self._run_alone, TaskSpec(task, files, output_dir, output_type, run_dir))
+        await self._end_abandoned_streams()
         stream = self._loop_stream = LoopStream(run, self._options.on_event)
         try:
             while (event := await stream.next()) is not None:
@@ -118,8 +135,9 @@ class Agent:
             self._runner.close()
 
     async def aclose(self) -> None:
+        """`close` for async code."""
         try:
-            await self._end_left_streams()
+            await self._end_abandoned_streams()
         finally:
             await in_thread(self.close)
 
@@ -135,30 +153,30 @@ class Agent:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    async def _run_alone(self, assignment: Assignment, on_event: Listener | None) -> Result:
+    async def _run_alone(self, spec: TaskSpec, on_event: Listener | None) -> Result:
         if self._closed:
             raise UsageError("This agent is closed. Make a new one.")
         if not self._busy.acquire(blocking=False):
             raise UsageError(_BUSY)
         try:
-            return await self._runner.run(assignment, on_event)
+            return await self._runner.run(spec, on_event)
         finally:
             self._busy.release()
 
-    def _clear_the_way(self) -> None:
+    def _refuse_if_busy(self) -> None:
         """A blocking call would queue for the agent's loop, and one from the task's own tool would wait in vain."""
-        self._end_left_thread_stream()
+        self._end_abandoned_thread_stream()
         if self._busy.locked():
             raise UsageError(_BUSY)
 
-    async def _end_left_streams(self) -> None:
+    async def _end_abandoned_streams(self) -> None:
         if self._thread_stream is not None:
-            await in_thread(self._end_left_thread_stream)
+            await in_thread(self._end_abandoned_thread_stream)
         stream = self._loop_stream
         if stream and not stream.is_being_read and stream.loop is asyncio.get_running_loop():
             await stream.leave()
 
-    def _end_left_thread_stream(self) -> None:
+    def _end_abandoned_thread_stream(self) -> None:
         """Python closes a generator only when it collects it, which may be long after a `break`."""
         if self._thread_stream and not self._thread_stream.is_being_read:
             self._thread_stream.leave()
@@ -169,11 +187,11 @@ def run_program_task(
     tools: Iterable[Any] = (),
     *,
     files: Files = (),
-    output_dir: Folder = None,
-    output_type: Any = None,
-    run_dir: Folder = None,
-    **options: Any,
-) -> Result:
+    output_dir: StrPath | None = None,
+    output_type: TypeForm[OutputT] | None = None,
+    run_dir: StrPath | None = None,
+    **options: Unpack[AgentOptions],
+) -> Result[OutputT]:
     """Make an `Agent` with these tools and options, run one task, and close it. See `Agent.run`."""
     with Agent(tools, **options) as agent:
         return agent.run(task, files=files, output_dir=output_dir, output_type=output_type, run_dir=run_dir)
@@ -184,11 +202,11 @@ async def arun_program_task(
     tools: Iterable[Any] = (),
     *,
     files: Files = (),
-    output_dir: Folder = None,
-    output_type: Any = None,
-    run_dir: Folder = None,
-    **options: Any,
-) -> Result:
+    output_dir: StrPath | None = None,
+    output_type: TypeForm[OutputT] | None = None,
+    run_dir: StrPath | None = None,
+    **options: Unpack[AgentOptions],
+) -> Result[OutputT]:
     """`run_program_task` for async code."""
     async with Agent(tools, **options) as agent:
         return await agent.arun(

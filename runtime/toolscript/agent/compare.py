@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from toolscript.agent.agent import run_program_task
+from toolscript.agent.options import AgentOptions
 from toolscript.agent.result import Result
 from toolscript.errors import UsageError
 from toolscript.observe.text import dollars, one_line, seconds
@@ -45,7 +46,9 @@ class Comparison:
         return "\n".join([*table, "", *answers])
 
 
-def compare_modes(task: str, tools: Iterable[Any] = (), **options: Any) -> Comparison:
+def compare_modes(
+    task: str, tools: Iterable[Any] = (), *, output_type: Any = None, **options: Unpack[AgentOptions]
+) -> Comparison:
     """Run the task as a program, as classic with parallel calls, and as classic with one tool per turn.
 
     It takes `output_type` and the options of `Agent`, but for `mode` and `parallel_calls`; `max_rounds` is
@@ -53,7 +56,8 @@ def compare_modes(task: str, tools: Iterable[Any] = (), **options: Any) -> Compa
     """
     for name in options.keys() & {"mode", "parallel_calls", "files", "run_dir"}:
         raise UsageError(f"compare_modes takes no {name}: it runs three modes, two of them with no sandbox.")
-    tools, options = list(tools), {"max_rounds": _ROUNDS_FOR_ONE_PER_TURN, **options}
+    tools = list(tools)
+    keywords: dict[str, Any] = {"max_rounds": _ROUNDS_FOR_ONE_PER_TURN, "output_type": output_type, **options}
     with closing(Catalog(tools)) as catalog:
         catalog.open()
         writers = [name for name, tool in catalog.tools.items() if tool.writes]
@@ -62,7 +66,7 @@ def compare_modes(task: str, tools: Iterable[Any] = (), **options: Any) -> Compa
                 f"compare_modes would make every write three times, and these tools write: "
                 f"{', '.join(writers)}. Pass permissions=Permissions(dry_run=True)."
             )
-        results = {name: run_program_task(task, tools, **options, **mode) for name, mode in _MODES.items()}
+        results = {name: run_program_task(task, tools, **keywords, **mode) for name, mode in _MODES.items()}
     return Comparison(**results)
 
 

@@ -1,11 +1,13 @@
 """What each mode offers the model. The loop is the same for both."""
 
 from toolscript.agent.conversation import Block, Prefix, sendable
+from toolscript.agent.options import Options
+from toolscript.agent.output import Output
 from toolscript.agent.reply import PROGRAM_TOOL
 from toolscript.agent.result import Mode
-from toolscript.agent.task import Task
 from toolscript.errors import UsageError
 from toolscript.prompts import prompt
+from toolscript.sandbox.sandbox import Sandbox
 from toolscript.tools.api_definitions import check_strict_limits
 from toolscript.tools.catalog import Catalog
 
@@ -13,8 +15,10 @@ READ_TOOL, SEARCH_TOOL, FINISH_TOOL = "read_result", "search_tools", "finish"
 _MOST_DEFERRED_TOOLS = 10_000
 
 
-def prefix_for(task: Task, mode: Mode) -> Prefix:
-    catalog = task.dispatcher.catalog
+def prefix_for(
+    mode: Mode, catalog: Catalog, sandbox: Sandbox, options: Options, output: Output | None
+) -> Prefix:
+    """The system prompt and tools of a conversation in this mode. Blocks."""
     names = direct_tools(catalog, mode)
     tools = [catalog.api_tool(name) for name in names]
     if mode == "program":
@@ -23,18 +27,23 @@ def prefix_for(task: Task, mode: Mode) -> Prefix:
                 f"A tool named {PROGRAM_TOOL} can't be called directly in program mode. Rename it."
             )
         # Or the API would hold a program back until all of it is written.
-        tools.insert(0, task.sandbox.describe() | {"eager_input_streaming": True})
+        tools.insert(0, sandbox.describe() | {"eager_input_streaming": True})
     elif catalog.searched:
-        tools = _behind_search(catalog, dict(zip(names, tools, strict=True)), task.options.tool_choice)
+        tools = _behind_search(catalog, dict(zip(names, tools, strict=True)), options.tool_choice)
     tools += catalog.server_tools
     if names:
         tools.append(_own_tool(catalog, READ_TOOL, _one_argument("page", "integer")))
-    if mode == "classic" and task.output:
-        tools.append(_own_tool(catalog, FINISH_TOOL, task.output.input_schema()))
-    system = "\n\n".join(filter(None, [prompt(f"system_{mode}"), task.options.system]))
+    if mode == "classic" and output:
+        tools.append(_own_tool(catalog, FINISH_TOOL, output.input_schema()))
+    system = "\n\n".join(filter(None, [prompt(f"system_{mode}"), options.system]))
     # The mark on `system` caches the tools, and a request may hold only four.
     unmarked = [{key: value for key, value in tool.items() if key != "cache_control"} for tool in tools]
     return Prefix(mode, sendable(system), sendable(unmarked))
+
+
+def users_system(prefix: Prefix) -> str:
+    """The user's own part of a system prompt, which follows our one paragraph."""
+    return prefix.system.partition("\n\n")[2]
 
 
 def check_strict_tools(catalog: Catalog, mode: Mode) -> None:

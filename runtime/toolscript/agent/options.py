@@ -1,28 +1,76 @@
 """An agent's options, checked once."""
 
 import difflib
-import inspect
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, TypedDict
 
-from toolscript.agent.budget import Budget
-from toolscript.agent.models import PRICES, facts_of
+from toolscript.agent.pricing import PRICES, facts_of
+from toolscript.backends import Backend
+from toolscript.dispatch.permissions import Permissions
 from toolscript.errors import UsageError
-from toolscript.events import Listener
-
-if TYPE_CHECKING:
-    from toolscript.backends import Backend
-    from toolscript.dispatch.permissions import Permissions
-    from toolscript.limits import Limits
+from toolscript.events import Listener, check_listener
+from toolscript.limits import Limits
 
 _SET_BY_THE_AGENT = {"model", "messages", "system", "tools", "tool_choice", "stream"}
 _TASK_KEYWORDS = {"files", "output_dir", "output_type", "run_dir"}
 
 
+class Budget:
+    """US dollars that several tasks share, as their `max_cost`. A plain number holds for each task."""
+
+    def __init__(self, limit: float, spent: float = 0) -> None:
+        self.limit = limit
+        self.spent = spent
+        self._lock = threading.Lock()
+
+    def spend(self, cost: float) -> None:
+        with self._lock:
+            self.spent += cost
+
+    def used_up(self) -> bool:
+        return self.spent >= self.limit
+
+
+class AgentOptions(TypedDict, total=False):
+    """The keywords that `Agent`, `run_program_task` and `run_batch` share. Any other is a `UsageError`."""
+
+    model: str
+    """Any model id. The default is "claude-sonnet-5-6"."""
+    client: Any
+    """An `anthropic` client, sync or async, the cloud ones too. It stays yours to close."""
+    system: str | None
+    """Your own instructions."""
+    mode: Literal["auto", "program", "classic"]
+    """The default, "auto", is program mode with a fallback to classic mode."""
+    parallel_calls: bool
+    """False is strictly one tool per turn."""
+    tool_choice: str
+    """One of "auto", "any", "none" and a tool's name, for each task's first round."""
+    max_rounds: int
+    """Replies in one task, 20 by default. Then the model is asked once more, for its best answer."""
+    max_cost: float | Budget | None
+    """US dollars for one task, with the same ending."""
+    backend: str | Backend
+    """As for `Sandbox`."""
+    limits: Limits | None
+    """As for `Sandbox`."""
+    packages: Sequence[str]
+    """As for `Sandbox`."""
+    permissions: Permissions | None
+    """Which writes may run."""
+    search: Literal["keyword", "hybrid"]
+    """How the model finds tools that are too many for the prompt."""
+    on_event: Listener | None
+    """A plain function that gets each event."""
+    model_options: Mapping[str, Any] | None
+    """Passed to the Messages API as they are. With `betas`, requests use the beta API."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
-    """The keywords of `Agent`. The manual page docs/tasks.md explains each."""
+    """`AgentOptions` with their defaults. Raises `UsageError` for a bad value."""
 
     model: str = "claude-sonnet-5-6"
     client: Any = None
@@ -32,10 +80,10 @@ class Options:
     tool_choice: str = "auto"
     max_rounds: int = 20
     max_cost: float | Budget | None = None
-    backend: "str | Backend" = "auto"
-    limits: "Limits | None" = None
+    backend: str | Backend = "auto"
+    limits: Limits | None = None
     packages: Sequence[str] = ()
-    permissions: "Permissions | None" = None
+    permissions: Permissions | None = None
     search: str = "keyword"
     on_event: Listener | None = None
     model_options: Mapping[str, Any] | None = None
@@ -62,15 +110,11 @@ class Options:
             ("tool_choice", isinstance(self.tool_choice, str), '"auto", "any", "none" or a tool\'s name'),
             ("max_rounds", isinstance(self.max_rounds, int) and self.max_rounds > 0, "a whole number over 0"),
             ("max_cost", cost is None or (isinstance(cost, int | float) and cost > 0), "dollars, over 0"),
-            (
-                "on_event",
-                _is_listener(self.on_event),
-                "a plain function of one event (async code reads astream)",
-            ),
             ("model_options", isinstance(self.model_options, Mapping | None), "a dict"),
         ]:
             if not is_right:
                 raise UsageError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        check_listener(self.on_event)
         for name in _SET_BY_THE_AGENT.intersection(self.model_options or ()):
             raise UsageError(f"model_options can't hold {name!r}: the agent sets it, from its own options.")
         if cost is not None and facts_of(self.model).price is None:
@@ -78,10 +122,6 @@ class Options:
                 f"max_cost can't be kept: no price is known for {self.model}. "
                 f"Bound the task with max_rounds, or use one of {', '.join(PRICES)}."
             )
-
-
-def _is_listener(on_event: object) -> bool:
-    return on_event is None or (callable(on_event) and not inspect.iscoroutinefunction(on_event))
 
 
 def _advice(name: str, known: list[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from toolscript.agent.conversation import Block
-from toolscript.dispatch.faults import describe
+from toolscript.dispatch.retries import describe
 from toolscript.errors import ToolError, UsageError
 from toolscript.tools.api_definitions import standard
 from toolscript.tools.describe.annotations import standard_typed_dicts

@@ -12,12 +12,16 @@ _SMALLEST_PAGE_BYTES = 2000
 
 
 class Pages:
-    """What one task's model has not read yet. Pages shrink when a round's results outgrow `room`, in bytes."""
+    """What one task's model has not read yet. `tool_name` is the tool that reads on."""
 
-    def __init__(self, tool_name: str) -> None:
-        self.room = PAGE_BYTES
+    def __init__(self, tool_name: str, unread: dict[int, tuple[str, int]] | None = None) -> None:
+        self._room = PAGE_BYTES
         self._tool_name = tool_name
-        self.unread: dict[int, tuple[str, int]] = {}
+        self.unread = unread or {}
+
+    def begin_round(self, room: int) -> None:
+        """Pages shrink when the round's results outgrow this many bytes."""
+        self._room = room
 
     def first(self, text: str) -> str:
         return self._page(sendable(text), 0)
@@ -28,9 +32,9 @@ class Pages:
         return self._page(*self.unread[number])
 
     def _page(self, text: str, start: int) -> str:
-        size = min(PAGE_BYTES, max(self.room, _SMALLEST_PAGE_BYTES))
+        size = min(PAGE_BYTES, max(self._room, _SMALLEST_PAGE_BYTES))
         data = text[start : start + size].encode()[:size]
-        self.room -= len(data)
+        self._room -= len(data)
         page = data.decode(errors="ignore")
         end = start + len(page)
         if end == len(text):

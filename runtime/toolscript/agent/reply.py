@@ -1,5 +1,6 @@
 """One reply of the model, read from its stream."""
 
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import jiter
 
 from toolscript.agent.conversation import Block, is_call, sendable
-from toolscript.agent.models import WEB_SEARCH_PRICE, Price
+from toolscript.agent.pricing import WEB_SEARCH_PRICE, Price
 from toolscript.agent.result import StopReason, Usage
 from toolscript.events import Listener, ProgramDelta, TextDelta
 
@@ -70,12 +71,18 @@ class Reader:
 
     def __init__(self) -> None:
         self.opened = False
+        self.heard_at = 0.0
         self._message: Any = None
         self._stopped = False
         self._inputs: defaultdict[int, bytes] = defaultdict(bytes)
         self._shown: defaultdict[int, int] = defaultdict(int)
 
+    def open(self) -> None:
+        """The API has accepted the request."""
+        self.opened, self.heard_at = True, time.monotonic()
+
     def take(self, event: Any, stream: Any, emit: Listener) -> None:
+        self.heard_at = time.monotonic()
         if event.type == "message_start":
             self._message = stream.current_message_snapshot
         elif event.type == "message_stop":

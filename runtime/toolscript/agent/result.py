@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Generic, Literal
 
+from typing_extensions import TypeVar
+
+from toolscript.dispatch.stats import Calls
 from toolscript.events import Event
+from toolscript.observe.metrics import Metrics
+from toolscript.sandbox.execution import Execution
 
-if TYPE_CHECKING:
-    from toolscript.dispatch.tally import Calls
-    from toolscript.observe.metrics import Metrics
-    from toolscript.sandbox.execution import Execution
-
+OutputT = TypeVar("OutputT", default=Any)
 Mode = Literal["program", "classic"]
 StopReason = Literal[
     "done", "max_rounds", "max_cost", "max_tokens", "loop", "refusal", "context", "error", "cancelled"
@@ -45,30 +46,41 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
+class Result(Generic[OutputT]):
     """One task's answer, and the record of how it was reached."""
 
     answer: str
-    output: Any = field(repr=False)
-    """An instance of the task's `output_type`, or `None`."""
+    """The model's last words."""
+    output: OutputT = field(repr=False)
+    """An instance of the task's `output_type`. It is `None` without one, or if the task ended before giving it."""
     files: list[Path]
+    """The files that programs wrote."""
     unfinished_files: list[Path]
     """Those of `files` that a failed program wrote last."""
     stop_reason: StopReason
     """Only a finished task has "done". "error" and "cancelled" mark a partial result."""
     mode: Mode
+    """The mode that the task ended in."""
     backend: str | None
+    """What ran the programs, or `None` if there was no sandbox."""
     fallback_reason: str | None
+    """Why the task moved to classic mode, if it did."""
     dry_run: bool
     """Writes were recorded and not run, whatever the answer says. `calls.dry_run` counts them."""
     rounds: int
+    """The number of the model's replies."""
     usage: Usage
-    calls: "Calls"
-    programs: "list[Execution]" = field(repr=False)
-    metrics: "Metrics" = field(repr=False)
+    """Tokens and cost."""
+    calls: Calls
+    """The tool calls."""
+    programs: list[Execution] = field(repr=False)
+    """Each program, with what came of it."""
+    metrics: Metrics = field(repr=False)
+    """Times, sizes and rates."""
     messages: list[dict[str, Any]] = field(repr=False)
     """The conversation as it now stands, in the form of the Messages API."""
     events: list[Event] = field(repr=False)
+    """What the report is made from."""
 
     def __str__(self) -> str:
         """The answer, with what a reader must know before trusting it."""

@@ -1,51 +1,48 @@
-"""The life of one task: checked, set up, run through the loop, and always given a result."""
+"""The life of one task: it is checked, set up or resumed, run through the loop, and always given a result."""
 
 import asyncio
+import hashlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from toolscript.agent import demands, openings
 from toolscript.agent.client import Client
 from toolscript.agent.conversation import Conversation, Prefix
-from toolscript.agent.loop import limit_reached, run_loop
-from toolscript.agent.models import facts_of
-from toolscript.agent.modes import READ_TOOL, check_strict_tools, own_name, prefix_for
+from toolscript.agent.loop import run_loop
+from toolscript.agent.modes import check_strict_tools
 from toolscript.agent.options import Options
 from toolscript.agent.output import Output
-from toolscript.agent.pages import Pages
-from toolscript.agent.result import Result, StopReason, Usage
-from toolscript.agent.run_dir import RunDir, identity_of
-from toolscript.agent.task import Progress, Task
+from toolscript.agent.pricing import facts_of
+from toolscript.agent.result import Result, StopReason
+from toolscript.agent.task import Task
+from toolscript.agent.tool_choice import ToolChoice
 from toolscript.blocking import in_thread
-from toolscript.dispatch.dispatcher import Dispatcher
-from toolscript.dispatch.quota import Shared
-from toolscript.errors import JournalError, ModelError, SandboxUnavailable, UsageError
+from toolscript.dispatch.dispatcher import Batch, Dispatcher
+from toolscript.durable.run_dir import RunDir
+from toolscript.errors import JournalError, ModelError, OutputError, SandboxUnavailable, UsageError
 from toolscript.events import Listener, TaskFinished, TaskStarted
-from toolscript.observe.watch import Watch
-from toolscript.sandbox.files import Files, check_inputs
+from toolscript.observe.event_bus import EventBus
+from toolscript.observe.stored import events_in
+from toolscript.sandbox.files import Files, StrPath, check_inputs, name_inputs
 from toolscript.sandbox.sandbox import Sandbox
 from toolscript.tools.catalog import Catalog
 
 logger = logging.getLogger("toolscript")
 
-Folder = str | PathLike[str] | None
-
 
 @dataclass(frozen=True, slots=True)
-class Assignment:
+class TaskSpec:
     """The arguments of `Agent.run`, and whether they came through a blocking call."""
 
     text: str
     files: Files
-    output_dir: Folder
+    output_dir: StrPath | None
     output_type: Any
-    run_dir: Folder
+    run_dir: StrPath | None
     is_blocking: bool = False
 
     def __post_init__(self) -> None:
@@ -54,32 +51,29 @@ class Assignment:
 
 
 class Runner:
-    """Holds what outlives a task. Making one starts nothing."""
+    """Runs one task at a time, and holds what outlives it. Making one starts nothing."""
 
-    def __init__(self, tools: Any, options: Options, shared: Shared | None = None) -> None:
+    def __init__(self, tools: Iterable[Any], options: Options, batch: Batch | None = None) -> None:
         self._options = options
-        self._facts = facts_of(options.model)
-        self._window = self._facts.window
+        self._window = facts_of(options.model).window
         self._client = Client(options.client, beta="betas" in (options.model_options or ()))
         self._conversation = Conversation()
-        self._dispatcher = Dispatcher(
-            Catalog(tools, search=options.search), options.permissions, shared=shared
-        )
+        self._dispatcher = Dispatcher(Catalog(tools, search=options.search), options.permissions, batch=batch)
         self._sandbox = Sandbox(
             self._dispatcher, backend=options.backend, limits=options.limits, packages=options.packages
         )
 
-    async def run(self, assignment: Assignment, on_event: Listener | None) -> Result:
-        files = check_inputs(assignment.files or ())
+    async def run(self, spec: TaskSpec, on_event: Listener | None) -> Result:
+        files = check_inputs(spec.files or ())
         if files and self._options.mode == "classic":
             raise UsageError('Files are read in the sandbox, and classic mode has none. Use mode="auto".')
-        output = None if assignment.output_type is None else Output(assignment.output_type)
-        if assignment.run_dir is not None:
-            return await self._run_durably(assignment, files, output, on_event)
+        output = None if spec.output_type is None else Output(spec.output_type)
+        if spec.run_dir is not None:
+            return await self._run_durably(spec, spec.run_dir, files, output, on_event)
         await in_thread(self._client.check_key)
         await in_thread(self._open_tools)
-        task = self._begin(assignment, output, Watch(on_event))
-        return await self._see_through(task, files, partial(self._enter, task, files))
+        task = self._new_task(spec, spec.output_dir, output, EventBus(on_event))
+        return await self._run_to_the_end(task, files, partial(self._begin, task, files))
 
     def close(self) -> None:
         try:
@@ -89,106 +83,119 @@ class Runner:
             self._client.close()
 
     async def _run_durably(
-        self, assignment: Assignment, files: list[Path], output: Output | None, on_event: Listener | None
-    ) -> Result:
-        assert assignment.run_dir is not None
-        await in_thread(self._open_tools)
-        identity = await in_thread(identity_of, assignment.text, files, self._dispatcher, output)
-        with closing(await in_thread(RunDir, assignment.run_dir, identity)) as run_dir:
-            assignment = replace(assignment, output_dir=assignment.output_dir or run_dir.outputs)
-            task = self._begin(assignment, output, Watch(on_event, run_dir.events))
-            run_dir.restore(task, files)
-            if (stop_reason := run_dir.stop_reason) and _is_final(task, stop_reason):
-                return self._end(task, stop_reason)
-            await in_thread(self._client.check_key)
-            await in_thread(run_dir.follow, task)
-            enter = (
-                partial(self._resume, task, run_dir)
-                if run_dir.has_begun
-                else partial(self._enter, task, files)
-            )
-            return await self._see_through(task, files, enter, run_dir.save)
-
-    async def _see_through(
         self,
-        task: Task,
+        spec: TaskSpec,
+        folder: StrPath,
         files: list[Path],
-        enter: Callable[[], Awaitable[None]],
-        save: Callable[[StopReason], None] = lambda stop_reason: None,
+        output: Output | None,
+        on_event: Listener | None,
     ) -> Result:
-        task.emit(TaskStarted(task.progress.text, self._options.model, list(map(str, files))))
-        try:
-            await enter()
-            stop_reason = await run_loop(task)
-            save(stop_reason)
-        except BaseException as error:
-            stop_reason = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
-            with suppress(JournalError):
-                save(stop_reason)
-            result = self._end(task, stop_reason)
-            if isinstance(error, ModelError):
-                error.result = result
-            raise
-        return self._end(task, stop_reason)
+        await in_thread(self._open_tools)
+        identity = await in_thread(self._identity, spec.text, files, output)
+        with closing(await in_thread(RunDir, folder, identity)) as run_dir:
+            stored = await in_thread(events_in, run_dir.store)
+            bus = EventBus(on_event, [event for event in stored if not isinstance(event, TaskFinished)])
+            task = self._new_task(spec, spec.output_dir or run_dir.outputs, output, bus)
+            begin = partial(self._begin, task, files)
+            if run_dir.snapshot is not None:
+                task.restore(run_dir, files)
+                if _stays_ended(task, stop_reason := run_dir.snapshot["stop_reason"]):
+                    return self._end(task, stop_reason)
+                begin = partial(self._resume, task)
+            await in_thread(self._client.check_key)
+            await in_thread(task.record_in, run_dir)
+            return await self._run_to_the_end(task, files, begin)
 
-    async def _resume(self, task: Task, run_dir: RunDir) -> None:
-        task.backend = None
-        if task.conversation.prefix.mode == "program":
-            await in_thread(self._sandbox.prepare)
-        await in_thread(self._client.connect)
-        run_dir.tell_of_the_crash(task)
+    def _identity(self, text: str, inputs: list[Path], output: Output | None) -> dict[str, Any]:
+        """What a call must share with the one that it resumes. Reads every input."""
+        return {
+            "task text": text,
+            "input files": {name: _digest(path) for name, path in name_inputs(inputs, {}, ()).items()},
+            # A schema's form varies with the version of pydantic, and its parameters' names don't.
+            "tools": {
+                name: [tool.effect, sorted(tool.input_schema.get("properties", ()))]
+                for name, tool in self._dispatcher.catalog.tools.items()
+            },
+            "dry_run": self._dispatcher.permissions.dry_run,
+            "output_type": output and (output.schema.get("title") or output.schema.get("type", "a union")),
+        }
 
     def _open_tools(self) -> None:
         self._dispatcher.open()
         self._dispatcher.catalog.refresh()
 
-    def _begin(self, assignment: Assignment, output: Output | None, watch: Watch) -> Task:
-        self._sandbox.begin_task(output_dir=assignment.output_dir, finish=output.validate if output else None)
-        self._dispatcher.begin_task()
-        self._client.loop_is_ours = assignment.is_blocking
-        self._dispatcher.emit = watch
-        usage = Usage(cost=0 if self._facts.price else None)
+    def _new_task(
+        self, spec: TaskSpec, output_dir: StrPath | None, output: Output | None, bus: EventBus
+    ) -> Task:
+        self._sandbox.begin_task(output_dir=output_dir, finish=output.validate if output else None)
+        self._dispatcher.begin_task(bus)
         return Task(
-            progress=Progress(text=assignment.text, window=self._window, usage=usage),
-            conversation=self._conversation,
+            spec.text,
             options=self._options,
-            facts=self._facts,
+            window=self._window,
+            conversation=self._conversation,
             client=self._client,
             dispatcher=self._dispatcher,
             sandbox=self._sandbox,
-            emit=watch,
+            emit=bus,
             output=output,
-            pages=Pages(own_name(self._dispatcher.catalog, READ_TOOL)),
+            is_blocking=spec.is_blocking,
         )
 
-    async def _enter(self, task: Task, files: list[Path]) -> None:
-        """The SDK is imported, and the first request made, while the sandbox starts."""
-        # A fallback must not be the first to find that the API won't take the tools.
-        may_be_classic = self._options.mode == "classic" or (not files and openings.may_fall_back(task))
-        check_strict_tools(self._dispatcher.catalog, "classic" if may_be_classic else "program")
-        prefix = await self._choose_prefix(task, files)
-        demands.check_tool_choice(task, prefix)
-        files_text, _ = await asyncio.gather(self._sandbox.add_files(files), in_thread(self._client.connect))
-        openings.enter(task, prefix, files_text)
+    async def _run_to_the_end(
+        self, task: Task, files: list[Path], begin: Callable[[], Awaitable[None]]
+    ) -> Result:
+        task.emit(TaskStarted(task.progress.text, self._options.model, list(map(str, files))))
+        try:
+            await begin()
+            stop_reason = await run_loop(task)
+            await self._sandbox.ensure_files_saved()
+            task.save(stop_reason)
+        except BaseException as error:
+            stop_reason = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
+            with suppress(JournalError):
+                task.save(stop_reason)
+            result = self._end(task, stop_reason)
+            if isinstance(error, ModelError | OutputError):
+                error.result = result
+            raise
+        return self._end(task, stop_reason)
 
-    async def _choose_prefix(self, task: Task, files: list[Path]) -> Prefix:
+    async def _begin(self, task: Task, files: list[Path]) -> None:
+        """The SDK is imported, and the first request made, while the sandbox starts."""
+        catalog = self._dispatcher.catalog
+        # A fallback must not be the first to find that the API won't take the tools.
+        may_be_classic = self._options.mode == "classic" or (not files and task.may_fall_back())
+        check_strict_tools(catalog, "classic" if may_be_classic else "program")
+        prefix = await self._choose_prefix(task, has_files=bool(files))
+        ToolChoice(self._options.tool_choice, catalog, prefix).check()
+        files_text, _ = await asyncio.gather(self._sandbox.add_files(files), in_thread(self._client.connect))
+        task.enter(prefix, files_text)
+
+    async def _resume(self, task: Task) -> None:
+        prefix = await self._choose_prefix(task, has_files=False)
+        await in_thread(self._client.connect)
+        task.resume(prefix)
+
+    async def _choose_prefix(self, task: Task, *, has_files: bool) -> Prefix:
         """An agent that fell back stays in classic mode, and so in its conversation, until files come."""
-        if self._options.mode != "classic" and (files or not self._conversation.fallback_reason):
+        mode, fell_back = self._options.mode, self._conversation.fallback_reason
+        if mode == "program" or (mode == "auto" and (has_files or not fell_back)):
             try:
-                prefix = await in_thread(prefix_for, task, "program")
+                prefix = await in_thread(task.prefix, "program")
                 await in_thread(self._sandbox.prepare)
             except SandboxUnavailable as error:
-                if files or not openings.may_fall_back(task):
+                if has_files or not task.may_fall_back():
                     raise
-                openings.note_fallback(task, error)
+                task.note_fallback(error)
             else:
                 return prefix
-        return await in_thread(prefix_for, task, "classic")
+        return await in_thread(task.prefix, "classic")
 
     def _end(self, task: Task, stop_reason: StopReason) -> Result:
         self._window = task.progress.window
-        self._conversation.was_stopped = stop_reason != "done"
-        self._dispatcher.emit = lambda event: None
+        self._conversation.note_task_ended(finished=stop_reason == "done")
+        self._dispatcher.end_task(done=stop_reason == "done")
         result = task.result(stop_reason)
         if result.calls.dry_run:
             logger.warning("Dry run. Writes recorded and not made: %d.", result.calls.dry_run)
@@ -197,8 +204,13 @@ class Runner:
         return result
 
 
-def _is_final(task: Task, stop_reason: StopReason) -> bool:
+def _stays_ended(task: Task, stop_reason: StopReason | None) -> bool:
     """Whether a stored task stays as it ended. One that a limit stopped goes on once the limit is raised."""
     if stop_reason in ("max_rounds", "max_cost"):
-        return limit_reached(task) is not None
-    return stop_reason not in ("error", "cancelled")
+        return task.limit_reached() is not None
+    return stop_reason not in (None, "error", "cancelled")
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""What a batch's tasks draw on together: money, and each tool's slots, rate and calls."""
+"""What a batch's tasks share: money, and each tool's slots, rate and calls."""
 
 import hashlib
 import time
@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from toolscript.agent.budget import Budget
-from toolscript.agent.runner import Assignment, Folder
-from toolscript.dispatch.quota import Quota
+from toolscript.agent.options import Budget
+from toolscript.agent.runner import TaskSpec
+from toolscript.dispatch.limiter import START_UP, Limiter, process_limiter
 from toolscript.durable.store import Store
 from toolscript.errors import JournalError
+from toolscript.sandbox.files import StrPath
 from toolscript.tools.tool import Tool
 
 
@@ -21,9 +22,9 @@ class Ledger:
     The tasks' journals would not do: they are opened one by one, and lack the calls that failed.
     """
 
-    def __init__(self, run_dir: Folder, tasks: list[Assignment], identity: dict[str, Any]) -> None:
+    def __init__(self, run_dir: StrPath | None, tasks: list[TaskSpec], identity: dict[str, Any]) -> None:
         self._store = store = Store(run_dir) if run_dir else None
-        self._quotas: dict[str, Quota] = {}
+        self._limiters: dict[str, Limiter] = {}
         try:
             if store is not None:
                 _check(store, identity, [_digest(task) for task in tasks])
@@ -35,12 +36,12 @@ class Ledger:
 
     def budget(self, limit: float | Budget | None) -> Budget:
         """One with no limit counts too, as a later run may have one."""
-        return limit if isinstance(limit, Budget) else _KeptBudget(limit or float("inf"), self)
+        return limit if isinstance(limit, Budget) else _RecordedBudget(limit or float("inf"), self)
 
-    def permits(self, tool: Tool) -> Quota:
-        if tool.name not in self._quotas:
-            self._quotas[tool.name] = _KeptQuota(tool, self)
-        return self._quotas[tool.name]
+    def limiter(self, tool: Tool) -> Limiter:
+        if tool.name not in self._limiters:
+            self._limiters[tool.name] = _RecordedLimiter(tool, self)
+        return self._limiters[tool.name]
 
     def secure_journal(self) -> None:
         """A task on this machine writes its journal in place."""
@@ -66,7 +67,7 @@ class Ledger:
             self._store.close()
 
 
-class _KeptBudget(Budget):
+class _RecordedBudget(Budget):
     def __init__(self, limit: float, ledger: Ledger) -> None:
         super().__init__(limit, sum(ledger.values("spent")))
         self._ledger = ledger
@@ -77,37 +78,33 @@ class _KeptBudget(Budget):
             self._ledger.add("spent", cost)
 
 
-class _KeptQuota(Quota):
-    """A call that can't be recorded is not let in."""
+class _RecordedLimiter(Limiter):
+    """Its count and its rate's window outlast the process. A call that can't be recorded is not admitted."""
 
     def __init__(self, tool: Tool, ledger: Ledger) -> None:
-        super().__init__(tool)
+        rate = tool.rate_window
+        super().__init__(
+            concurrency=tool.most_at_once, rate=rate, max_calls=tool.max_calls, outer=process_limiter(tool)
+        )
         self._ledger = ledger
-        self._name = tool.name
-        self.used = len(ledger.values(f"counted {tool.name}"))
-        if self._rate:
-            shift, now = time.monotonic() - time.time(), time.monotonic()
-            latest = deque(ledger.values(f"began {tool.name}"), maxlen=self._rate[0])
-            self._window.extend([min(began + shift, now)] for began in latest)
+        self._tool = tool
+        shift, now = time.monotonic() - time.time(), time.monotonic()
+        latest = deque(ledger.values(f"began {tool.name}"), maxlen=rate[0] if rate else 0)
+        self.restore(
+            len(ledger.values(f"counted {tool.name}")), (min(began + shift, now) for began in latest)
+        )
 
-    async def count(self) -> None:
-        await super().count()
-        self._ledger.add(f"counted {self._name}", None)
-
-    async def acquire(self) -> int:
-        permit = await super().acquire()
-        if self._rate:
-            try:
-                self._ledger.add(
-                    f"began {self._name}", self._held[permit][0] + time.time() - time.monotonic()
-                )
-            except JournalError:
-                self.release(permit)
-                raise
-        return permit
+    def admit(self, is_retry: bool) -> float:
+        if wait := super().admit(is_retry):
+            return wait
+        if self._tool.max_calls is not None and not is_retry:
+            self._ledger.add(f"counted {self._tool.name}", None)
+        if self._tool.rate_window:
+            self._ledger.add(f"began {self._tool.name}", time.time() + START_UP)
+        return 0
 
 
-def _digest(task: Assignment) -> bytes:
+def _digest(task: TaskSpec) -> bytes:
     """The contents of the files are for the task's own journal to compare."""
     assert isinstance(task.files, list)
     names = [Path(str(file)).name for file in task.files]

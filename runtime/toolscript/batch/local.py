@@ -7,27 +7,27 @@ from typing import Any
 
 from toolscript.agent.options import Options
 from toolscript.agent.result import Result
-from toolscript.agent.runner import Assignment, Runner
+from toolscript.agent.runner import Runner, TaskSpec
 from toolscript.batch.plan import Executor, Plan
 from toolscript.blocking import in_thread
-from toolscript.dispatch.quota import Shared
+from toolscript.dispatch.dispatcher import Batch
 from toolscript.errors import SandboxUnavailable
 from toolscript.events import Listener
 from toolscript.sandbox.pool import Pool
 
 
-class Local:
+class LocalExecutor:
     """Gives each task a new conversation and a new sandbox."""
 
-    def __init__(self, tools: list[Any], options: Options, shared: Shared) -> None:
+    def __init__(self, tools: list[Any], options: Options, batch: Batch) -> None:
         self._tools = tools
         self._options = options
-        self._shared = shared
+        self._batch = batch
 
-    async def run(self, assignment: Assignment, on_event: Listener) -> Result:
-        runner = Runner(self._tools, self._options, self._shared)
+    async def run(self, spec: TaskSpec, on_event: Listener) -> Result:
+        runner = Runner(self._tools, self._options, self._batch)
         try:
-            return await runner.run(assignment, on_event)
+            return await runner.run(spec, on_event)
         finally:
             await in_thread(runner.close)
 
@@ -36,7 +36,7 @@ class Local:
 def open_local(plan: Plan) -> Iterator[Executor]:
     """Blocks until a first sandbox is ready."""
     with with_pool(plan.options, needs_sandbox=plan.needs_sandbox) as options:
-        yield Local([*plan.tools, *plan.sources], options, plan.ledger)
+        yield LocalExecutor([*plan.tools, *plan.sources], options, plan.ledger)
 
 
 @contextmanager

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from toolscript.agent.client import Client
-from toolscript.agent.models import facts_of
 from toolscript.agent.options import Options
 from toolscript.agent.output import Output
+from toolscript.agent.pricing import facts_of
 from toolscript.agent.result import Result
-from toolscript.agent.runner import Assignment, Folder
-from toolscript.batch.approver import Approver
+from toolscript.agent.runner import TaskSpec
 from toolscript.batch.ledger import Ledger
+from toolscript.dispatch.approver import Approver
 from toolscript.dispatch.dispatcher import Dispatcher
 from toolscript.events import Listener
+from toolscript.sandbox.files import StrPath
 from toolscript.sandbox.sandbox import Sandbox
 from toolscript.tools.catalog import Catalog, ToolSource, distinct
 from toolscript.tools.tool import Tool
@@ -37,12 +38,12 @@ class Plan:
 class Executor(Protocol):
     """Where tasks run."""
 
-    async def run(self, assignment: Assignment, on_event: Listener) -> Result: ...
+    async def run(self, spec: TaskSpec, on_event: Listener) -> Result: ...
 
 
 @contextmanager
 def open_plan(
-    tasks: list[Assignment], tools: Iterable[Any], options: Options, run_dir: Folder, executor: str
+    tasks: list[TaskSpec], tools: Iterable[Any], options: Options, run_dir: StrPath | None, executor: str
 ) -> Iterator[Plan]:
     """Raises what every task would raise. Blocks."""
     given = list(distinct(tools))
@@ -70,7 +71,7 @@ def open_plan(
                 options,
                 client=client,
                 max_cost=ledger.budget(options.max_cost) if facts_of(options.model).price else None,
-                permissions=rules.with_approver(approver.approve if approver else None),
+                permissions=rules.with_approver(approver.ask if approver else None),
             ),
             tools=own,
             sources=[each for each in given if not callable(each) and hasattr(each, "tools")],

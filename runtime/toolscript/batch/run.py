@@ -4,17 +4,17 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, Unpack
 
-from toolscript.agent.options import Options
-from toolscript.agent.runner import Assignment, Folder
-from toolscript.batch.batch import Batch, OnResult, Outcome
+from toolscript.agent.options import AgentOptions, Options
+from toolscript.agent.runner import TaskSpec
 from toolscript.batch.local import open_local
 from toolscript.batch.plan import Executor, Plan, open_plan
-from toolscript.batch.tasks import Tasks, assignments
+from toolscript.batch.scheduler import OnResult, Outcome, Scheduler
+from toolscript.batch.tasks import Tasks, task_specs
 from toolscript.blocking import in_thread, run_blocking
 from toolscript.errors import UsageError, import_extra
-from toolscript.sandbox.files import Files
+from toolscript.sandbox.files import Files, StrPath
 
 T = TypeVar("T")
 
@@ -28,26 +28,26 @@ def run_batch(
     concurrency: int = 4,
     executor: Literal["local", "ray"] = "local",
     files: Files = (),
-    output_dir: Folder = None,
+    output_dir: StrPath | None = None,
     output_type: Any = None,
-    run_dir: Folder = None,
+    run_dir: StrPath | None = None,
     on_result: OnResult | None = None,
-    **options: Any,
+    **options: Unpack[AgentOptions],
 ) -> list[Outcome]:
     """Run tasks, `concurrency` at a time, and return in their order each one's `Result` or exception.
 
     A task is text, or a dict with `task` and any of `files`, `output_dir`, `output_type` and `run_dir`. The
     keywords of those names are for all tasks, and each task gets a numbered folder in the two folders.
-    `on_result(index, outcome)` hears of each task as it ends. `options` are those of `Agent`; `max_cost`,
-    and each tool's rate, concurrency and `max_calls`, hold for the whole batch.
+    `on_result(index, outcome)`, sync or async, hears of each task as it ends. `options` are those of `Agent`;
+    `max_cost`, and each tool's rate, concurrency and `max_calls`, hold for the whole batch.
 
     A fault that all tasks would meet is raised: `UsageError`, `SandboxUnavailable`, `ServerError`,
     `JournalError`, or `ModelError` for a refused key or model.
     """
-    assigned = assignments(
+    specs = task_specs(
         tasks, files=files, output_dir=output_dir, output_type=output_type, run_dir=run_dir, is_blocking=True
     )
-    return run_blocking(_run(assigned, tools, concurrency, executor, run_dir, on_result, options))
+    return run_blocking(_run(specs, tools, concurrency, executor, run_dir, on_result, options))
 
 
 async def arun_batch(
@@ -57,27 +57,27 @@ async def arun_batch(
     concurrency: int = 4,
     executor: Literal["local", "ray"] = "local",
     files: Files = (),
-    output_dir: Folder = None,
+    output_dir: StrPath | None = None,
     output_type: Any = None,
-    run_dir: Folder = None,
+    run_dir: StrPath | None = None,
     on_result: OnResult | None = None,
-    **options: Any,
+    **options: Unpack[AgentOptions],
 ) -> list[Outcome]:
     """`run_batch` for async code. Cancelling it stops the tasks under way, and starts no more."""
-    assigned = assignments(
+    specs = task_specs(
         tasks, files=files, output_dir=output_dir, output_type=output_type, run_dir=run_dir, is_blocking=False
     )
-    return await _run(assigned, tools, concurrency, executor, run_dir, on_result, options)
+    return await _run(specs, tools, concurrency, executor, run_dir, on_result, options)
 
 
 async def _run(
-    tasks: list[Assignment],
+    tasks: list[TaskSpec],
     tools: Iterable[Any],
     concurrency: int,
     executor: str,
-    run_dir: Folder,
+    run_dir: StrPath | None,
     on_result: OnResult | None,
-    keywords: dict[str, Any],
+    keywords: AgentOptions,
 ) -> list[Outcome]:
     options = Options.from_keywords(keywords)
     if not isinstance(concurrency, int) or concurrency < 1:
@@ -89,19 +89,19 @@ async def _run(
     if not tasks:
         return []
     async with _off_the_loop(_open(tasks, tools, options, run_dir, executor)) as (plan, opened):
-        return await Batch(tasks, plan, opened, on_result).run(concurrency)
+        return await Scheduler(tasks, plan, opened, on_result).run(concurrency)
 
 
 @contextmanager
 def _open(
-    tasks: list[Assignment], tools: Iterable[Any], options: Options, run_dir: Folder, executor: str
+    tasks: list[TaskSpec], tools: Iterable[Any], options: Options, run_dir: StrPath | None, executor: str
 ) -> Iterator[tuple[Plan, Executor]]:
     with open_plan(tasks, tools, options, run_dir, executor) as plan, ExitStack() as opened:
         if executor == "local":
             yield plan, opened.enter_context(open_local(plan))
         else:
             import_extra("ray", "ray")
-            from toolscript.batch.cluster.driver import open_cluster
+            from toolscript.batch.ray.driver import open_cluster
 
             yield plan, opened.enter_context(open_cluster(plan, tasks))
 

@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from toolscript.agent.runner import Assignment, Folder
+from toolscript.agent.runner import TaskSpec
 from toolscript.errors import UsageError
 from toolscript.limits import Limits
-from toolscript.sandbox.files import Files, check_inputs
+from toolscript.sandbox.files import Files, StrPath, check_inputs
 from toolscript.sandbox.outputs import Outputs
 
 Tasks = Iterable[str | Mapping[str, Any]]
@@ -16,22 +16,28 @@ Tasks = Iterable[str | Mapping[str, Any]]
 _KEYS = ("task", "files", "output_dir", "output_type", "run_dir")
 
 
-def assignments(
-    tasks: Tasks, *, files: Files, output_dir: Folder, output_type: Any, run_dir: Folder, is_blocking: bool
-) -> list[Assignment]:
+def task_specs(
+    tasks: Tasks,
+    *,
+    files: Files,
+    output_dir: StrPath | None,
+    output_type: Any,
+    run_dir: StrPath | None,
+    is_blocking: bool,
+) -> list[TaskSpec]:
     """Raises `UsageError` for a task of the wrong shape. A task's own files are checked when it runs."""
     if isinstance(tasks, str | Mapping) or not isinstance(tasks, Iterable):
         raise UsageError(f"tasks must be a list of strings or dicts, not {tasks!r:.60}.")
     common = check_inputs(files)
     outputs = Outputs(output_dir, Limits()).folder
-    assigned = []
+    specs = []
     for number, task in enumerate(tasks, 1):
         try:
             given, name = _keywords(task), folder_name(number)
             journal = given.get("run_dir") or (run_dir and Path(run_dir, name))
             numbered = outputs / name if output_dir or not journal else None
-            assigned.append(
-                Assignment(
+            specs.append(
+                TaskSpec(
                     text=given.get("task", ""),
                     files=[*common, *_paths(given.get("files") or ())],
                     output_dir=given.get("output_dir") or numbered,
@@ -42,7 +48,7 @@ def assignments(
             )
         except UsageError as error:
             raise UsageError(f"Task {number} of the batch is wrong. {error}") from None
-    return assigned
+    return specs
 
 
 def folder_name(number: int) -> str:

@@ -1,1 +1,1 @@
-"""The way of one tool call: checks, permissions, idempotency, limits, workers and retries."""
+"""The way of a tool call, for programs, classic mode and MCP alike. Start at `pipeline.py`."""

@@ -1,38 +1,149 @@
-"""The one way to a tool, for programs, classic mode and MCP alike. It holds what outlasts a round."""
+"""The one way to a sandbox's or an agent's tools. `Dispatcher` holds what lasts, and `Round` one program's calls."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+import logging
+import weakref
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, Protocol
 
-from toolscript.dispatch.call import Call, Group, Outcome
-from toolscript.dispatch.kept import KeptWrites
-from toolscript.dispatch.lanes import Lane
-from toolscript.dispatch.lease import Lease
+from toolscript.blocking import to_its_end
+from toolscript.dispatch.approver import ApprovalQueue, Approver
+from toolscript.dispatch.call import Call, CallGroup
+from toolscript.dispatch.idempotency import Write, WriteLog
+from toolscript.dispatch.limiter import Limiter, Limits, process_limiter
 from toolscript.dispatch.permissions import Permissions
-from toolscript.dispatch.quota import Permits, Quota, Shared
-from toolscript.dispatch.round import Round
-from toolscript.dispatch.route import Finish, Route
-from toolscript.dispatch.tally import Calls
+from toolscript.dispatch.pipeline import Caller, Pipeline, RoundState
+from toolscript.dispatch.stats import Calls, shorten
+from toolscript.dispatch.workers import WriteThread
 from toolscript.durable.journal import Journal
 from toolscript.errors import ToolError, UsageError
-from toolscript.events import Listener
+from toolscript.events import Event, Listener, ToolCalled, ToolTotals
+from toolscript.prompts import prompt
 from toolscript.tools.catalog import Catalog
 from toolscript.tools.tool import Tool
+from toolscript_guest.wire.values import decode
 
+logger = logging.getLogger("toolscript")
+
+_SWEEP = 0.025
+_PROGRESS = 0.2
+_LONG_WAIT_IN_LINE = 3.0
 _WRONG_CALLER = {
     "program": "can't be called from a program: call it directly.",
     "direct": "can only be called from a program.",
 }
-_NOTES = {
-    "reused": 'An equal call was already made: this is its saved result. To repeat it, add "_again": true.',
-    "dry_run": "Dry run: this write was recorded and not run.",
-}
+
+
+class Batch(Protocol):
+    """What a task's dispatcher needs of the batch that the task is a part of."""
+
+    def limiter(self, tool: Tool) -> Limits:
+        """The limiter that all the tasks share."""
+
+    def secure_journal(self) -> None:
+        """Block until the task's journal is where a resume will look for it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a direct call gave: a value or an error, and perhaps a note for the model."""
+
+    value: Any = None
+    error: str | None = None
+    note: str | None = None
+
+
+class Round:
+    """The calls of one program, or of one reply in classic mode. Make it with `Dispatcher.begin_round`."""
+
+    def __init__(self, state: RoundState, new_pipeline: Callable[[str, RoundState], Pipeline]) -> None:
+        self.pipelines: dict[str, Pipeline] = {}
+        self.open = state.open
+        self.note_results_heard = state.writes.note_results_heard
+        self._state = state
+        self._new_pipeline = new_pipeline
+        self._began = self._reported_at = perf_counter()
+        self._sweeper: asyncio.TimerHandle | None = None
+        self._held = False
+
+    def pipeline(self, name: str) -> Pipeline:
+        """The way to a tool. Raises `ToolError` if this caller was not offered it."""
+        if name not in self.pipelines:
+            self.pipelines[name] = self._new_pipeline(name, self._state)
+            if self._held:
+                self.pipelines[name].hold(True)
+            self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(_SWEEP, self._sweep)
+        return self.pipelines[name]
+
+    def hold(self, held: bool) -> None:
+        """Start and deliver no more calls for now, or go on again."""
+        if held != self._held:
+            self._held = held
+            for pipeline in self.pipelines.values():
+                pipeline.hold(held)
+
+    def note_results_lost(self, writes: Iterable[Write]) -> None:
+        """The caller will never get the results of these writes, so it may well ask for them again."""
+        self._state.writes.offer_again(writes)
+
+    def cancel(self, calls: Iterable[Call] | None = None) -> None:
+        """Withdraw these calls, or all that are open. The last goes first, so that none starts meanwhile."""
+        for call in reversed(list(self.open if calls is None else calls)):
+            if pipeline := self.open.get(call):
+                pipeline.cancel(call)
+
+    async def settle(self, patience: float = float("inf")) -> None:
+        """Cancel all that is open, and wait for the writes that have begun: each has its timeout."""
+        self.hold(False)
+        self.cancel()
+        deadline = perf_counter() + patience
+        while self.open and perf_counter() < deadline:
+            await asyncio.sleep(0.002)
+
+    def close(self) -> Calls:
+        """Finish every call, and return the counts."""
+        self.cancel()
+        if self._state.approvals is not None:
+            self._state.approvals.close()
+        if self._sweeper is not None:
+            self._sweeper.cancel()
+        for pipeline in self.pipelines.values():
+            pipeline.close(call for call, its_pipeline in self.open.items() if its_pipeline is pipeline)
+        self._report()
+        calls = Calls(log=self._state.log)
+        for name, pipeline in self.pipelines.items():
+            if (stats := pipeline.stats).calls:
+                failures = {name: stats.failed} if stats.failed else {}
+                calls.add(Calls({name: stats.calls}, failures, dry_run=stats.outcomes["dry_run"]))
+                self._state.emit(stats.totals())
+        return calls
+
+    def _sweep(self) -> None:
+        self._sweeper = asyncio.get_running_loop().call_later(_SWEEP, self._sweep)
+        now = perf_counter()
+        for pipeline in list(self.pipelines.values()):
+            pipeline.sweep(now)
+        if now - self._reported_at > _PROGRESS:
+            self._report()
+
+    def _report(self) -> None:
+        """Tell the journal and the listeners what has finished."""
+        if self._state.journal is not None:
+            self._state.journal.flush()
+        self._reported_at = perf_counter()
+        for pipeline in self.pipelines.values():
+            if progress := pipeline.stats.progress(self._reported_at - self._began):
+                self._state.emit(progress)
 
 
 class Dispatcher:
-    """A task's tools with their permissions, quotas, kept writes, cache and counts."""
+    """A set of tools with their permissions, limiters, write log, cache and counts.
+
+    With `remembers`, a clean program's writes are forgotten that many programs later.
+    """
 
     def __init__(
         self,
@@ -40,22 +151,24 @@ class Dispatcher:
         permissions: Permissions | None = None,
         emit: Listener | None = None,
         *,
-        shared: Shared | None = None,
+        batch: Batch | None = None,
+        remembers: int | None = None,
     ) -> None:
         if not isinstance(permissions, Permissions | None):
             raise UsageError(f"permissions must be a Permissions(...), not {type(permissions).__name__}.")
         self.catalog = catalog
         self.permissions = permissions or Permissions()
-        self.emit: Listener = emit or (lambda event: None)
-        self.always: set[str] = set()
-        self._shared = shared
-        self._quotas: dict[str, Quota] = {}
-        self._leases: dict[str, Lease] = {}
-        self._stragglers: defaultdict[str, list[Lane]] = defaultdict(list)
-        self.begin_task()
+        self._listener = emit
+        self._approver = Approver(self.permissions.approve) if self.permissions.approve else None
+        self._batch = batch
+        self._remembers = remembers
+        self._limiters: dict[str, Limiter] = {}
+        self._write_thread = WriteThread()
+        weakref.finalize(self, self._write_thread.close)
+        self.reset()
 
     def open(self) -> None:
-        """Connect the tools' servers, and check the permissions against the tools."""
+        """Connect the tools' servers, and check the permissions against the tools. Blocks."""
         self.catalog.open()
         try:
             self.permissions.check(self.catalog)
@@ -64,52 +177,126 @@ class Dispatcher:
             raise
 
     def close(self) -> None:
-        for lease in self._leases.values():
-            lease.close()
+        self._write_thread.close()
         self.catalog.close()
 
-    def begin_task(self) -> None:
-        self.kept = KeptWrites()
-        self.cache: dict[bytes, Any] = {}
-        self.calls = Calls()
-        self.journal: Journal | None = None
-        for quota in self._quotas.values():
-            quota.used = 0
+    def emit(self, event: Event) -> None:
+        """Pass an event to the listener of the task under way."""
+        if self._listener is not None:
+            self._listener(event)
 
-    def keep_journal(self, journal: Journal) -> None:
-        """Record this task's calls, and go on from those that are recorded. Blocks."""
-        journal.load(self.catalog, self.kept)
-        self.journal = journal
-        for name, count in journal.made.items():
-            if name in self.catalog.tools and (quota := self._own_quota(self.catalog.tools[name])):
-                quota.used += count
+    # Tasks
 
-    def end_round(self, *, clean: bool) -> None:
-        """A round that isn't `clean` is an attempt, whose writes are not to be repeated."""
-        self.kept.end_round(clean=clean)
-        if self.journal is not None:
-            self.journal.end_round(clean=clean)
+    def reset(self) -> None:
+        """Begin a task that knows nothing of earlier writes."""
+        self.writes = WriteLog(self._remembers)
+        self.begin_task(self._listener)
 
-    def writes_made(self) -> str:
-        return self.kept.describe()
+    def begin_task(self, emit: Listener | None, calls: Calls | None = None) -> None:
+        """Forget the cache and the counts, or go on from the `calls` of a task that is resumed."""
+        self.calls = calls or Calls()
+        self._listener = emit
+        self._cache: dict[bytes, Call] = {}
+        self._journal: Journal | None = None
+        self._waited: defaultdict[str, float] = defaultdict(float)
+        self._has_advised = False
+        for limiter in self._limiters.values():
+            limiter.restore(calls=0)
 
-    def route(self, name: str, caller: str, may_run: Callable[[Call], bool], finish: Finish) -> Route:
-        """A round's way to one tool. Raises `ToolError` if the tool was not offered to this caller."""
-        tool = self.catalog.tools.get(name)
-        if tool is None:
-            raise ToolError(f"There is no tool named {name[:100]!r}.")
-        if tool.callers not in (caller, "both"):
-            raise ToolError(f"{name} {_WRONG_CALLER[caller]}")
-        alias, permits = self.catalog.alias(name), self._permits(tool)
-        rules = self.permissions.rules_for(name, self.catalog)
-        if tool.writes and self._shared is not None and self.journal is not None:
-            may_run = partial(_may_write, self._shared, may_run, finish)
-        return Route(tool, alias, rules, permits, self._stragglers[name], may_run, finish)
+    def end_task(self, *, done: bool) -> None:
+        """Keep, for the next task, the writes that it might repeat."""
+        self.writes.end_task(done=done)
+        self._listener = self._journal = None
+
+    def use_journal(self, journal: Journal) -> None:
+        """Record this task's calls from now on, and go on from those that are recorded. Blocks."""
+        if journal.is_new:
+            journal.record_inherited(list(self.writes.passed_on()))
+        else:
+            self._restore_writes(journal)
+        for name, count in journal.counts.items():
+            if name in self.catalog.tools:
+                self._limiter(self.catalog.tools[name]).restore(calls=count)
+        self._journal = journal
+        if self._batch is not None:
+            journal.after_each_intent(self._batch.secure_journal)
+
+    def report_interrupted_calls(self) -> None:
+        """Count and announce the calls that a kill kept from being reported, above all the unknown ones."""
+        assert self._journal is not None
+        message = "The task was interrupted while it ran."
+        log = [
+            ToolCalled(name, shorten(given), "unknown", message, 0.0) for name, given in self._journal.cut_off
+        ]
+        calls = Calls(dict(self._journal.unreported), dict(Counter(event.tool for event in log)), log)
+        self.calls.add(calls)
+        for event in log:
+            self.emit(event)
+        for name, count in calls.counts.items():
+            self.emit(ToolTotals(name, count, calls.failures.get(name, 0), 0, [], 0))
+
+    def _restore_writes(self, journal: Journal) -> None:
+        """All that ran before a resume is one attempt."""
+        writes, tools = self.writes, self.catalog.tools
+        for inherited in journal.inherited():
+            write, result = writes.take_over(inherited)
+            if write.tool in tools:
+                self._restore_write(write, tools[write.tool], result or None)
+        for stored in journal.load(self.catalog):
+            write = writes.new_write(stored.tool, stored.key, stored.arguments, stored.again)
+            self._restore_write(write, stored.tool, stored.result)
+        writes.end_program(clean=False)
+
+    def _restore_write(self, write: Write, tool: Tool, result: bytes | None) -> None:
+        if result is None:
+            self.writes.record_unknown(write, tool)
+        elif result:
+            self.writes.drop_copy_of(write)
+            self.writes.record_made(write, result, tool)
+        else:
+            self.writes.record_not_made(write)
+
+    # Rounds
+
+    def begin_round(self, caller: Caller) -> Round:
+        if self._journal is not None:
+            self._journal.begin_round(is_direct=caller.kind == "direct")
+        emit = self._listener or (lambda event: None)
+        state = RoundState(
+            caller=caller,
+            open={},
+            writes=self.writes,
+            cache=self._cache,
+            journal=self._journal,
+            approvals=ApprovalQueue(self._approver, emit) if self._approver else None,
+            dry_run=self.permissions.dry_run,
+            write_thread=self._write_thread,
+            emit=emit,
+            log=[],
+        )
+        return Round(state, self._new_pipeline)
+
+    def end_round(self, round: Round, calls: Calls, *, failed: bool) -> bool:
+        """Take over a closed round's `calls`. Returns whether it was an attempt, whose writes a retry will reuse."""
+        pipelines = round.pipelines.values()
+        is_attempt = failed or not all(pipeline.all_writes_made for pipeline in pipelines)
+        self.calls.add(calls)
+        self.writes.end_program(clean=not is_attempt)
+        if self._journal is not None:
+            self._journal.end_round(clean=not (is_attempt or calls.failures))
+        self._advise_on_waiting(pipelines)
+        return is_attempt
 
     async def call_directly(
-        self, calls: list[tuple[str, dict[str, Any]]], each: Callable[[int, Outcome], object] | None = None
+        self,
+        requests: list[tuple[str, dict[str, Any]]],
+        each: Callable[[int, Outcome], object] | None = None,
+        present: Callable[[Any], Any] = lambda value: value,
     ) -> list[Outcome]:
-        """Run the calls of one reply. `each` hears of every call, even if this is cancelled."""
+        """Run the calls of one reply, given as tools' names and arguments. `present` makes each outcome's value.
+
+        `each` hears of every call with its index, even if this is cancelled.
+        """
         outcomes: dict[int, Outcome] = {}
         all_done = asyncio.Event()
 
@@ -117,63 +304,72 @@ class Dispatcher:
             outcomes[index] = outcome
             if each is not None:
                 each(index, outcome)
-            if len(outcomes) == len(calls):
+            if len(outcomes) == len(requests):
                 all_done.set()
 
-        calling = Round(self, "direct")
+        def deliver(calls: list[Call]) -> None:
+            for call in calls:
+                tell(call.tag, self._outcome(call, present))
+
+        round = self.begin_round(Caller(kind="direct", present=present))
         try:
-            for index, (name, given) in enumerate(calls):
-                group = Group(lambda call: tell(call.tag, _outcome(call)), again=given.get("_again") is True)
-                arguments = {key: value for key, value in given.items() if key != "_again"}
+            for index, (name, given) in enumerate(requests):
                 try:
-                    call = Call(calling.route(name), arguments, group, index)
+                    pipeline = round.pipeline(name)
                 except ToolError as error:
                     tell(index, Outcome(error=str(error)))
-                else:
-                    calling.validate(call)
-                    calling.start(call)
-            if calls:
+                    continue
+                group = CallGroup(deliver, again=given.get("_again") is True)
+                arguments = {key: value for key, value in given.items() if key != "_again"}
+                pipeline.start([pipeline.prepare((), arguments, group, index, pipeline.tool)])
+            if requests:
                 await all_done.wait()
         except asyncio.CancelledError:
-            await calling.settle(1.0)
+            await to_its_end(round.settle())
             raise
         finally:
-            calling.close()
-            # The model sees the result of each direct call, so it repeats one only on purpose.
-            self.end_round(clean=True)
-        return [outcomes[index] for index in range(len(calls))]
+            self.end_round(round, round.close(), failed=False)
+        return [outcomes[index] for index in range(len(requests))]
 
-    def _permits(self, tool: Tool) -> Permits | None:
-        if self._shared is None:
-            return self._own_quota(tool)
-        if tool.rate_window:
-            return self._shared.permits(tool)
-        if tool.name not in self._leases:
-            self._leases[tool.name] = Lease(self._shared.permits(tool))
-        return self._leases[tool.name]
+    def _outcome(self, call: Call, present: Callable[[Any], Any]) -> Outcome:
+        if call.status == "cancelled":
+            return Outcome(error="Cancelled while it ran." if call.started else "Cancelled before it ran.")
+        if call.error is not None:
+            return Outcome(error=call.error)
+        is_cached = call.owner.cache and call.status == "reused"
+        presented = self._cache.get(call.key, call).value if is_cached else call.value
+        note = None if call.status == "ok" or is_cached else prompt(f"call_{call.status}")
+        return Outcome(presented[0] if presented else present(decode(call.data)), note=note)
 
-    def _own_quota(self, tool: Tool) -> Quota | None:
-        """The tool's quota, or None where its lane alone can hold its limits, which is ten times faster."""
-        if not (tool.writes or tool.rate_window or tool.max_calls is not None):
-            return None
-        if tool.name not in self._quotas:
-            self._quotas[tool.name] = Quota(tool)
-        return self._quotas[tool.name]
+    def _new_pipeline(self, name: str, state: RoundState) -> Pipeline:
+        tool = self.catalog.tools.get(name)
+        if tool is None:
+            raise ToolError(f"There is no tool named {name[:100]!r}.")
+        if tool.callers not in (state.caller.kind, "both"):
+            raise ToolError(f"{name} {_WRONG_CALLER[state.caller.kind]}")
+        rules = self.permissions.rules_for(name, self.catalog)
+        return Pipeline(tool, self.catalog.alias(name), rules, self._limiter(tool), state)
 
+    def _limiter(self, tool: Tool) -> Limiter:
+        """It outlasts a round, since a call that timed out keeps its slot."""
+        if tool.name not in self._limiters:
+            self._limiters[tool.name] = Limiter(
+                concurrency=tool.most_at_once,
+                max_calls=None if self._batch else tool.max_calls,
+                outer=self._batch.limiter(tool) if self._batch else process_limiter(tool),
+            )
+        return self._limiters[tool.name]
 
-def _may_write(shared: Shared, may_run: Callable[[Call], bool], finish: Finish, call: Call) -> bool:
-    """`may_run` records the write's intent, which must outlive this machine before the write begins."""
-    if may_run(call):
-        try:
-            shared.secure_journal()
-        except ToolError as error:
-            finish(call, "failed", str(error))
-    return call.status is None
-
-
-def _outcome(call: Call) -> Outcome:
-    if call.status == "cancelled":
-        return Outcome(error="Cancelled while it ran." if call.started else "Cancelled before it ran.")
-    return Outcome(
-        call.value, call.error, _NOTES.get(str(call.status)) if not call.route.tool.cache else None
-    )
+    def _advise_on_waiting(self, pipelines: Iterable[Pipeline]) -> None:
+        for pipeline in pipelines:
+            tool = pipeline.tool
+            if tool.effect is None and tool.concurrency is None and tool.most_at_once == 1:
+                self._waited[tool.name] += pipeline.waited
+        if not self._has_advised and sum(self._waited.values()) >= _LONG_WAIT_IN_LINE:
+            self._has_advised = True
+            logger.warning(
+                "Calls of %s waited in line for %.0f s: a tool with no declared effect may write, so it runs one "
+                'call at a time. If it only reads, declare it with @tool(effect="read").',
+                max(self._waited, key=self._waited.__getitem__),
+                sum(self._waited.values()),
+            )

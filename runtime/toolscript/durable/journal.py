@@ -1,171 +1,234 @@
-"""A durable task's calls: recorded as they finish, and answered from the record after a crash.
+"""A durable task's tool calls: recorded as they happen, and answered from the record after a crash.
 
-Arguments are kept as they were given, so how calls are compared is no part of the stored format.
+Arguments are stored as they were given, so that how calls are compared can change between releases.
 """
 
 import secrets
 import sqlite3
+import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from toolscript.dispatch.call import Call
-from toolscript.dispatch.kept import KeptWrites, key_of
-from toolscript.dispatch.tally import Calls, shorten
 from toolscript.durable.store import Store
 from toolscript.errors import JournalError, ToolError
-from toolscript.events import ToolCalled
 from toolscript.tools.catalog import Catalog
+from toolscript.tools.identity import call_key
+from toolscript.tools.tool import Tool
 from toolscript_guest.wire import frames
-from toolscript_guest.wire.values import ENCODE_ERRORS, decode, make_encoder
+from toolscript_guest.wire.values import make_encoder
 
 _CHUNK_BYTES = 1024 * 1024
-_CUT_OFF = "The task was interrupted while it ran."
-_UNSENDABLE = "This write was made, but its result could not be kept."
+
+
+class StoredWrite(NamedTuple):
+    """`result` is encoded. It is empty if the write failed, and None if its outcome is unknown."""
+
+    tool: Tool
+    key: bytes
+    arguments: dict[str, Any]
+    again: bool
+    result: bytes | None
 
 
 class Journal:
-    """A write's intent is committed before it runs. Other calls are committed in chunks, by `flush`.
+    """A write's intent is on disk before it runs, and its outcome right after. Reads are committed in chunks.
 
-    `cut_short` counts the calls after the entry `counted_to`: those of a round that never got to its end.
+    `reported_to` is the last entry that the task's saved state has counted, or 0 if the task is new. The methods
+    for writes may be called on any thread.
     """
 
-    def __init__(self, store: Store, counted_to: int) -> None:
-        self.cut_short = Calls()
-        self._counted_to = counted_to
-        self.made: Counter[str] = Counter()
-        """Calls by tool, of the runs before this one."""
-        self.replayed_tools: set[str] = set()
+    def __init__(self, store: Store, reported_to: int) -> None:
+        self.is_new = not reported_to
+        self.counts: Counter[str] = Counter()
+        """The calls of earlier runs, by tool."""
+        self.unreported: Counter[str] = Counter()
+        """Those of them that were made in a round that never got to its end."""
+        self.cut_off: list[tuple[str, dict[str, Any]]] = []
+        """The tool and arguments of that round's writes whose outcome is unknown."""
         self._store = store
+        self._reported_to = reported_to
         self._encode = make_encoder()
+        self._lock = threading.RLock()
         self._round = ""
-        self._answered: list[str] = []
-        self._intents: dict[Call, int] = {}
+        self._direct_rounds: list[str] = []
         self._chunks: defaultdict[str, list[bytes]] = defaultdict(list)
         self._chunk_bytes = 0
-        # An unnamed database is a private file that goes with its process, so a million calls take no memory.
-        self._replay = sqlite3.connect("", check_same_thread=False)
-        self._replay.execute("CREATE TABLE calls (key BLOB, used INTEGER DEFAULT 0, value BLOB)")
-
-    def load(self, catalog: Catalog, kept: KeptWrites) -> None:
-        """Take up the calls of earlier runs. Blocks."""
-        answered = {name for names in self._store.values("answered") for name in names}
-        outcomes = dict(self._store.values("outcome"))
-        for number, (round_name, name, given) in self._store.entries("intent"):
-            outcome = outcomes.get(number)
-            if outcome != [] and (call := _identify(catalog, name, given)):
-                self.made[name] += 1
-                kept.restore(name, *call, outcome, reusable=round_name not in answered)
-                self._count(number, name, 1, unknown=call[1] if outcome is None else None)
-        self._replay.executemany(
-            "INSERT INTO calls (key, value) VALUES (?, ?)", self._reads(catalog, answered)
+        self._after_intent: Callable[[], None] = lambda: None
+        self._replayed_tools: set[str] = set()
+        self._idempotent_writes: set[bytes] = set()
+        self._has_new_write = False
+        # An unnamed database is a private file that goes with its process, so a million reads take no memory.
+        self._reads = sqlite3.connect("", check_same_thread=False)
+        self._reads.execute(
+            "CREATE TABLE reads (key BLOB, entry INTEGER, used INTEGER DEFAULT 0, value BLOB)"
         )
-        self._replay.execute("CREATE INDEX by_key ON calls (key, used)")
-        self._replay.commit()
+        self._reads.execute("CREATE INDEX by_key ON reads (key, used)")
 
-    def begin_round(self, caller: str) -> None:
+    def close(self) -> None:
+        self._reads.close()
+
+    # Recording
+
+    def begin_round(self, *, is_direct: bool) -> None:
         self._round = secrets.token_hex(6)
-        if caller == "direct":
-            self._answered.append(self._round)
+        if is_direct:
+            self._direct_rounds.append(self._round)
 
-    def as_given(self, positional: Sequence[Any], keywords: dict[str, Any]) -> bytes:
-        """A new call's arguments, before the tool can change them. Raises if nothing can be recorded."""
+    def encode_arguments(self, positional: Sequence[Any], keywords: dict[str, Any]) -> bytes:
+        """A new call's arguments, before the tool can change them. Raises `JournalError` if nothing can be stored."""
         if self._store.failure is not None:
-            raise ToolError("Not run: the task's journal can't be written.")
-        return self._encode([list(positional), keywords] if positional else keywords)
+            raise JournalError(str(self._store.failure))
+        with self._lock:
+            return self._encode([list(positional), keywords] if positional else keywords)
 
-    def recall(self, call: Call) -> bool:
-        """Give a call that doesn't write its result from before the crash, once for each time it was made."""
-        select = "SELECT rowid, value FROM calls WHERE key = ? AND used = 0 LIMIT 1"
-        if (row := self._replay.execute(select, (call.key,)).fetchone()) is None:
-            return False
-        self._replay.execute("UPDATE calls SET used = 1 WHERE rowid = ?", row[:1])
-        call.value = decode(row[1])
-        return True
+    def after_each_intent(self, callback: Callable[[], None]) -> None:
+        """Have `callback` called before each write runs. If it raises, the write doesn't run."""
+        self._after_intent = callback
 
-    def intend(self, call: Call) -> bool:
-        """Commit that a write is about to run. If that fails, it must not."""
-        if call not in self._intents:
-            parts = [self._encode(self._round), self._encode(call.route.tool.name), call.given]
-            try:
-                self._intents[call] = self._store.add_encoded("intent", frames.array(parts), sync=True)
-            except JournalError:
-                return False
-        return True
+    def record_intent(self, tool: Tool, key: bytes, given: bytes, again: bool) -> int:
+        """Commit that a write is about to run, and return the entry's number. If this raises, it must not run."""
+        with self._lock:
+            self.flush()  # so that the order of the entries is that of the calls
+            self._has_new_write |= key not in self._idempotent_writes
+            parts = [self._encode(self._round), self._encode(tool.name), given, self._encode(again)]
+            number = self._store.add_encoded("intent", frames.array(parts), sync=True)
+        try:
+            self._after_intent()
+        except Exception:
+            self.record_outcome(number, None)
+            raise
+        return number
 
-    def record(self, call: Call) -> None:
-        """Note how a call has ended. An intent with no outcome is a write whose outcome is unknown."""
-        if call.route.writes:
-            if (number := self._intents.pop(call, None)) is not None and call.status != "unknown":
-                self._record_write(number, call)
-        elif call.status == "ok":
-            try:
-                data = self._encode(call.value)
-            except ENCODE_ERRORS:
-                return
-            self.record_reads(call.route.tool.name, [call.given], [data])
+    def record_outcome(self, intent: int, result: bytes | None) -> None:
+        """Commit a write's encoded result, or None if it failed. An intent with no outcome is unknown."""
+        with self._lock, suppress(JournalError):  # The store remembers it, and the task ends with it.
+            body = frames.array([self._encode(intent), frames.array([result] if result else [])])
+            self._store.add_encoded("outcome", body)
 
-    def record_reads(self, name: str, given: list[bytes], values: list[bytes]) -> None:
-        for arguments, data in zip(given, values, strict=True):
-            self._chunks[name] += (arguments, data)
-            self._chunk_bytes += len(arguments) + len(data)
+    def record_read(self, tool: str, given: bytes, result: bytes) -> None:
+        with self._lock:
+            self._chunks[tool] += given, result
+            self._chunk_bytes += len(given) + len(result)
             if self._chunk_bytes > _CHUNK_BYTES:
                 self.flush()
 
+    def record_inherited(self, writes: list[list[Any]]) -> None:
+        """Commit the writes that the agent's earlier tasks passed on to this one."""
+        if writes:
+            self._store.replace("inherited", writes)
+
     def flush(self) -> None:
-        with suppress(JournalError):  # The store remembers it: new calls fail, and the task ends with it.
+        with self._lock, suppress(JournalError):
+            self._chunk_bytes = 0
             while self._chunks:
                 name, items = self._chunks.popitem()
                 parts = [self._encode(self._round), self._encode(name), frames.array(items)]
                 self._store.add_encoded("reads", frames.array(parts))
-        self._chunk_bytes = 0
 
     def end_round(self, *, clean: bool) -> None:
-        """As with kept writes, a result is dropped once a clean program has used it."""
-        if self._replay.in_transaction:
+        """A replayed read is dropped once a clean program has used it."""
+        if self._reads.in_transaction:
             if clean:
-                self._replay.execute("DELETE FROM calls WHERE used")
-            self._replay.commit() if clean else self._replay.rollback()
+                self._reads.execute("DELETE FROM reads WHERE used")
+                self._reads.commit()
+            else:
+                self._reads.rollback()
 
-    def results_are_saved(self) -> None:
-        """The stored history now has the results of the direct calls, so an equal one is meant to run."""
-        if self._answered:
-            self._store.add("answered", self._answered)
-            self._answered = []
+    def note_history_saved(self) -> None:
+        """The stored history now has the results of the direct calls, so an equal read is meant to run."""
+        if self._direct_rounds:
+            self._store.add("answered", self._direct_rounds)
+            self._direct_rounds = []
 
-    def close(self) -> None:
-        self._replay.close()
+    # Resuming
 
-    def _count(self, number: int, name: str, calls: int, unknown: dict[str, Any] | None = None) -> None:
-        if number > self._counted_to:
-            log = [] if unknown is None else [ToolCalled(name, shorten(unknown), "unknown", _CUT_OFF, 0.0)]
-            self.cut_short.add(Calls({name: calls}, {name: 1} if log else {}, log))
+    def inherited(self) -> list[list[Any]]:
+        return [write for writes in self._store.values("inherited") for write in writes]
 
-    def _record_write(self, number: int, call: Call) -> None:
-        with suppress(JournalError):
-            try:
-                self._store.add("outcome", [number, [call.value] if call.status == "ok" else []])
-            except ENCODE_ERRORS:
-                self._store.add("outcome", [number, [_UNSENDABLE]])
+    def load(self, catalog: Catalog) -> Iterator[StoredWrite]:
+        """Yield the writes of earlier runs in their order, and make their reads ready for `replay`. Blocks.
 
-    def _reads(self, catalog: Catalog, answered: set[str]) -> Iterator[tuple[bytes, bytes]]:
-        for number, (round_name, name, items) in self._store.entries("reads"):
-            self.made[name] += len(items) // 2
-            self._count(number, name, len(items) // 2)
-            if round_name not in answered:
-                self.replayed_tools.add(name)
-                for given, value in zip(items[::2], items[1::2], strict=True):
-                    if call := _identify(catalog, name, given):
-                        yield call[0], self._encode(value)
+        A read that came just before a write of unknown outcome is left out: the model will check with it.
+        """
+        answered = {name for names in self._store.values("answered") for name in names}
+        outcomes = dict(self._store.values("outcome"))
+        chunks_since_write: list[int] = []
+        stale_chunks: list[int] = []
+        unknown: set[tuple[str, str]] = set()
+        unknown_in_round = None
+        for number, kind, (round_name, name, body, *again) in self._store.entries("intent", "reads"):
+            if (tool := catalog.tools.get(name)) is None:
+                continue
+            if kind == "intent":
+                outcome = outcomes.get(number)
+                if outcome != []:
+                    stale_chunks += chunks_since_write if outcome is None else []
+                    chunks_since_write, unknown_in_round = [], round_name if outcome is None else None
+                # Format 1 has no flag, but there only `.again` could follow an unknown write.
+                is_again = again[0] if again else (name, repr(body)) in unknown
+                if outcome is None:
+                    unknown.add((name, repr(body)))
+                yield from self._stored_write(number, tool, body, outcome, again=is_again)
+            elif tool.may_write:  # Format 1 recorded every tool with no declared effect as a read.
+                for given, value in zip(body[::2], body[1::2], strict=True):
+                    yield from self._stored_write(number, tool, given, [value], again=False)
+            else:
+                self._count(number, name, len(body) // 2)
+                # Format 1 could store a read after the write that followed it.
+                if round_name not in answered and round_name != unknown_in_round:
+                    self._load_reads(number, tool, body)
+                    chunks_since_write.append(number)
+        if stale_chunks:
+            self._reads.execute(f"DELETE FROM reads WHERE entry IN ({','.join(map(str, stale_chunks))})")
+        self._reads.commit()
+
+    def has_reads_of(self, tool: str) -> bool:
+        return tool in self._replayed_tools and not self._has_new_write
+
+    def replay(self, key: bytes) -> bytes | None:
+        """A read's result from before the crash, once for each time it was made, until something new is written."""
+        select = "SELECT rowid, value FROM reads WHERE key = ? AND used = 0 LIMIT 1"
+        if self._has_new_write or (row := self._reads.execute(select, (key,)).fetchone()) is None:
+            return None
+        self._reads.execute("UPDATE reads SET used = 1 WHERE rowid = ?", row[:1])
+        return bytes(row[1])
+
+    def _stored_write(
+        self, number: int, tool: Tool, given: Any, outcome: list[Any] | None, *, again: bool
+    ) -> Iterator[StoredWrite]:
+        if (arguments := _validated(tool, given)) is None:
+            return
+        key = call_key(tool, arguments)
+        if outcome != []:
+            self._count(number, tool.name, 1)
+        if outcome is None and number > self._reported_to:
+            self.cut_off.append((tool.name, arguments))
+        if outcome and tool.idempotent:
+            self._idempotent_writes.add(key)
+        result = None if outcome is None else self._encode(outcome[0]) if outcome else b""
+        yield StoredWrite(tool, key, arguments, again, result)
+
+    def _load_reads(self, number: int, tool: Tool, items: list[Any]) -> None:
+        self._replayed_tools.add(tool.name)
+        rows = (
+            (call_key(tool, arguments), number, self._encode(value))
+            for given, value in zip(items[::2], items[1::2], strict=True)
+            if (arguments := _validated(tool, given)) is not None
+        )
+        self._reads.executemany("INSERT INTO reads (key, entry, value) VALUES (?, ?, ?)", rows)
+
+    def _count(self, number: int, tool: str, calls: int) -> None:
+        self.counts[tool] += calls
+        if number > self._reported_to:
+            self.unreported[tool] += calls
 
 
-def _identify(catalog: Catalog, name: str, given: Any) -> tuple[bytes, dict[str, Any]] | None:
-    """A stored call's key and validated arguments. None if it is invalid now, as an equal one would be."""
+def _validated(tool: Tool, given: Any) -> dict[str, Any] | None:
+    """A stored call's arguments. None if they are invalid now, as those of an equal call would be."""
     positional, keywords = given if isinstance(given, list) else ((), given)
     try:
-        tool = catalog.tools[name]
-        arguments = tool.bind(positional, keywords) if positional else tool.validate(keywords)
-        return key_of(tool, arguments), arguments
-    except (ToolError, KeyError):
+        return tool.bind(positional, keywords) if positional else tool.validate(keywords)
+    except ToolError:
         return None

@@ -12,7 +12,7 @@ from typing import Any
 from toolscript.errors import JournalError
 from toolscript_guest.wire.values import decode, make_encoder
 
-FORMAT = 1
+FORMAT = 2
 JOURNAL = "journal.sqlite3"
 PROGRAMS = "programs"
 
@@ -56,6 +56,7 @@ class Store:
 
     def add_encoded(self, kind: str, body: bytes, *, sync: bool = False) -> int:
         with self._guarded():
+            self._upgrade()
             if sync:
                 self._db.execute("PRAGMA synchronous = FULL")
             insert = "INSERT INTO entries (kind, body, crc) VALUES (?, ?, ?)"
@@ -70,17 +71,17 @@ class Store:
             number = self.add(kind, value)
             self._db.execute("DELETE FROM entries WHERE kind = ? AND id < ?", (kind, number))
 
-    def entries(self, kind: str) -> Iterator[tuple[int, Any]]:
-        """Ids and values, oldest first."""
-        select = "SELECT id, body, crc FROM entries WHERE kind = ? ORDER BY id"
-        with self._guarded(), closing(self._db.execute(select, (kind,))) as rows:
-            for number, body, crc in rows:
+    def entries(self, *kinds: str) -> Iterator[tuple[int, str, Any]]:
+        """The id, kind and value of each entry of these kinds, oldest first."""
+        select = f"SELECT id, kind, body, crc FROM entries WHERE kind IN ({','.join('?' * len(kinds))}) ORDER BY id"
+        with self._guarded(), closing(self._db.execute(select, kinds)) as rows:
+            for number, kind, body, crc in rows:
                 if not isinstance(body, bytes) or zlib.crc32(body) != crc:
                     raise self._damaged(f"entry {number} fails its checksum")
-                yield number, decode(body)
+                yield number, kind, decode(body)
 
     def values(self, kind: str) -> list[Any]:
-        return [value for _, value in self.entries(kind)]
+        return [value for _, _, value in self.entries(kind)]
 
     def write_program(self, number: int, code: str) -> None:
         with self._guarded():
@@ -137,6 +138,13 @@ class Store:
         if (verdict := self._pragma("integrity_check(1)")) != "ok":
             raise self._damaged(verdict)
         self._db.execute("PRAGMA synchronous = NORMAL")
+        self._version = version
+
+    def _upgrade(self) -> None:
+        """Before the first new entry. Each entry of format 1 is one of format 2 as well, so only the number changes."""
+        if self._version < FORMAT:
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+            self._version = FORMAT
 
     def _connect(self, name: str, *, timeout: float = 10, create: bool = False) -> sqlite3.Connection:
         # Closing any descriptor of a file drops the process's locks on it, so one that exists isn't touched.

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from toolscript.dispatch.permissions import Rule
-from toolscript.dispatch.tally import Calls
+from toolscript.dispatch.stats import Calls
 from toolscript.evals.cases import Case, ExpectedCall
 from toolscript.observe.text import counted
 

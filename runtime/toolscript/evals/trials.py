@@ -71,7 +71,7 @@ def run_suite(
             check = CallCheck(case.calls)
             try:
                 result, faults = (
-                    _run(case, suite.tools, _for_case(permissions, case, check), mode, options),
+                    _run(case, suite.tools, _for_case(permissions, case, check), options | {"mode": mode}),
                     [],
                 )
             except ModelError as error:
@@ -94,13 +94,11 @@ def _for_case(given: Permissions, case: Case, check: CallCheck) -> Permissions:
     return Permissions([*given.allow, *case.allow], [*check.rules, *given.deny], given.approve, given.dry_run)
 
 
-def _run(
-    case: Case, tools: list[Any], permissions: Permissions, mode: str, options: dict[str, Any]
-) -> Result:
+def _run(case: Case, tools: list[Any], permissions: Permissions, options: dict[str, Any]) -> Result:
     task = f"{case.task.strip()}\n\n{prompt('eval_answer')}"
     with TemporaryDirectory(prefix="toolscript-eval-") as outputs:
         return run_program_task(
-            task, tools, files=case.files, output_dir=outputs, permissions=permissions, mode=mode, **options
+            task, tools, files=case.files, output_dir=outputs, permissions=permissions, **options
         )
 
 

@@ -19,6 +19,7 @@ def run_python(catalog: Catalog, limits: Limits, packages: list[str], files: str
             packages=", ".join(packages),
             timeout=f"{limits.timeout:g}",
             memory_mb=limits.memory_mb,
+            disk_mb=limits.disk_mb,
             summary_tokens=limits.summary_tokens,
         ),
         prompt("read_table"),

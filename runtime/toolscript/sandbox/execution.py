@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from toolscript.dispatch.tally import Calls
+from toolscript.dispatch.stats import Calls
 from toolscript.tools.image import Image, image_block
 
 ErrorKind = Literal["rejected", "exception", "timeout", "memory", "limit", "crashed"]

@@ -5,12 +5,14 @@ import os
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
+from toolscript.blocking import in_thread
 from toolscript.errors import InputFileError
 from toolscript.limits import MB, Limits
-from toolscript.sandbox.session import OrderFailed, Session
+from toolscript.sandbox.worker import OrderFailed, Worker
 from toolscript_guest.workspace import CHUNK, MOST_FILES
 
-Files = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
+Files = Iterable[StrPath] | StrPath
 
 
 def check_inputs(files: Files) -> list[Path]:
@@ -51,13 +53,13 @@ def check_size(inputs: dict[str, Path], limits: Limits) -> None:
         )
 
 
-async def send_file(session: Session, name: str, path: Path) -> None:
+async def send_file(worker: Worker, name: str, path: Path) -> None:
     """Copy one file in, a chunk at a time."""
     try:
         with path.open("rb") as file:
             offset = 0
-            while (data := file.read(CHUNK)) or not offset:
-                await session.order("write_file", name, offset, data)
+            while (data := await in_thread(file.read, CHUNK)) or not offset:
+                await worker.order("write_file", name, offset, data)
                 offset += CHUNK
     except (OSError, OrderFailed) as error:
         raise InputFileError(f"{path} could not be copied into the sandbox: {error}") from error

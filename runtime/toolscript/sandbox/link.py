@@ -9,13 +9,12 @@ from contextlib import suppress
 from typing import Any
 
 from toolscript.blocking import in_thread
-from toolscript.sandbox.backlog import Parcel
-from toolscript.sandbox.intake import Intake
+from toolscript.sandbox.intake import FrameMemory, Intake
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.extensions import WireValueError
 from toolscript_guest.wire.polling import Poller
 
-Receive = Callable[[list[Any], Parcel], None]
+Receive = Callable[[list[Any], FrameMemory], None]
 
 
 class LinkBroken(Exception):
@@ -28,28 +27,34 @@ class Link:
     def __init__(self, sock: socket.socket, message_limit: int) -> None:
         sock.setblocking(False)
         self.unsent_bytes = 0
-        self.on_drained: Callable[[], None] = _nothing
-        self.is_wanted: Callable[[list[Any]], bool] = _never
-        """Whether a large request is worth reading, by its kind, id and tool."""
+        self.set_hooks()
         self._socket = sock
         self._closing = False
         self._watcher = Poller(sock) if hasattr(select, "poll") else None
-        self._intake = Intake(message_limit, lambda request: self.is_wanted(request))
+        self._intake = Intake(message_limit, lambda request: self._is_wanted(request))
         self._space = memoryview(bytearray(frames.SHARED_FRAME))
         self._unsent: deque[memoryview] = deque()
         self._listener: tuple[Receive, Callable[[LinkBroken], None]] | None = None
         self._stop_reading: Callable[[], object] | None = None
         self._stop_writing: Callable[[], object] | None = None
 
+    def set_hooks(
+        self,
+        on_drained: Callable[[], None] = lambda: None,
+        is_wanted: Callable[[list[Any]], bool] = lambda request: False,
+    ) -> None:
+        """`on_drained` hears when all is sent. `is_wanted` gets a large request's kind, id and tool before the rest."""
+        self._on_drained, self._is_wanted = on_drained, is_wanted
+
     def listen(self, receive: Receive, broken: Callable[[LinkBroken], None]) -> None:
-        """Hand each frame's messages, and their parcel, to `receive`."""
+        """Hand each frame's messages, and their memory, to `receive`."""
         self._listener = (receive, broken)
         self.set_reading(True)
         self._write()
 
     def stop_listening(self) -> None:
         self._listener = None
-        self.on_drained, self.is_wanted = _nothing, _never
+        self.set_hooks()
         self.set_reading(False)
         self._set_writing(False)
         if self._closing:
@@ -100,11 +105,11 @@ class Link:
         try:
             if not count:
                 raise LinkBroken
-            for messages, parcel in self._intake.feed(self._space[:count]):
+            for messages, memory in self._intake.feed(self._space[:count]):
                 if type(messages) is not list:
                     raise LinkBroken("a frame that is not a list of messages")
                 if self._listener is not None:
-                    self._listener[0](messages, parcel)
+                    self._listener[0](messages, memory)
         except LinkBroken as error:
             self._break(error)
         except WireValueError as error:
@@ -129,7 +134,7 @@ class Link:
                 unsent[0] = unsent[0][sent:]
         if self._stop_writing is not None:
             self._set_writing(False)
-            self.on_drained()
+            self._on_drained()
 
     def _set_writing(self, writing: bool) -> None:
         if writing and self._stop_writing is None:
@@ -160,11 +165,3 @@ def _watch(sock: socket.socket, ready: Callable[[], None], *, writing: bool) -> 
 
         return loop.create_task(poll()).cancel
     return lambda: remove(descriptor)
-
-
-def _nothing() -> None:
-    pass
-
-
-def _never(request: list[Any]) -> bool:
-    return False

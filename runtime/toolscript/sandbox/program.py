@@ -1,18 +1,22 @@
-"""Seeing one program through: serve its calls, hold it to its limits, interrupt it, and kill it if need be."""
+"""Running one program: serve its calls, hold it to its limits, interrupt it, and kill it if need be."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
+from typing import Any
 
 from toolscript.blocking import to_its_end
-from toolscript.dispatch.round import Round
+from toolscript.dispatch.dispatcher import Dispatcher
+from toolscript.dispatch.stats import Calls
 from toolscript.limits import Limits
 from toolscript.sandbox.execution import ErrorKind, ProgramError
 from toolscript.sandbox.link import LinkBroken
 from toolscript.sandbox.report import Report
+from toolscript.sandbox.rpc import Rpc
 from toolscript.sandbox.services import Services
-from toolscript.sandbox.session import OrderFailed, Session
-from toolscript.sandbox.switchboard import Switchboard
+from toolscript.sandbox.worker import OrderFailed, Worker
 
 _TICK = 0.1
 _GRACE = 2.0
@@ -20,51 +24,59 @@ _WRITE_GRACE = 0.5
 
 
 class Program:
-    """After `run`, `report` is None if the worker had to go, and `error` says how the program ended."""
+    """One program's run. Afterwards `error` says how it ended, and `report` is None if the worker was lost."""
 
-    def __init__(self, session: Session, calling: Round, services: Services, limits: Limits) -> None:
-        assert session.link is not None
-        self.board = Switchboard(
-            session.link, calling, services, limits, lambda why: self._stop("limit", why)
+    def __init__(
+        self,
+        worker: Worker,
+        dispatcher: Dispatcher,
+        services: Services,
+        limits: Limits,
+        is_users_file: Callable[[str, Any], bool],
+    ) -> None:
+        assert worker.link is not None
+        self._rpc = Rpc(
+            worker.link, dispatcher, services, limits, partial(self._stop, "limit"), is_users_file
         )
+        self.round = self._rpc.round
+        self.calls = Calls()
         self.report: Report | None = None
         self.error: ProgramError | None = None
-        self._session = session
-        self._round = calling
+        self._worker = worker
         self._limits = limits
-        self._buried = False
+        self._worker_was_stopped = False
         self._stopped_at: float | None = None
 
     async def run(self, code: str, *, echo: bool) -> None:
-        """If this is cancelled, the program is stopped first."""
+        """If this is cancelled, the program is stopped first, and the writes that have begun are waited for."""
         loop = asyncio.get_running_loop()
         self._order = loop.create_task(
-            self._session.order("run", code, echo, timeout=None, receive=self.board.receive)
+            self._worker.order("run", code, echo, timeout=None, receive=self._rpc.receive)
         )
         self._timer = loop.call_later(_TICK, self._tick)
         try:
             await self._wait_for_end()
-            await self._round.settle(_WRITE_GRACE if self._stopped_at else self._limits.wall_timeout)
+            await self.round.settle(_WRITE_GRACE if self._stopped_at else self._limits.wall_timeout)
         except asyncio.CancelledError:
             await to_its_end(self._cancel())
             raise
         finally:
             self._timer.cancel()
             self._order.cancel()
-            self.board.close()
-            self._round.close()
+            self._rpc.close()
+            self.calls = self.round.close()
 
     async def _cancel(self) -> None:
         self._stop("exception", "The program was cancelled.")
         await self._wait_for_end()
-        await self._round.settle(_WRITE_GRACE)
+        await self.round.settle()
 
     async def _wait_for_end(self) -> None:
         if not self._order.done():
             await asyncio.wait([self._order])
         self._timer.cancel()
-        self.board.close()
-        self._round.cancel_all()
+        self._rpc.close()
+        self.round.cancel()
         fault = ""
         with suppress(asyncio.CancelledError):  # the order, after the grace
             try:
@@ -75,10 +87,10 @@ class Program:
         if self.report is not None:
             self._take_error(self.report)
             if self._stopped_at is not None:
-                await self._session.wait_for_interrupts()
-        elif not self._buried:
-            self._buried = True
-            await self._bury_worker(fault)
+                await self._worker.wait_for_interrupts()
+        elif not self._worker_was_stopped:
+            self._worker_was_stopped = True
+            await self._stop_worker(fault)
 
     def _take_error(self, report: Report) -> None:
         if report.error is not None and self.error is None:
@@ -87,8 +99,8 @@ class Program:
             where = report.error[2].removesuffix("KeyboardInterrupt").rstrip()
             self.error = ProgramError(self.error.kind, self.error.message, where)
 
-    async def _bury_worker(self, fault: str) -> None:
-        exit = await self._session.stop_worker()
+    async def _stop_worker(self, fault: str) -> None:
+        exit = await self._worker.stop()
         if self.error is not None:
             return
         if exit.kind in ("memory", "limit"):
@@ -104,11 +116,11 @@ class Program:
 
     def _tick(self) -> None:
         self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
-        limits, clock, now = self._limits, self.board.clock, perf_counter()
+        limits, clock, now = self._limits, self._rpc.clock, perf_counter()
         if self._stopped_at is not None:
-            self._order.cancel() if now - self._stopped_at >= _GRACE else self._session.interrupt()
+            self._order.cancel() if now - self._stopped_at >= _GRACE else self._worker.interrupt()
             return
-        self.board.check_on_program(_TICK)
+        self._rpc.check_on_program(_TICK)
         if clock.own > limits.timeout:
             self._stop(
                 "timeout", f"The program was stopped at its time limit of {limits.timeout:g} s (timeout)."
@@ -121,6 +133,6 @@ class Program:
         if self._stopped_at is None:
             self._stopped_at = perf_counter()
             self.error = ProgramError(kind, message)
-            self.board.close()
-            self._round.cancel_all()
-            self._session.interrupt()
+            self._rpc.close()
+            self.round.cancel()
+            self._worker.interrupt()

@@ -1,4 +1,4 @@
-"""What the worker says about a program that has ended, held to a shape before the host uses it."""
+"""What the worker says about a program that has ended. It is validated before the host uses it."""
 
 from typing import Annotated, Any, Literal, NamedTuple
 

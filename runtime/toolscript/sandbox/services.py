@@ -1,11 +1,11 @@
-"""What a program can ask of the host besides its tools: `search_tools`, `finish`, `show`, and an ear."""
+"""What a program can ask of the host besides its tools: `search_tools`, `finish`, `show`, and live output."""
 
 import struct
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from toolscript.dispatch.faults import describe
+from toolscript.dispatch.retries import describe
 from toolscript.errors import ToolError
 from toolscript.events import Listener, Printed
 from toolscript.tools.catalog import Catalog
@@ -19,7 +19,7 @@ _LINES_IN_FULL = 2000
 
 
 class Services:
-    """One program's. `finish` validates the task's output, and raises `ToolError` if it doesn't fit."""
+    """Serves one program. `finish` validates the task's output, and raises `ToolError` if it doesn't fit."""
 
     def __init__(self, catalog: Catalog, finish: Callable[[Any], Any] | None, emit: Listener) -> None:
         self.images: list[bytes] = []

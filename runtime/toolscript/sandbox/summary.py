@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from toolscript.dispatch.route import Route
+from toolscript.dispatch.pipeline import Pipeline
 from toolscript.sandbox.execution import ProgramError
 from toolscript.sandbox.outputs import Fetched
 from toolscript.sandbox.report import Printout, Report
@@ -23,7 +23,11 @@ _OUTCOMES = {
     "unknown": "with outcome unknown",
     "cancelled": "cancelled while running",
     "dry_run": "recorded and NOT run (dry run)",
+    "already_done": "NOT run (AlreadyDone)",
 }
+_REUSED_WRITE = "already made, so NOT repeated: saved results were returned"
+_REUSED_READ = "answered with an earlier result (.again gets a new one)"
+_REPEATED = "equal to an earlier program's, and run again"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +36,11 @@ class Facts:
 
     report: Report
     error: ProgramError | None
-    routes: list[Route]
+    pipelines: list[Pipeline]
     shapes: dict[str, str]
     fetched: Fetched
     services: Services
-    kept_writes: int
+    reusable_writes: int
     variables_lost: bool
 
 
@@ -92,25 +96,19 @@ def _error(error: ProgramError | None) -> str:
 
 
 def _calls(facts: Facts) -> Iterator[str]:
-    for route in sorted(facts.routes, key=lambda route: not route.tally.failed):  # a cut takes the middle
-        tally = route.tally
+    for pipeline in sorted(facts.pipelines, key=lambda each: not each.stats.failed):  # a cut takes the middle
+        stats, alias = pipeline.stats, pipeline.alias
+        reused = _REUSED_WRITE if pipeline.tool.may_write else _REUSED_READ
         counts = [
-            f"{tally.others[status]:,} {words}" for status, words in _OUTCOMES.items() if tally.others[status]
+            (stats.outcomes[status], words) for status, words in (*_OUTCOMES.items(), ("reused", reused))
         ]
-        if reused := tally.others["reused"]:
-            how = (
-                "already made, so NOT repeated: saved results were returned"
-                if route.writes
-                else "answered with an earlier result (.again gets a new one)"
-            )
-            counts.append(f"{reused:,} {how}")
-        if tally.never_began:
-            counts.append(f"{tally.never_began:,} more never started")
-        yield f"- {route.alias}: {', '.join([_counted(tally.calls, 'call'), *counts])}"
-        if tally.first_error and not (facts.error and tally.first_error in facts.error.message):
-            yield f"  first failure: {tally.first_error[:300]}"
-        if route.alias in facts.shapes:
-            yield f"  returns {facts.shapes[route.alias]}"
+        counts += [(stats.repeated, _REPEATED), (stats.never_started, "more never started")]
+        parts = [_counted(stats.calls, "call"), *(f"{count:,} {words}" for count, words in counts if count)]
+        yield f"- {alias}: {', '.join(parts)}"
+        if stats.first_error and not (facts.error and stats.first_error in facts.error.message):
+            yield f"  first failure: {stats.first_error[:300]}"
+        if alias in facts.shapes:
+            yield f"  returns {facts.shapes[alias]}"
 
 
 def _files(facts: Facts) -> Iterator[str]:
@@ -132,9 +130,9 @@ def _files(facts: Facts) -> Iterator[str]:
 def _state(facts: Facts) -> Iterator[str]:
     if facts.variables_lost:
         yield "Python was restarted: all variables were lost. Files in the working folder remain."
-    if facts.kept_writes:
+    if facts.reusable_writes:
         yield (
-            f"Kept: {_counted(facts.kept_writes, 'finished write')}. In your next program an equal call gets its "
+            f"Kept: {_counted(facts.reusable_writes, 'finished write')}. In your next program an equal call gets its "
             "saved result and is not repeated, so it is safe to run this again, edited. "
             "To really repeat one: await tool.again(...)"
         )

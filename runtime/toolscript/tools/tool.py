@@ -2,10 +2,11 @@
 
 import copy
 import inspect
-import re
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, Literal, overload
+from typing import Any, Concatenate, Generic, Literal, Protocol, Self, TypedDict, Unpack, overload
+
+from typing_extensions import ParamSpec, TypeVar
 
 from toolscript.errors import ToolDefinitionError
 from toolscript.tools import options
@@ -13,6 +14,7 @@ from toolscript.tools.describe import callables, sdk_tools
 from toolscript.tools.describe.callables import read_docstring
 from toolscript.tools.describe.from_schema import describe_schema
 from toolscript.tools.describe.interface import Interface
+from toolscript.tools.describe.names import words
 
 Effect = Literal["read", "write", "destructive"]
 Callers = Literal["program", "direct", "both"]
@@ -31,18 +33,62 @@ _READING_VERBS = {
     "has",
 }
 _CONJUNCTIONS = {"and", "or", "then"}
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _DEFAULT_CONCURRENCY = 32
 
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any)
+MethodP = ParamSpec("MethodP")
+Instance = TypeVar("Instance")
 
-class Tool:
+
+class ToolOptions(TypedDict, total=False):
+    """The keywords of `@tool` and `Tool`."""
+
+    name: str | None
+    """By default, the function's."""
+    description: str | None
+    """By default, from the docstring."""
+    input_schema: dict[str, Any] | None
+    """A JSON schema in place of the signature. The function gets JSON values as keywords, under the schema's keys."""
+    output_schema: dict[str, Any] | None
+    """A JSON schema in place of the return annotation."""
+    definition: dict[str, Any] | None
+    """One of Anthropic's client-run tool types, which the function handles."""
+    effect: Effect | None
+    """A "write" or "destructive" tool needs permission. With none, a tool runs unasked, and may write."""
+    idempotent: bool
+    """Says that repeating a write is harmless: it always runs, and is retried as a read is."""
+    timeout: float
+    """Seconds for one try, from when it leaves the queue. The default is 30."""
+    retries: int | None
+    """Further tries after a passing fault. By default, 2 for a read or an HTTP 429, and otherwise none."""
+    rate: str | None
+    """Such as "100/s" or "5/10s". It holds across the whole process."""
+    concurrency: int | None
+    """Calls at once, across the whole process. By default, one write or 32 reads at a time in each sandbox."""
+    max_calls: int | None
+    """In one task."""
+    cache: bool
+    """Equal calls in a task run once. Only for a tool that reads."""
+    key: Callable[[dict[str, Any]], Any] | None
+    """From the dict of arguments to what makes two calls equal."""
+    examples: Sequence[dict[str, Any]]
+    """Arguments of valid calls, shown to the model."""
+    strict: bool
+    """In direct calls, the API keeps the model to the schema."""
+    callers: Callers | None
+    """Who may call it: programs, the model directly, or both."""
+    trusted: bool
+    """False makes even its reads need permission."""
+
+
+class Tool(Generic[P, R]):
     """A function that the model may call. The `tool` decorator makes one too.
 
-    The name, description and schemas come from `function`, unless they are given. With `input_schema`,
-    `function` gets JSON values as keywords, under the schema's own keys. With `definition`, it is the
-    handler of one of Anthropic's client-run tool types.
+    See `ToolOptions` for the keywords. Types and schemas are read when the tool is first used.
 
-    Raises `ToolDefinitionError` for a bad option. Types and schemas are read when the tool is first used.
+    Raises:
+        ToolDefinitionError: An option is wrong.
     """
 
     def __init__(
@@ -124,6 +170,11 @@ class Tool:
             return None
         return None if annotation is inspect.Signature.empty else annotation in (None, type(None), "None")
 
+    @cached_property
+    def first_parameter(self) -> str:
+        """The name of the first parameter, which usually says what a write is about. Empty if there is none."""
+        return next((parameter.key for parameter in self.interface.parameters), "")
+
     @property
     def identity(self) -> tuple[str, int, int]:
         """Equal for all `Tool`s with one name around one function, or around one method of one instance."""
@@ -189,10 +240,19 @@ class Tool:
         """Like `validate`, for a call that has positional arguments too."""
         return self.interface.bind(positional, keywords)
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
         """Call the function itself, with none of the tool's checks."""
-        return self._declared(*arguments, **keywords)
+        result: R = self._declared(*arguments, **keywords)
+        return result
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Tool[Concatenate[Instance, MethodP], R]", instance: Instance, owner: type | None = None
+    ) -> "Tool[MethodP, R]": ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
     def __get__(self, instance: object, owner: type | None = None) -> "Tool":
         """Bind a decorated method to its instance."""
         if not callables.needs_binding(self._declared, instance):
@@ -212,19 +272,27 @@ class Tool:
 
 def _is_named_as_a_read(name: str) -> bool:
     """True for `get_order`, `listOrders` and `crm.search`. False for `get_or_create` and `countersign`."""
-    first, *rest = [word.lower() for word in _WORD.findall(name.rpartition(".")[2])] or [""]
+    first, *rest = words(name.rpartition(".")[2]) or [""]
     return first in _READING_VERBS and _CONJUNCTIONS.isdisjoint(rest)
 
 
+class SdkTool(Protocol):
+    """A tool object of the `anthropic` SDK, such as `@beta_tool` makes."""
+
+    def to_dict(self) -> Any: ...
+
+
 @overload
-def tool(function: Any, /, **options: Any) -> Tool: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
-def tool(**options: Any) -> Callable[[Any], Tool]: ...
-def tool(function: Any = None, /, **options: Any) -> Tool | Callable[[Any], Tool]:
-    """Make a function a `Tool`, with any of that class's options. The function stays callable."""
+def tool(function: SdkTool, /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Make a function a `Tool`, with any of the `ToolOptions`. It stays callable, with its signature."""
     if function is None:
         return partial(tool, **options)
-    made = Tool(function=function, **options)
+    made: Tool = Tool(function=function, **options)
     if inspect.isroutine(function):
         for name in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(made, name, getattr(function, name, None))

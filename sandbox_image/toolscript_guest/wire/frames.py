@@ -6,7 +6,8 @@ A message is an array whose first item is one of the kinds below.
 import struct
 from collections.abc import Sequence
 
-# From the guest, while a program runs. Each request is closed by one RESULT or FAILED with its id.
+# From the guest, while a program runs. Each request is closed by one RESULT or FAILED with its id. Ids count up, and
+# one is skipped whenever an answer was read, so the host can tell which requests were made together.
 CALL = 0  # id, tool, positional, keywords (or why they can't be sent), again
 MAP = 1  # id, tool, number of rows, return_exceptions, again
 MORE = 2  # id of the map, its next rows, {place among them: why that row can't be sent}
@@ -16,13 +17,14 @@ FINISH = 5  # id, value
 SHOW = 6  # id, PNG
 PRINTED = 7  # text
 PONG = 8
+FILES = 16  # {name: [size, time of change]} of the files in the working folder that the next message names
 # From the guest, once for each order.
 ANSWER = 9  # value, or None and what went wrong
 
 # From the host, while a program runs.
 RESULT = 10  # id, value
-FAILED = 11  # id, message
-ROWS = 12  # id of the map, row numbers, their values, {row number: message}
+FAILED = 11  # id, message, and for `AlreadyDone` the saved result
+ROWS = 12  # id of the map, row numbers, their values, {row number: message}. A row with both is `AlreadyDone`
 PING = 13
 # From the host, between programs.
 ORDER = 14  # name of a worker's method, arguments

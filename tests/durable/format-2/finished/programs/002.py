@@ -1,0 +1,1 @@
+finish({'amount': Decimal('9.50')})

@@ -1,0 +1,1 @@
+await pay(2, 1); await pay(3, 1)
