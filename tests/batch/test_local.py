@@ -37,6 +37,7 @@ def test_each_task_has_a_new_sandbox_and_a_folder_of_its_own():
 def test_exactly_so_many_tasks_run_at_once():
     together, inside, peaks = threading.Barrier(3), [], []
 
+    @tool(effect="read")
     def meet() -> int:
         inside.append(None)
         peaks.append(len(inside))

@@ -44,7 +44,7 @@ def test_a_server_lost_while_idle_is_replaced_before_a_write_is_sent(monkeypatch
     with closing(caller([MCPServer(command=LIBRARY, timeout=1)])) as call:
         pid = call("pid")["pid"]
         os.kill(pid, fate)
-        assert call("pid")["pid"] != pid
+        assert call("pid", _again=True)["pid"] != pid
 
 
 def test_a_write_to_a_web_server_that_is_down_is_known_not_to_have_run(tmp_path):

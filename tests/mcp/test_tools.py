@@ -102,7 +102,7 @@ def test_a_value_that_json_lacks_fails_alone():
             call("from", **arguments)
     with pytest.raises(ToolError, match="says: Not here"):
         call("refuse")
-    assert call("pid")["pid"] == first
+    assert call("pid", _again=True)["pid"] == first
     call.close()
 
 

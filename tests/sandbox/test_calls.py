@@ -3,7 +3,7 @@ from collections.abc import Mapping
 import pytest
 
 from tests.sandbox.sample_tools import leak, printed
-from toolscript import Sandbox, Tool
+from toolscript import Sandbox, Tool, tool
 
 
 @pytest.mark.parametrize(

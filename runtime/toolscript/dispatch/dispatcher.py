@@ -215,7 +215,7 @@ class Dispatcher:
         else:
             self._restore_writes(journal)
         for name, count in journal.counts.items():
-            if name in self.catalog.tools:
+            if name in self.catalog.tools and self._batch is None:  # A batch keeps its own count.
                 self._limiter(self.catalog.tools[name]).restore(calls=count)
         self._journal = journal
         if self._batch is not None:
