@@ -10,11 +10,11 @@ from contextlib import suppress
 from typing import Any
 
 from toolscript_guest import library_defaults
+from toolscript_guest.limit_check import limits_checked_after
 from toolscript_guest.notes import take_notes
 from toolscript_guest.output import Stream
 from toolscript_guest.requests import Exchange
 from toolscript_guest.runner import Runner
-from toolscript_guest.supervisor.limit_check import limits_checked_after
 from toolscript_guest.wire import frames
 from toolscript_guest.workspace import Workspace
 

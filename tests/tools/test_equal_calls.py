@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from toolscript import Tool, tool
-from toolscript.tools.identity import call_key
+from toolscript.tools.describe.identity import call_key
 
 
 def taking(kind, default=..., **options):
@@ -175,7 +175,7 @@ def test_tools_differ():
 def test_keys_are_the_same_in_another_process():
     code = """
 from toolscript import tool
-from toolscript.tools.identity import call_key
+from toolscript.tools.describe.identity import call_key
 made = tool(lambda tags, client=object(): None, name="save")
 print(call_key(made, made.validate({"tags": {"a", "b", "c", "d"}})).hex())
 """

@@ -16,8 +16,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any, Literal, NamedTuple
 
+from toolscript.tools.describe.identity import fingerprint
 from toolscript.tools.describe.json_values import fields_of_record
-from toolscript.tools.identity import fingerprint
 from toolscript.tools.tool import Tool
 from toolscript_guest.wire.values import make_encoder
 

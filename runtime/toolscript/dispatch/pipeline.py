@@ -39,7 +39,7 @@ from toolscript.durable.journal import Journal
 from toolscript.errors import JournalError, ToolError
 from toolscript.events import Listener, ToolCalled
 from toolscript.prompts import prompt
-from toolscript.tools.identity import call_key
+from toolscript.tools.describe.identity import call_key
 from toolscript.tools.shapes import shape_of
 from toolscript.tools.tool import Tool
 from toolscript_guest.wire.values import ENCODE_ERRORS, explain, make_encoder

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from toolscript.durable.store import Store
 from toolscript.errors import JournalError, ToolError
 from toolscript.tools.catalog import Catalog
-from toolscript.tools.identity import call_key
+from toolscript.tools.describe.identity import call_key
 from toolscript.tools.tool import Tool
 from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import make_encoder

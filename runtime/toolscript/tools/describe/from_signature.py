@@ -22,12 +22,12 @@ from toolscript.tools.describe.callables import read_docstring
 from toolscript.tools.describe.coercion import BRANCH, TooMuchWork, guarded_validator
 from toolscript.tools.describe.error_text import bad_arguments, brief, path_text, unknown
 from toolscript.tools.describe.given_values import SameObject, given_fingerprinter
+from toolscript.tools.describe.identity import DerivedArguments
 from toolscript.tools.describe.interface import Interface, Keywords, Parameter
 from toolscript.tools.describe.json_values import NotJSON, to_json
 from toolscript.tools.describe.memory_budget import TooLarge
 from toolscript.tools.describe.names import Aliases, identifier
 from toolscript.tools.describe.schemas import Schema
-from toolscript.tools.identity import DerivedArguments
 
 UNDESCRIBABLE = (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError, ValueError)
 # Listing errors costs far more than finding them.

@@ -12,8 +12,8 @@ from enum import Enum
 from typing import Any
 
 from toolscript.tools.describe.coercion import Node, guarded_validator, map_children
+from toolscript.tools.describe.identity import EMPTY_FACTORIES, fingerprint
 from toolscript.tools.describe.interface import Keywords
-from toolscript.tools.identity import EMPTY_FACTORIES, fingerprint
 
 _IMMUTABLE = (type(None), int, float, str, bytes, Enum, Decimal, date, time, timedelta)
 
