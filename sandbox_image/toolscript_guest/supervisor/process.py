@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from toolscript_guest.supervisor import limit_check
+from toolscript_guest import limit_check
 from toolscript_guest.supervisor.channel import Settings, start_thread
 from toolscript_guest.supervisor.isolation import Gauge, Isolation
 from toolscript_guest.supervisor.procfs import is_exiting, read_counters
