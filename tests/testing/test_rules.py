@@ -32,6 +32,11 @@ def strict(**properties):
     return {"tools": [ADD | {"strict": True, "input_schema": closed}]}
 
 
+def formatted(**properties):
+    closed = strict(**properties)["tools"][0]["input_schema"]
+    return {"output_config": {"format": {"type": "json_schema", "schema": closed}}}
+
+
 def send(change):
     model = ScriptedModel(["Hi."], window=50_000)
     body = {"model": "claude-sonnet-5-6", "max_tokens": 9, "tools": [ADD]} | history() | change
@@ -69,6 +74,15 @@ REFUSED = [
     (strict(a={"pattern": "(?!x)"}), "lookaround"),
     (strict(a={"$ref": "#"}), "recursive"),
     (strict(**{f"a{n}": {} for n in range(25)}), "24 optional"),
+    (formatted(a={"type": "object"}), "additionalProperties false"),
+    (formatted(a={"type": "string", "maxLength": 9}), "takes no bounds"),
+    (formatted(a={"type": "array", "minItems": 2}), "takes no bounds"),
+    (formatted(a={"$ref": "#"}), "may not be recursive"),
+    (formatted(a={"nullable": True}), "nullable"),
+    (formatted(**{f"a{n}": {"type": ["string", "null"]} for n in range(17)}), "16 union"),
+    (formatted(**{f"a{n}": {} for n in range(13)}) | strict(**{f"b{n}": {} for n in range(12)}), "in all"),
+    ({"output_config": {"format": {"type": "json_object"}}}, "json_schema"),
+    ({"output_config": {"schema": {}}}, "output_config.schema"),
     (schema(type="array"), "must be an object"),
     (schema(anyOf=[]), "at its root"),
     (schema(properties={"a": {"x-order": 1}}), "x-order"),
@@ -94,6 +108,8 @@ def test_a_request_that_the_api_refuses_gets_400(change, reason):
         history([SERVER_USE, USE], [RESULT]),
         history([SERVER_USE]),
         strict(a={"type": "string"}),
+        formatted(a={"enum": ["yes", "no"]}, b={"type": ["string", "null"]}),
+        {"output_config": {"effort": "low"}},
         {"messages": history()["messages"] * 2},
         schema(properties={"x-id": {"type": "string"}}),
         {"tool_choice": {"type": "tool", "name": "add"}, "model": "claude-sonnet-4-6"},

@@ -19,6 +19,8 @@ FIELDS = {
     "request": "model max_tokens messages system tools tool_choice stream cache_control container "
     "diagnostics inference_geo metadata output_config service_tier speed stop_sequences thinking "
     "context_management",
+    "output_config": "effort format task_budget",
+    "format": "type schema",
     "message": "role content",
     "text": "type text cache_control citations",
     "thinking": "type thinking signature",
@@ -42,6 +44,7 @@ def violations(body: Body, prompt: list[PromptBlock], window: int) -> Iterator[s
     yield from _unknown_fields("request", body)
     yield from _model_rules(body)
     yield from _tool_rules(body)
+    yield from _output_rules(body)
     yield from _turn_rules(body)
     yield from _cache_rules(body, prompt)
     for position in prompt:
@@ -112,7 +115,6 @@ def _tool_rules(body: Body) -> Iterator[str]:
     deferred = sum(bool(tool.get("defer_loading")) for tool in tools)
     if deferred > 10_000 or deferred == len(tools) > 0:
         yield "At most 10,000 tools, and never all, may have defer_loading."
-    yield from _strict_rules([tool["input_schema"] for tool in tools if tool.get("strict")])
     for tool in tools:
         if tool.get("type", "custom") == "custom":
             yield from _unknown_fields("tool", tool)
@@ -123,12 +125,30 @@ def _tool_rules(body: Body) -> Iterator[str]:
                 yield from _unknown_fields("schema", part)
 
 
+def _output_rules(body: Body) -> Iterator[str]:
+    """Structured output: a reply's format and the strict tools, which share their limits."""
+    config = body.get("output_config") or {}
+    yield from _unknown_fields("output_config", config)
+    schemas = [tool["input_schema"] for tool in body.get("tools", []) if tool.get("strict")]
+    if len(schemas) > 20:
+        yield "At most 20 tools may be strict."
+    if (wanted := config.get("format")) is not None:
+        yield from _unknown_fields("format", wanted)
+        if wanted.get("type") != "json_schema" or not isinstance(wanted.get("schema"), dict):
+            yield "output_config.format needs the type json_schema, and a schema."
+            return
+        schemas.append(wanted["schema"])
+        for part in _parts(wanted["schema"]):
+            yield from _unknown_fields("schema", part)
+    yield from _strict_rules(schemas)
+
+
 def _strict_rules(schemas: list[Block]) -> Iterator[str]:
     parts = [part for schema in schemas for part in _parts(schema)]
     optional = sum(len(part.get("properties", {}).keys() - part.get("required", [])) for part in parts)
     unions = sum("anyOf" in part or isinstance(part.get("type"), list) for part in parts)
-    if len(schemas) > 20 or optional > 24 or unions > 16:
-        yield "At most 20 tools may be strict, with 24 optional and 16 union parameters in all."
+    if optional > 24 or unions > 16:
+        yield "Strict schemas may have at most 24 optional and 16 union parameters in all."
     for part in parts:
         is_open = part.get("type") == "object" and part.get("additionalProperties") is not False
         if is_open or part.keys() & NOT_STRICT or part.get("minItems", 0) > 1:
