@@ -27,7 +27,6 @@ REQUIRED = (
     "pillow",
     "pyarrow",
     "python-calamine",
-    "RestrictedPython",
     "tzdata",
     "xlrd",
     "xlsxwriter",

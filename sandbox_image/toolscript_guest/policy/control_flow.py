@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from RestrictedPython.transformer import RestrictingNodeTransformer
-
 from toolscript_guest.policy.coroutine_uses import NEED_DATA
 from toolscript_guest.policy.name_usage import NameUsage, bound_by
 
@@ -25,16 +23,15 @@ TRANSPARENT = frozenset(
 AWAITING = frozenset({"asyncio.gather", "asyncio.wait_for"})
 
 
-class CertainCodeVisitor(RestrictingNodeTransformer):
+class CertainCodeVisitor:
     """Calls `examine` on each node that is certain to run.
 
-    RestrictedPython's own visitors put run-time guards into the tree and refuse syntax that they don't know,
-    so none of them is used: the `follow_` methods say which children are sure to run, and change nothing.
+    The `follow_` methods say which of a node's children are sure to run. The tree is never changed.
     """
 
     def __init__(self, tree: ast.Module) -> None:
-        super().__init__()
         self.tree = tree
+        self.errors: list[str] = []
         self.imports: dict[str, tuple[str, int]] = {}
         self.functions: dict[str, Function] = {}
         self.awaited: set[ast.AST] = set()
@@ -48,11 +45,10 @@ class CertainCodeVisitor(RestrictingNodeTransformer):
     def examine(self, node: ast.AST) -> None:
         raise NotImplementedError
 
-    def visit(self, node: Any) -> Any:
+    def visit(self, node: ast.AST) -> None:
         if type(node) is not ast.Name and type(node) is not ast.Constant:
             getattr(self, f"follow_{type(node).__name__}", self.follow_children)(node)
             self.examine(node)
-        return node
 
     def error(self, node: Any, info: str) -> None:
         if self.usage.first_exit >= max(node.lineno, self.entry_line):
@@ -140,7 +136,8 @@ class CertainCodeVisitor(RestrictingNodeTransformer):
 
     def follow_With(self, node: ast.With | ast.AsyncWith) -> None:
         for item in node.items:
-            opening = self.visit(item.context_expr)
+            opening = item.context_expr
+            self.visit(opening)
             is_lock = type(node) is ast.AsyncWith and type(opening) is ast.Name and self.usage.has_locks
             if not is_lock and (
                 type(opening) is not ast.Call or self.dotted(opening.func) not in TRANSPARENT
@@ -160,7 +157,8 @@ class CertainCodeVisitor(RestrictingNodeTransformer):
             if is_empty(loop.iter) or (type(node) is ast.GeneratorExp and node not in self.consumed):
                 return
             for condition in loop.ifs:
-                if is_empty(self.visit(condition)):
+                self.visit(condition)
+                if is_empty(condition):
                     return
         self.follow_children(node)
 
