@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from toolscript.errors import UsageError
 
-# What the guest itself imports, and what programs get when it is installed: the `data` and `documents` extras.
+# What the guest itself imports, and what programs get when it is installed: `data`, `documents` and `stats`.
 REQUIRED = (
     "betteroffice-xlsx",
     "chardet",
@@ -31,10 +31,20 @@ REQUIRED = (
     "xlrd",
     "xlsxwriter",
 )
-OPTIONAL = ("duckdb", "matplotlib", "pdfplumber", "polars", "python-docx")
+OPTIONAL = (
+    *("duckdb", "matplotlib", "polars"),
+    *("pdfplumber", "python-docx"),
+    *("rapidfuzz", "scikit-learn", "scipy", "statsmodels", "tabulate"),
+)
 
 _ALWAYS_NOTABLE = ("pandas", "numpy", "openpyxl", "xlsxwriter")
-_NOTABLE_IF_INSTALLED = ("polars", "duckdb", "pyarrow", "matplotlib")
+_NOTABLE_IF_INSTALLED = {
+    **{name: name for name in ("polars", "duckdb", "pyarrow", "matplotlib", "scipy", "statsmodels")},
+    "sklearn": "scikit-learn",
+    "rapidfuzz": "rapidfuzz",
+    "tabulate": "tabulate",
+}
+"""The distribution of each import name."""
 _METADATA_FILES = ("METADATA", "entry_points.txt", "top_level.txt")
 
 
@@ -52,7 +62,7 @@ class Distribution:
 
 def notable_modules(packages: Sequence[str], *, must_be_installed: bool = True) -> list[str]:
     """The import names worth telling the model."""
-    names = [*_ALWAYS_NOTABLE, *filter(is_installed, _NOTABLE_IF_INSTALLED)]
+    names = [*_ALWAYS_NOTABLE, *(name for name, of in _NOTABLE_IF_INSTALLED.items() if is_installed(of))]
     for package in map(parse_requirement, packages):
         if must_be_installed or is_installed(package.name):
             modules = {

@@ -21,6 +21,7 @@ _ENFORCED = {backend.name: backend.enforces for backend in (Docker, Local)}
 _EXTRAS = {
     "data": "charts, polars and DuckDB",
     "documents": "tables in PDF and Word files",
+    "stats": "scipy, statsmodels, scikit-learn, rapidfuzz and tabulate in programs",
     "mcp": "MCP servers and toolscript mcp",
     "search": "hybrid search",
     "sql": "SQL databases other than SQLite",
