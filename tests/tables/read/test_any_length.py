@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -63,13 +64,13 @@ def save_csv(grid):
 
 
 def save_xlsx(grid):
-    """With numbers as numbers, below a first row that the reader is told to pass over."""
+    """With numbers as numbers, below a blank row."""
     cells = {
         cell: float(cell) if re.fullmatch(r"-?[1-9]\d{0,3}(\.\d+)?", cell) else cell
         for row in grid
         for cell in row
     }
-    frame = pd.DataFrame([[cells[cell] for cell in row] for row in grid], dtype=object)
+    frame = pd.DataFrame(dict(enumerate(zip_longest(*(map(cells.get, row) for row in grid)))), dtype=object)
     write_table(frame.set_axis([""] * frame.shape[1], axis="columns"), "t.xlsx")
     return "t.xlsx"
 
@@ -126,3 +127,19 @@ def test_a_second_table_is_found_below_any_number_of_gaps(groups):
     )
     assert table["n"].sum() == 3 * groups
     assert f"another starts at row {4 * groups + 2}" in notes(table)
+
+
+@pytest.mark.parametrize("before", [2, 5000])
+@pytest.mark.parametrize(
+    ("separator", "line", "name"),
+    [
+        (",", '"say \\"hi\\", then",5', 'say "hi", then'),
+        ("\t", '"open\t5', '"open'),
+        (",", '"""Ash, Ltd"",5"', "Ash, Ltd"),
+        (",", '="007",5', "007"),
+    ],
+)
+def test_odd_quoting_is_found_however_late_it_comes(before, separator, line, name):
+    usual = f"plain{separator}1\n"
+    table = read_text(f"name{separator}n\n{usual * before}{line}\n{usual}")
+    assert table.iloc[before].tolist() == [name, 5] and len(table) == before + 2

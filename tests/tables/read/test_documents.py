@@ -3,6 +3,7 @@
 import gzip
 import sys
 import zipfile
+from email.message import EmailMessage
 from pathlib import Path
 
 import docx
@@ -111,6 +112,12 @@ def test_a_page_with_a_layout_table_spans_and_a_declared_encoding():
     read = read_text(page.replace("koi8-r", "windows-1251").encode("cp1251"), "t.xls")
     assert cells(read) == [["region", "city", "net sales"], ["Юг", "Сочи", 5], ["Юг", "Азов", 7]]
     assert "figures are in thousands" in notes(read)
+
+
+def test_a_page_saved_as_one_file():
+    message = EmailMessage()
+    message.set_content(html(TEXTS), "html", cte="quoted-printable")
+    assert cells(read_text(b"MIME-Version: 1.0\n" + message.as_bytes(), "t.xls")) == READ
 
 
 def test_spreadsheetml_with_gaps_formats_and_sheets():

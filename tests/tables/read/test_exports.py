@@ -182,6 +182,13 @@ EXPORTS = {
         "name",
         ["Doe, Jo", "Ray, Bo", "Li, Al"],
     ),
+    "a spreadsheet's empty columns at each line's end": ("a,n;; / x,2.5;; / y,3;;", "n", [2.5, 3]),
+    "a title of as many fields": (
+        "Open,north depot,all buyers / item,qty,price / a,1,2 / b,2,3",
+        "qty",
+        [1, 2],
+    ),
+    "a second header under one column of numbers": ("item,n / a,1 / b,2 / product,units / c,3", "n", [1, 2]),
     "a tab at each line's end": ("n,name\t / 1,Ash\t / 2,Birch\t", "name", ["Ash", "Birch"]),
     "a tab before each value": ("\tid,\tn / \t007,\t1 / \t012,\t2", "id", ["007", "012"]),
     "a title with many commas": ("Orders, north, all buyers, 2025 / id,n / a,1 / b,2", "n", [1, 2]),
@@ -233,6 +240,7 @@ def test_an_export_is_read_as_it_was_meant(name):
     [
         ("name,n / a,100.00 CR / b,45.00 DR", "letters such as CR"),
         ("region,city,n / N,a,1 / ,b,2 / ,c,3 / S,d,4 / ,e,5", ".ffill()"),
+        ("a,b,n / x,p,100 / x,q,250 / x,Yhteensä,350 / y,p,40 / y,q,65 / y,Yhteensä,105", "Kept rows 4, 7"),
         ("Ann Smith,London / Bo Jones,Paris", "header_row=False"),
         ("name,city / x,Rome / y,Oslo / city,name / Bern,z", "another starts at row 4"),
         ("id,a,b / 1,10,20 / 2,11,21 / id,b,a / 3,22,12", "another starts at row 4"),

@@ -326,7 +326,8 @@ class _Conversion:
         fractions = {shape.partition(".")[2] for shape in shapes}
         if {"1", "11"} <= fractions and "01" not in fractions and not self._is_named(_MONEY_NAME):
             values = set(texts.values.unique().to_pylist())
-            if any(value.endswith(".10") and {value[:-1], f"{value[:-2]}9"} & values for value in values):
+            tens = [value for value in values if re.search(r"\.\d0$", value)]
+            if any(ten[:-1] in values or (ten.endswith(".10") and f"{ten[:-2]}9" in values) for ten in tens):
                 raise _Misfit(f"as in 1.1 and 1.10, the values {advice}")
 
     def _dates(self, texts: Texts, shapes: list[str]) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from enum import IntEnum
 from functools import cached_property, lru_cache
+from types import NoneType
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -66,8 +67,19 @@ class Column:
     @classmethod
     def of(cls, values: Iterable[Any]) -> Self:
         """Make a column from Python values. One of a type that no cell has becomes text."""
-        stored, texts, numbers = list(zip(*map(_to_cell, values), strict=True)) or ((), (), ())
-        return cls(np.array(stored, np.uint8), Texts.of(texts), np.array(numbers, float))
+        cells = np.fromiter(values, object)
+        stored, texts, numbers = np.zeros(len(cells), np.uint8), np.full(len(cells), "", object), np.zeros(len(cells))
+        types = np.fromiter(map(type, cells), object, len(cells))
+        for kind in set(types) - {NoneType}:
+            at = np.flatnonzero(types == np.array([kind]))
+            if kind is str:
+                stored[at], texts[at] = cells[at] != "", cells[at]
+            elif kind is float or (kind is int and abs(cells[at]).max() <= 2**53):
+                numbers[at] = cells[at]
+                stored[at] = np.where(np.isnan(numbers[at]), Stored.BLANK, Stored.NUMBER)
+            else:
+                stored[at], texts[at], numbers[at] = zip(*map(_to_cell, cells[at]), strict=True)
+        return cls(stored, Texts.of(texts), numbers)
 
     @classmethod
     def joined(cls, columns: Sequence["Column"]) -> Self:
@@ -300,16 +312,10 @@ def _to_cell(value: Any) -> tuple[Stored, str, float]:
     match value:
         case CellError():
             return Stored.ERROR, value, 0
-        case str():
-            return Stored.TEXT if value else Stored.BLANK, value, 0
-        case None:
-            return Stored.BLANK, "", 0
         case bool():
             return Stored.BOOLEAN, "", value
         case int() if abs(value) <= 2**53:
             return Stored.NUMBER, "", value
-        case float():
-            return Stored.NUMBER if value == value else Stored.BLANK, "", value
         case datetime() if not value.tzinfo:
             return Stored.DATE, "", (value - EPOCH) / MILLISECOND
         case date() if not isinstance(value, datetime):

@@ -92,7 +92,7 @@ def words_over_values(row: Row, below: list[Row]) -> int:
 def _is_plainly_names(row: Row, below: list[Row]) -> bool:
     """Return whether a row stands out from the values below it, or mostly has words that name columns."""
     below = below[:_LOOK_FAR_BELOW]
-    if sum(map(is_naming, row.texts.values())) > len(row) / 2:
+    if is_mostly_naming(row):
         return True
     is_words = row.is_words and all({*other.kinds.values()} <= {"text", "missing"} for other in below)
     if is_words and len(row) > 1 and sum(_weight(row, at, below) for at in row.cells) > len(row) / 2:
@@ -106,6 +106,11 @@ def is_naming(text: str) -> bool:
     parts = _words(text)
     is_known = not _NAMING_WORDS.isdisjoint(parts[-1:])
     return (is_known and len(parts) <= 3 and not text[0].isdigit()) or bool(_YEAR.fullmatch(text))
+
+
+def is_mostly_naming(row: Row) -> bool:
+    """Return whether `is_naming` holds for more than half of a row's cells."""
+    return sum(map(is_naming, row.texts.values())) > len(row) / 2
 
 
 def _table_start(head: list[Row]) -> int:
@@ -128,9 +133,17 @@ def _table_start(head: list[Row]) -> int:
 def _wide_titles(head: list[Row]) -> int:
     """How many rows come before the names, if a title among them was split at its commas and looks as wide."""
     at = next((at for at, row in enumerate(head) if len(row) > 1 and not row.is_prose), 0)
-    if not any(row.is_prose for row in head[:at]) or not head[at].is_words:
+    if any(row.is_prose for row in head[:at]):
+        is_names = head[at].is_words and _is_plainly_names(head[at], head[at + 1 :])
+        return at if is_names and not _is_units(head[at]) else 0
+    if at + 2 >= len(head) or head[at].cells.keys() != head[at + 1].cells.keys():
         return 0
-    return at if _is_plainly_names(head[at], head[at + 1 :]) and not _is_units(head[at]) else 0
+    upper, lower = head[at : at + 2]
+    is_distinct = all(len(set(row.texts.values())) == len(row) for row in (upper, lower))
+    is_names = (
+        lower.is_words and is_mostly_naming(lower) and not is_mostly_naming(upper) and not _is_units(lower)
+    )
+    return at + 1 if is_distinct and is_names and words_over_values(lower, head[at + 2 :]) > 1 else 0
 
 
 def _first_wide_row(head: list[Row]) -> int:

@@ -12,7 +12,7 @@ from toolscript_guest.notes import Grave
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import column_letters
 from toolscript_guest.tables.read.grid import Column, Grid, Row, Stored, kind_of, usual_kinds
-from toolscript_guest.tables.read.header import Header, is_naming, words_over_values
+from toolscript_guest.tables.read.header import Header, is_mostly_naming, is_naming, words_over_values
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.totals import TOTAL_LABEL, find_totals
@@ -23,7 +23,7 @@ from toolscript_guest.tables.text.vocabulary import any_word
 _FOOTER_ROWS = 60
 _PAGE = re.compile(rf"{any_word('page')}:? *\d+")
 _FOOTNOTE = re.compile(
-    rf"(?i){any_word('footnote')} ?[:：]|[*†‡©]|```|# |---|===|end of (report|file|data|statement)"
+    rf"(?i){any_word('footnote')} ?[:：]|[*†‡©]|```|# |\+?---|===|end of (report|file|data|statement)"
     rf"|(report )?{any_word('produced')}( on| by| at| from|:| \d)|{any_word('page')} \d+($| \w+ \d|/)"
     r"|(total|count|(number|no\.?) of|records?|rows?)\b[^:]{0,24}: ?\W?\d"
     r"|\(?\d+ (rows?|records?|row\(s\))|confidential$|copyright (\(c\)|©|\d{4})"
@@ -108,7 +108,11 @@ def _next_table(body: Grid, header: Header, blanks: Any) -> int | None:
         starts += islice(
             (at for at in gaps if _starts_table(body.rows(slice(at, at + 10)), header, first)), 1
         )
-    is_odd = may_be_names & np.any([body.columns[at].filled for at in typed], axis=0)
+    is_odd, names = np.zeros(len(body), bool), {name.casefold() for name in header.names.values()}
+    for texts in (body.columns[at].stripped for at in typed if may_be_names.any()):
+        # A lone phrase in a column of numbers may be a value, such as "on order".
+        shapes = [shape if len(typed) > 1 or " " not in shape else "" for shape in texts.shapes]
+        is_odd |= may_be_names & texts.by_value([s.casefold() in names or is_naming(s) for s in shapes])
     for row in header.rows:
         is_odd[_starting_with(body, row, list(row.texts.values()))] = True
     positions = np.flatnonzero(is_odd[1 : min(starts)]) + 1
@@ -145,11 +149,8 @@ def _is_other_header(row: Row, header: Header, typed: list[int]) -> bool:
     over_values = [row.texts[at] for at in typed if at in row.cells]
     if len(shared) > max(len(header.names) / 2, 1) or any(text.casefold() in shared for text in over_values):
         return True
-    return (
-        len(over_values) > 1
-        and len(names) == len(row)
-        and sum(map(is_naming, row.texts.values())) > len(row) / 2
-    )
+    stands_out = len(over_values) > 1 or any(is_naming(text) and " " not in text for text in over_values)
+    return stands_out and len(names) == len(row) and is_mostly_naming(row)
 
 
 def _starts_table(block: list[Row], header: Header, first: list[Row]) -> bool:

@@ -23,7 +23,7 @@ _ALWAYS_UNPACKED, _MOST_RATIO = 100 * 1024**2, 200
 EXTENSIONS = {
     extension: extensions.split()[0]
     for extensions in (
-        *("csv tsv txt tab prn", "xlsx xlsm xltx xltm", "json jsonl ndjson", "html htm"),
+        *("csv tsv txt tab prn", "xlsx xlsm xltx xltm", "json jsonl ndjson", "html htm mht"),
         *("xlsb", "xls", "ods", "xml", "parquet", "docx", "pdf"),
     )
     for extension in extensions.split()
@@ -38,7 +38,8 @@ _SIGNATURES = {
     "parquet": rb"PAR1\x15",
     "pdf": rb"\s*%PDF-",
     "xml": rb"(?s)\s*<.*?(?<=<|:)Workbook\s[^>]*urn:schemas-microsoft-com:office:spreadsheet",
-    "html": rb"(?is)\s*(<[?!].*?>\s*)*<(html|head|meta|body|table|div|style|title|link|center|h\d|p|br)[\s/>]",
+    "html": rb"(?is)MIME-Version:.*text/html|"
+    rb"\s*(?><[?!].*?>\s*)*<(html|head|meta|body|table|div|style|title|link|center|h\d|p|br)[\s/>]",
     "json": rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
 }
 _MAIN_PARTS = {
@@ -102,7 +103,7 @@ class Source:
         encoding = encoding or _detect(data, self.kind == "html", notes)
         try:
             if encoding not in ("ascii", "utf-8", "utf-8-sig"):  # Whoever parses UTF-8 checks it.
-                data = codecs.getincrementaldecoder(encoding)().decode(data, final=not is_cut).encode()
+                data = data.decode(encoding, "ignore" if is_cut else "strict").encode()
         except LookupError:
             raise TableError(f'there is no encoding {encoding!r}. Pass one such as "cp1251".') from None
         except UnicodeError:
@@ -134,7 +135,11 @@ def open_source(file: Path, member: str | int | None = None, stated: str | None 
             raise TableError("it is an archive inside an archive. Unpack it first.")
         claimed = EXTENSIONS.get((stated or PurePosixPath(name).suffix).lower().lstrip("."))
         # Text has no signature, so here the name decides. Web applications export text under the name .xls.
-        if claimed and kind in ("csv", "json", "html") and (stated or (kind, claimed) == ("csv", "json")):
+        if (
+            claimed
+            and kind in ("csv", "json", "html")
+            and (stated or (kind == "csv" and claimed in ("json", "html")))
+        ):
             kind = claimed if claimed in ("csv", "json", "html") else kind
         elif kind == "csv" and claimed in ("parquet", "pdf", "docx", "xlsx", "xlsb", "ods"):
             stream.seek(0)

@@ -11,7 +11,7 @@ import pandas as pd
 from toolscript_guest.notes import Grave
 from toolscript_guest.tables.excel.addresses import Position, column_letters
 from toolscript_guest.tables.read.columns import typed_frame
-from toolscript_guest.tables.read.grid import Column, Grid, Stored
+from toolscript_guest.tables.read.grid import Column, Grid, Stored, kind_of
 from toolscript_guest.tables.read.header import Header, column_names, find_header
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.rows import data_rows
@@ -119,10 +119,10 @@ def _with_merges_filled(body: Grid, sheet: Sheet, notes: list[str]) -> Grid:
         start, end = body.numbers.searchsorted([top, bottom + 1])
         if end - start < 2 or body.numbers[start] != top or at not in body.columns:
             continue
-        kind = body.rows([start])[0].kinds.get(at)
-        if kind == "number" and (sheet.has_types is False or body.columns[at].stored[start] == Stored.NUMBER):
+        [value] = body.columns[at].values(slice(start, start + 1))
+        if isinstance(value, float) or (kind_of(value) == "number" and not sheet.has_types):
             left_alone.append((top, at))
-        elif kind:
+        elif value != "":
             if at not in sources:
                 sources[at] = np.arange(len(body))
             sources[at][start:end] = start

@@ -35,6 +35,7 @@ _TOTAL_WORD = re.compile(rf"\b(?:{_TOTAL}|{_RESULT}|for|of|the|all)\b|{_UNSPACED
 _WORD = re.compile(r"[^\W\d]{2,}")
 _SUMMED = words("summed")
 _RECENT_GROUPS = 60
+_FIRST_REACH = 64
 
 _Verdict = Literal["adding_up", "not_adding_up", "doubtful", "closing"] | None
 
@@ -94,14 +95,13 @@ class _Ledger:
         kinds = usual_kinds(body.rows(records[:12]))
         self.dates = [at for at, kind in kinds.items() if kind == "date"]
         self.amounts = [at for at, kind in kinds.items() if kind == "number"]
-        amounts = np.array([_amounts(body.columns[at], decimal) for at in self.amounts]).reshape(
-            -1, len(body)
-        )
-        self.values = amounts.T
+        self.values = np.array([_amounts(body.columns[at], decimal) for at in self.amounts]).reshape(-1, len(body)).T
+        self.running = np.zeros((len(self.amounts), len(body) + 1)).T
+        """For each position, the sums of all the rows before it."""
+        for values, running in zip(self.values.T, self.running.T, strict=True):
+            is_known = np.isfinite(values)
+            np.cumsum(values if is_known.all() else np.where(is_known, values, 0), out=running[1:])
         self.positions = sorted({*labels, len(body) - 1})
-        edges = sorted({0, *self.positions})
-        running = np.add.reduceat(np.where(np.isfinite(amounts), amounts, 0), edges, axis=1).cumsum(axis=1).T
-        self.sums_before = dict(zip([0, *edges[1:], len(body)], [running[0] * 0, *running], strict=True))
         is_whole = is_record & (body.widths > 1)  # A heading is no record.
         is_whole = is_whole if is_whole.any() else is_record
         counts = np.array([np.count_nonzero(flags & is_whole) for flags in body.filled])
@@ -128,6 +128,10 @@ class _Ledger:
                     self.outer_starts.append(self.starts[-1])
                 self.summaries.append(at)
                 self.left_out = self.left_out + np.nan_to_num(self.values[at])
+        if not found.adding_up or found.adding_up == [self.body.numbers[-1]]:
+            known = {*found.adding_up, *found.doubtful}
+            repeated = max(map(_repeated_sums, self.values.T, self.running.T), key=len, default=[])
+            found.doubtful.extend(row for row in self.body.numbers[repeated].tolist() if row not in known)
         return found
 
     def _verdict(self, at: int, row: Row) -> _Verdict:
@@ -213,7 +217,7 @@ class _Ledger:
         return int((self.usually_filled & ~self.body.filled[:, at]).sum())
 
     def _so_far(self, at: int) -> tuple[int, Any]:
-        return at - len(self.summaries), self.sums_before[at] - self.left_out
+        return at - len(self.summaries), self.running[at] - self.left_out
 
     def _agreement(self, at: int, fewest: int) -> tuple[int, int]:
         """How many of the row's amounts are sums of a group of rows, and how many amounts it states."""
@@ -221,7 +225,7 @@ class _Ledger:
         starts = [self.starts[0], *self.outer_starts[-_RECENT_GROUPS:], *self.starts[-_RECENT_GROUPS:]]
         groups = [(count - before, sums - start) for before, start in starts]
         if at == 0:
-            groups = [(len(self.body) - 1, self.sums_before[len(self.body)] - np.nan_to_num(values))]
+            groups = [(len(self.body) - 1, self.running[-1] - np.nan_to_num(values))]
         stated = np.nan_to_num(values) != 0
         sums = np.array([total for size, total in groups if size >= fewest]).reshape(-1, max(len(values), 1))
         if not sums.size:
@@ -250,6 +254,23 @@ def _agree(stated: Any, computed: Any) -> Any:
     """Equal but for rounding: to the cent, or to the unit for a large whole number."""
     slack = np.where((stated == np.round(stated)) & (np.abs(stated) >= 1000), 0.51, 0.0101)
     return np.abs(computed - stated) <= slack + 1e-11 * np.abs(stated)
+
+
+def _repeated_sums(amounts: Any, running: Any) -> list[int]:
+    """The positions of subtotals in any language: amounts that sum the rows since the last, all down a column."""
+    found, start, reach = list[int](), 0, _FIRST_REACH
+    while start + 2 < len(amounts):
+        rows = slice(start + 2, min(start + 2 + reach, len(amounts)))
+        matches = (abs(running[rows] - running[start] - amounts[rows]) < 0.005) & (amounts[rows] != 0)
+        if matches.any():
+            found.append(start + 2 + int(matches.argmax()))
+            start, reach = found[-1] + 1, _FIRST_REACH
+        elif rows.stop < len(amounts):
+            reach *= 64
+        else:
+            break
+    is_no_chance = len(found) > 1 and start > 0.7 * len(amounts) and abs(amounts[found]).max() >= 20
+    return found if is_no_chance else []
 
 
 def _subject(label: str) -> set[str]:

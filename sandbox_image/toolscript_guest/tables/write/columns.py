@@ -134,4 +134,6 @@ def _number_width(value: Any, number_format: str | None) -> int:
 
 def _text_width(text: str) -> int:
     line = max(text.splitlines() or [""], key=len)[:_WIDEST]
+    if line.isascii():
+        return len(line)
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in line)

@@ -37,54 +37,61 @@ _BLOCK_BYTES = 1 << 24
 @dataclass(frozen=True)
 class _Dialect:
     separator: str
+    padding: str = ""
+    """Another separator that ends every line, as a spreadsheet adds one for each empty column."""
     is_spaced: bool = False
     """Whether a space follows each separator."""
     is_wrapped: bool = False
-    """Whether whole lines are in quotes, as a spreadsheet saves a file that it opened without splitting it."""
+    """Whether all lines are in quotes, as a spreadsheet saves a file that it opened without splitting it."""
     has_escapes: bool = False
     """Whether a backslash escapes a quote."""
     has_quotes: bool = True
 
+    def quoted_edges(self, quote: str) -> tuple[str, str]:
+        """Return the texts that show where a quoted field ends, and where one starts."""
+        return quote + self.separator, self.separator + quote
+
     def prepare(self, data: bytes) -> bytes:
         """Return the data as the parser needs it."""
-        separator = self.separator.encode()
+        if self.padding:
+            data = re.sub(rb"%s++(?=[\r\n]|\Z)" % re.escape(self.padding.encode()), b"", data)
         if self.is_wrapped:
-            data = _WRAPPED_LINE.sub(lambda line: line[1].replace(b'""', b'"'), data)
-        if self.is_spaced and separator + b" " in data:
-            field = rb'(?:^|(?<=[\r\n]))("[^"]*+(?:""[^"]*+)*+")|(%s) *+("[^"]*+(?:""[^"]*+)*+")?'
-            data = re.sub(field % re.escape(separator), rb"\1\2\3", data)
+            data = _unwrapped(data, self)
+        if self.is_spaced and b' "' in data:  # The parser sees a quote only at the very start of a field.
+            quoted = rb'(?:(%s) *+|(?<![^\r\n]))("[^"]*+(?:""[^"]*+)*+")' % re.escape(self.separator.encode())
+            data = re.sub(quoted, lambda field: (field[1] or b"") + field[2], data)
         return data
 
 
 def read_text(source: Source, overrides: Overrides) -> Sheet:
     """Read delimited or fixed-width text. Raises `TableError` if its quotes don't pair up."""
     notes: list[str] = []
-    data = source.utf8(overrides.encoding, notes).removesuffix(b"\x1a")  # DOS ends a file so.
-    if BOM_UTF8[:1] in data:  # Joined exports each start with one.
-        data = data.replace(b"\n" + BOM_UTF8, b"\n")
-    separator, share_read = overrides.separator, source.share_read
-    if declared := _DECLARATION.match(data):
-        separator, data = separator or declared[1].decode(), data[declared.end() :]
-    if separator == "\0":  # Arrow can't split at it.
-        separator, data = _NO_SEPARATOR, data.replace(b"\0", _NO_SEPARATOR.encode())
-    sample = next(_SAMPLE.finditer(data))[0]
-    dialect = _find_dialect(sample, separator)
+    data, separator = _without_marks(source.utf8(overrides.encoding, notes), overrides.separator)
+    dialect = _find_dialect(_sample(data), separator)
     if dialect is None:
         notes.append("The columns are of fixed width, and were found by how the text lines up.")
-        return Sheet(fixed_width_grid(_decoded(data)), notes, likely_decimal=".", share_read=share_read)
+        grid = fixed_width_grid(_decoded(data))
+        return Sheet(grid, notes, likely_decimal=".", share_read=source.share_read)
     if dialect.is_spaced:
         notes.append("Spaces follow the separators. They were dropped.")
     data = dialect.prepare(data)
-    fields = _split(data, dialect, max(map(len, _records(dialect.prepare(sample), dialect)), default=1))
-    if b'"' in data and dialect.has_quotes and share_read == 1:
+    dialect = _with_quoting(dialect, data)
+    fields = _split(data, dialect, max(map(len, _records(_sample(data), dialect)), default=1))
+    if _has_wrapped_records(fields, dialect):
+        data = _unwrapped(data, dialect, only_with_quotes=True)
+        fields = _split(data, dialect, len(fields))
+    if dialect.has_quotes and b'"' in data and source.share_read == 1:
         _check_quotes(data, dialect, fields, notes)
     counts = np.full(len(fields[0]), len(fields), np.int32)
     for at, column in enumerate(fields):
         if column.null_count:
             counts -= np.array(column.is_null())
             fields[at] = column.fill_null("")
-    if b"=" in data and b'="' in data.replace(b'=\\"', b'="'):
-        fields = [pc.replace_substring_regex(column, _GUARDED_TEXT, r"\1") for column in fields]
+        if dialect.is_spaced and at:
+            fields[at] = pc.ascii_ltrim(fields[at], " ")
+    for at, column in enumerate(fields) if b"=" in data else ():
+        if pc.starts_with(column, '="').true_count:
+            fields[at] = pc.replace_substring_regex(column, _GUARDED_TEXT, r"\1")
     grid = Grid(np.arange(1, len(counts) + 1), dict(enumerate(map(Column.of_texts, fields), 1)))
     looks_split = all(_MAYBE_FIELDS.search(row.first) for row in grid[:3].each_row())
     if len(fields) == 1 and (looks_split or dialect.separator == _NO_SEPARATOR):
@@ -95,8 +102,24 @@ def read_text(source: Source, overrides: Overrides) -> Sheet:
         likely_decimal="." if dialect.separator == "," else None,
         field_counts=counts,
         ends_mid_line=not data.endswith((b"\n", b"\r")),
-        share_read=share_read,
+        share_read=source.share_read,
     )
+
+
+def _without_marks(data: bytes, separator: str | None) -> tuple[bytes, str | None]:
+    """The data without what no spreadsheet shows, such as a first line "sep=;", and the separator if known."""
+    data = data.removesuffix(b"\x1a")  # DOS ends a file so.
+    if BOM_UTF8[:1] in data:  # Joined exports each start with one. One byte is found far faster than three.
+        data = data.replace(b"\n" + BOM_UTF8, b"\n")
+    if declared := _DECLARATION.match(data):
+        separator, data = separator or declared[1].decode(), data[declared.end() :]
+    if separator == "\0":  # Arrow can't split at it.
+        return data.replace(b"\0", _NO_SEPARATOR.encode()), _NO_SEPARATOR
+    return data, separator
+
+
+def _sample(data: bytes) -> bytes:
+    return next(_SAMPLE.finditer(data))[0]
 
 
 def _split(data: bytes, dialect: _Dialect, width: int) -> list[Any]:
@@ -151,6 +174,34 @@ def _records(sample: bytes, dialect: _Dialect) -> list[list[str]]:
 # Quotes
 
 
+def _with_quoting(dialect: _Dialect, data: bytes) -> _Dialect:
+    """If quotes don't pair up, backslashes may escape them, or a database wrote tabs with no quoting at all."""
+    has_backslash = b"\\" in data and b'\\"' in data
+    may_be_bare = dialect.separator == "\t" and data.endswith(b"\n") and b'"' in data
+    if not (has_backslash or may_be_bare) or _misquoted(data, dialect) is None:
+        return dialect
+    escaped, bare = replace(dialect, has_escapes=True), replace(dialect, has_quotes=False)
+    if has_backslash and _misquoted(data, escaped) is None:
+        return escaped
+    return bare if may_be_bare and not _split(data, bare, 1)[-1].null_count else dialect
+
+
+def _has_wrapped_records(fields: list[Any], dialect: _Dialect) -> bool:
+    """Whether a row's only field is a record with quoted fields. A spreadsheet wraps just those lines."""
+    if len(fields) < 2 or not fields[1].null_count:
+        return False
+    lone = fields[0].filter(fields[1].is_null())
+    return any(pc.match_substring(lone, edge).true_count for edge in dialect.quoted_edges('"'))
+
+
+def _unwrapped(data: bytes, dialect: _Dialect, only_with_quotes: bool = False) -> bytes:
+    def unwrap(line: re.Match[bytes]) -> bytes:
+        has_quotes = any(edge.encode() in line[1] for edge in dialect.quoted_edges('""'))
+        return line[1].replace(b'""', b'"') if has_quotes or not only_with_quotes else line[0]
+
+    return _WRAPPED_LINE.sub(unwrap, data)
+
+
 def _check_quotes(data: bytes, dialect: _Dialect, fields: list[Any], notes: list[str]) -> None:
     """A stray quote swallows whole rows into one cell, up to the next quote or the end of the file."""
     swallowed = np.zeros(len(fields[0]), bool)
@@ -191,41 +242,31 @@ def _misquoted(data: bytes, dialect: _Dialect) -> int | None:
 
 def _find_dialect(sample: bytes, stated: str | None) -> _Dialect | None:
     """The dialect of the first rows, or None if they are in columns of fixed width."""
-    present = stated or [separator for separator in _SEPARATORS if separator.encode() in sample]
-    candidates = [_Dialect(separator) for separator in present]
-    # A title or a lone value in quotes must not pass for a wrapped record.
-    wrapped = [line[1] for line in _WRAPPED_LINE.finditer(sample, 1)]
-    candidates += [
-        replace(each, is_wrapped=True)
-        for each in candidates
-        if any(each.separator.encode() in w for w in wrapped)
-    ]
-    fits = {each: _fit(sample, each) - 0.001 * each.is_wrapped for each in candidates}
+    lines = [line for line in sample.splitlines() if line.strip()]
+    wrapped = [match[1] for match in map(_WRAPPED_LINE.match, lines) if match] if sample[:1] == b'"' else []
+    fits = {}
+    for separator in stated or [each for each in _SEPARATORS if each.encode() in sample]:
+        # In a column of names such as "Doe, Jo", a space follows the comma.
+        records = sum(
+            line.count(separator.encode()) > line.count(f"{separator} ".encode()) for line in wrapped
+        )
+        endings = (each for each in _SEPARATORS if all(line.endswith(each.encode()) for line in lines))
+        padding = "".join(endings).replace(separator, "") if len(lines) > 1 else ""
+        dialect = _Dialect(separator, padding, is_wrapped=records > 0.7 * len(lines))
+        fits[dialect] = _fit(sample, dialect)
     best = max(fits.values(), default=0)
     if not stated and _is_aligned(sample, best):
         return None
-    if not stated and best <= 0:
+    if not stated and not best:
         return _Dialect(_NO_SEPARATOR if b"," in sample.strip(b", \r\n") else ",")
     dialect = max(fits, key=fits.__getitem__)
-    dialect = replace(dialect, is_spaced=_is_spaced(dialect.prepare(sample), dialect))
-    sample = dialect.prepare(sample)
-    if (
-        b'"' in sample
-        and (b'\\"' in sample or dialect.separator == "\t")
-        and _misquoted(sample, dialect) is not None
-    ):
-        escaped, unquoted = replace(dialect, has_escapes=True), replace(dialect, has_quotes=False)
-        if b'\\"' in sample and _misquoted(sample, escaped) is None:
-            return escaped
-        # Databases write tab-separated text with no quoting at all.
-        is_even = len(set(map(len, _records(sample, unquoted)))) == 1
-        return unquoted if dialect.separator == "\t" and is_even and sample.endswith(b"\n") else dialect
-    return dialect
+    return replace(dialect, is_spaced=_is_spaced(dialect.prepare(sample), dialect))
 
 
 def _fit(sample: bytes, dialect: _Dialect) -> float:
     """From 0 to about 2, how well a dialect splits the rows evenly into fields that make sense."""
-    records = _records(replace(dialect, is_spaced=b' "' in sample).prepare(sample), dialect)
+    prepared = replace(dialect, is_spaced=b' "' in sample).prepare(sample)
+    records = _records(_unwrapped(prepared, dialect, only_with_quotes=True), dialect)
     widths = Counter(len(record) for record in records if len(record) > 1)
     if not widths:
         return 0
@@ -246,8 +287,6 @@ def _is_one_column(records: list[list[str]], dialect: _Dialect, even: list[list[
     if len(records[0]) > 1:
         return False
     if dialect.separator == "," and all(kind_of(",".join(row).strip()) == "number" for row in records[1:]):
-        return True
-    if dialect.is_wrapped:  # Its quotes are there for the separators in the values.
         return True
     split = sum(len(record) > 1 for record in records)
     is_block = all(len(record) > 1 for record in records[records.index(even[0]) :][:split])

@@ -1,7 +1,10 @@
 """The tables of HTML pages and Word documents."""
 
+import email
+import io
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -43,6 +46,12 @@ def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
     """Return the tables of a page, apart from those that are empty or only lay out other tables."""
     notes: list[str] = []
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+    if source.read().startswith(b"MIME-Version:"):  # A page saved with its pictures, as one file.
+        parts = email.message_from_bytes(source.read()).walk()
+        pages: Any = (
+            part.get_payload(decode=True) for part in parts if part.get_content_type() == "text/html"
+        )
+        source = replace(source, stream=io.BytesIO(b"".join(pages).replace(b"</html>", b"") + b"</html>"))
     data = source.utf8(overrides.encoding, notes)
     with damage_explained(lxml.etree.LxmlError):
         page = lxml.html.document_fromstring(data, parser)

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from toolscript_guest.tables.errors import damaged
+from toolscript_guest.tables.errors import TableError, damaged
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, Area, Position, column_letters
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.read.formats.number_formats import BUILT_IN, as_shown, shown_units
@@ -159,6 +159,8 @@ class _Workbook:
         """The shared strings, and then an empty one."""
         found = []
         if part := self._linked("sharedStrings"):
+            if self._source.most_bytes and self._parts[part].file_size > 50 * self._source.most_bytes:
+                raise TableError("its texts are too large to read in part.")
             with self._archive.open(self._parts[part]) as stream:
                 found = [tags.strings(tags.named(b"si")) for tags in map(Tags, pieces(stream, b"si"))]
         return pa.concat_arrays([*found, Texts.of([""]).values])
