@@ -68,7 +68,11 @@ class Column:
     def of(cls, values: Iterable[Any]) -> Self:
         """Make a column from Python values. One of a type that no cell has becomes text."""
         cells = np.fromiter(values, object)
-        stored, texts, numbers = np.zeros(len(cells), np.uint8), np.full(len(cells), "", object), np.zeros(len(cells))
+        stored, texts, numbers = (
+            np.zeros(len(cells), np.uint8),
+            np.full(len(cells), "", object),
+            np.zeros(len(cells)),
+        )
         types = np.fromiter(map(type, cells), object, len(cells))
         for kind in set(types) - {NoneType}:
             at = np.flatnonzero(types == np.array([kind]))

@@ -95,7 +95,9 @@ class _Ledger:
         kinds = usual_kinds(body.rows(records[:12]))
         self.dates = [at for at, kind in kinds.items() if kind == "date"]
         self.amounts = [at for at, kind in kinds.items() if kind == "number"]
-        self.values = np.array([_amounts(body.columns[at], decimal) for at in self.amounts]).reshape(-1, len(body)).T
+        self.values = (
+            np.array([_amounts(body.columns[at], decimal) for at in self.amounts]).reshape(-1, len(body)).T
+        )
         self.running = np.zeros((len(self.amounts), len(body) + 1)).T
         """For each position, the sums of all the rows before it."""
         for values, running in zip(self.values.T, self.running.T, strict=True):
