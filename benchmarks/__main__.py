@@ -14,7 +14,7 @@ from benchmarks.chart import draw
 from benchmarks.timing import HEADER
 
 BACKENDS = ["docker", "local"]
-SCRIPTS = ["context", "journal", "footprint", "reading", "writing --edit", "sweep"]
+SCRIPTS = ["context", "journal", "footprint", "reading", "writing", "editing", "sweep"]
 
 
 async def main() -> None:

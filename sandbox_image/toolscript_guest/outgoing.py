@@ -15,7 +15,7 @@ from zipfile import ZipFile
 from toolscript_guest.notes import Grave, note
 
 _SUFFIXES = (".xlsx", ".xlsm")
-_FORMULA = re.compile(rb"[<:]f[\s/>]")
+_FORMULA = re.compile(rb"f(?<=[<:]f)[\s/>]")
 
 
 class OutgoingWorkbooks:

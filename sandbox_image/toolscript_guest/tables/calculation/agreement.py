@@ -4,8 +4,8 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from toolscript_guest.tables.calculation.engines import (
     BETTEROFFICE,
@@ -31,8 +31,9 @@ _SURE_ERRORS = ("#DIV/0!", "#N/A", "#REF!")
 _UNROUNDED = re.compile(r"\d\.\d{16}")
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
+    """What became of one formula."""
+
     results: tuple[Block, ...]
     """What each engine that was asked gave."""
     doubt: str = ""

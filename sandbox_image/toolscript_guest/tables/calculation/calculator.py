@@ -4,9 +4,11 @@ Only the formulas that an edit can reach are calculated, so the rest keep the va
 One whose result is in doubt loses its saved value, and so does all that depends on it.
 """
 
+import gc
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from toolscript_guest.notes import Grave, listed, note
@@ -53,6 +55,18 @@ class Outcome:
             )
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Many formulas make millions of objects with no cycles, and searching them would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Calculator:
     """Calculates one workbook, as often as it is asked to, and for at most `seconds` each time."""
 
@@ -85,6 +99,7 @@ class Calculator:
         if not sheet or any((cell := sheet.grid.get(*at[1:])) and cell.formula is not None for at in places):
             self._graph = None
 
+    @_without_garbage_collection()
     def run(self) -> None:
         """Calculate all that is out of date."""
         book, deadline = self._book, time.monotonic() + self._seconds

@@ -241,7 +241,7 @@ def bare_copy(book: Workbook, copies: Mapping[Sheet, SheetCopy], most_cells: flo
     sheets = dict.fromkeys((sheet.name for sheet in book.sheets), "")
     for sheet, copy in copies.items():
         dates = {at: Cell().with_result(book.value(cell)) for at, cell in sheet.grid.cells_of_type("d")}
-        sheets[sheet.name] = sheet.grid.constants_xml(copy.columns, dates | copy.cells)
+        sheets[sheet.name] = sheet.grid.values_xml(copy.columns, dates | copy.cells)
     if sum(xml.count("<c ") for xml in sheets.values()) > most_cells:
         raise EngineError(f"its size, as they read over {most_cells:,} cells")
     strings = b"".join(map(book.package.read, book.package.related(book.part, "sharedStrings")[:1]))

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 from toolscript_guest.tables.calculation.translation import Translation, translate
 from toolscript_guest.tables.excel.addresses import CORNER, MAX_COLUMNS, MAX_ROWS, Area, Position, quote_sheet
@@ -61,8 +62,9 @@ class Pattern:
     translation: Translation = field(default_factory=Translation)
 
 
-@dataclass(frozen=True, slots=True)
-class FormulaCell:
+class FormulaCell(NamedTuple):
+    """A cell with a formula."""
+
     cell: Cell
     pattern: Pattern
     rows_down: int

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from openpyxl.styles.numbers import is_timedelta_format
 
-from toolscript_guest.tables.edit.writing import Content, inherited_style
+from toolscript_guest.tables.edit.writing import Content, style_at
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position, cell_name
 from toolscript_guest.tables.excel.number_formats import check_number_format
@@ -84,7 +84,7 @@ def continue_number_formats(book: Workbook, sheet: Sheet, contents: dict[Positio
         is_number = not isinstance(content, tuple) or (type(content[0]) in (int, float) and not content[1])
         # Not "0" or "00000", which are for counts and ids.
         if is_number and not _AMOUNT_SIGNS.isdisjoint(codes.get(column, "")):
-            cell = sheet.grid.get(row, column) or Cell.holding(None, inherited_style(sheet, row, column))
+            cell = sheet.grid.get(row, column) or Cell.holding(None, style_at(sheet, row, column))
             if cell.is_blank and book.styles.number_format(cell.style) == "General":
                 style = book.styles.changed(cell.style, Look(number_format=codes[column]))
                 sheet.grid.put(row, column, cell.with_style(style))
@@ -130,7 +130,7 @@ def restyle(book: Workbook, sheet: Sheet, area: Area, changes: dict[str, Any], w
     if look.number_format is not None:
         check_number_format(look.number_format)
     for position in area.positions() if changes else ():
-        cell = sheet.grid.get(*position) or Cell.holding(None, inherited_style(sheet, *position))
+        cell = sheet.grid.get(*position) or Cell.holding(None, style_at(sheet, *position))
         sheet.grid.put(*position, cell.with_style(book.styles.changed(cell.style, look)))
     for column in area.columns if width is not None else ():
         sheet.set_width(column, width or 0)

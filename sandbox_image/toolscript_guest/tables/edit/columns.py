@@ -8,13 +8,15 @@ import pandas as pd
 
 from toolscript_guest.tables.edit.records import Records
 from toolscript_guest.tables.edit.writing import (
+    Content,
     column_name_attribute,
     declare_formula_columns,
     prepare,
+    style_at,
     write,
 )
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import Area, cell_name
+from toolscript_guest.tables.excel.addresses import Area, Position, cell_name
 from toolscript_guest.tables.excel.number_formats import check_number_format
 from toolscript_guest.tables.excel.references import TOKEN, replace_group, sheet_of
 from toolscript_guest.tables.excel.values import plain
@@ -49,8 +51,7 @@ def add_column(
     look = look_of(name, values, number_format)
     cells = [((row, column), value) for row, value in zip(records.rows, look.fitted(values), strict=True)]
     contents = prepare(book, sheet, [((header_row, column), name), *cells], table)
-    write(book, sheet, contents)
-    _match_neighbours(book, sheet, [header_row, *records.rows], column, look.number_format)
+    write(book, sheet, contents, _neighbours_styles(book, sheet, contents, look.number_format))
     sheet.set_width(column, look.width)
     if table:
         _widen_table(table.root, name)
@@ -90,18 +91,19 @@ def _check_room(sheet: Sheet, records: Records, header_row: int, name: str, colu
             raise TableError(f"The new column would overwrite {sheet.name}!{cell_name(row, column)}.")
 
 
-def _match_neighbours(book: Workbook, sheet: Sheet, rows: list[int], column: int, code: str | None) -> None:
+def _neighbours_styles(
+    book: Workbook, sheet: Sheet, contents: dict[Position, Content], code: str | None
+) -> dict[Position, int]:
     """Give each new cell the font, fill and borders of the one to its left, but its own number format."""
-    grid, styles = sheet.grid, book.styles
-    for row in rows:
-        cell, neighbour = grid.get(row, column) or Cell(), grid.get(row, column - 1) or Cell()
-        style = neighbour.style
-        if row != rows[0]:
-            wanted = code or styles.number_format(cell.style)
+    styles, found = book.styles, dict[Position, int]()
+    for row, column in contents:
+        style = (sheet.grid.get(row, column - 1) or Cell()).style
+        if found:  # The header comes first.
+            wanted = code or styles.number_format(style_at(sheet, row, column))
             if wanted != styles.number_format(style):
                 style = styles.changed(style, Look(number_format=wanted, align="general"))
-        if style != cell.style:
-            grid.put(row, column, cell.with_style(style))
+        found[row, column] = style
+    return found
 
 
 def _widen_table(table: Element, name: str) -> None:

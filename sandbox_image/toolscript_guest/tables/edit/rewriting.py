@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from html import unescape
 
 from toolscript_guest.tables.excel.addresses import Position
@@ -46,7 +45,7 @@ def _rewrite_cells(sheet: Sheet, rewrite: Rewrite) -> None:
         grid.unshare_formulas()
     for position, old, new in changes:
         if cell := grid.get(*position):
-            grid.put(*position, replace(cell, formula=new))
+            grid.put(*position, cell._replace(formula=new))
         if new.count(BROKEN) > old.count(BROKEN):
             sheet.edited.add(position)
 

@@ -1,7 +1,6 @@
 """Inserting and deleting rows, with every reference following its cells."""
 
 import re
-from dataclasses import replace
 
 from toolscript_guest.tables.edit.attachments import move_attachments, rebase_rules
 from toolscript_guest.tables.edit.pivots import move_pivot_sources
@@ -69,9 +68,10 @@ def copy_look(sheet: Sheet, source: int, rows: range, columns: range | None = No
     grid = sheet.grid
     styles = [(at, cell.style) for at, cell in grid.cells_of(source) if columns is None or at in columns]
     blanks = [(at, Cell.holding(None, style)) for at, style in styles if style]
-    attributes = re.sub(r' (?:hidden|collapsed)="\w+"', "", grid.row_attributes.get(source, ""))
+    left_out = ("hidden", "collapsed", "spans")
+    attributes = {key: value for key, value in grid.row_attributes(source).items() if key not in left_out}
     for row in rows:
-        grid.row_attributes.setdefault(row, attributes)
+        grid.add_row(row, attributes)
         for column, blank in blanks:
             grid.put(row, column, blank)
 
@@ -126,7 +126,7 @@ def _move_rows(sheet: Sheet, shift: Shift) -> None:
     for position, _, cell in sheet.grid.arrays():
         places = {key: text for key, text in cell.formula_attributes.items() if key in ("ref", "r1", "r2")}
         moved = {key: shift.reference(text, may_grow=False) for key, text in places.items()}
-        grid.put(*position, replace(cell, formula_attributes=cell.formula_attributes | moved))
+        grid.put(*position, cell._replace(formula_attributes=cell.formula_attributes | moved))
     grid.move_rows(shift.row)
     sheet.edited = {(new, column) for row, column in sheet.edited if (new := shift.row(row))}
     # A range that changed size holds one of the rows on either side of the cut.

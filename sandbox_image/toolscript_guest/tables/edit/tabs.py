@@ -20,7 +20,6 @@ from toolscript_guest.tables.write.columns import (
 )
 from toolscript_guest.tables.write.frames import columns_of
 from toolscript_guest.tables.write.xlsx import check_size
-from toolscript_guest.tables.xlsx.cell import Cell
 from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, SPREADSHEET_NAMESPACE, add_child, remove
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.styles import Look
@@ -61,9 +60,10 @@ def _fill_column(
     header = Look(
         bold=True, color=HEADER_COLOR, fill=HEADER_FILL, align="center" if look.is_numeric else None
     )
-    sheet.grid.put(1, column, Cell.holding(None, book.styles.changed(0, header)))
-    style = book.styles.changed(0, Look(number_format=look.number_format)) if look.number_format else None
-    write(book, sheet, contents, style)
+    style = book.styles.changed(0, Look(number_format=look.number_format)) if look.number_format else 0
+    write(
+        book, sheet, contents, dict.fromkeys(contents, style) | {(1, column): book.styles.changed(0, header)}
+    )
 
 
 def rename_sheet(book: Workbook, sheet: Sheet, name: str) -> None:

@@ -1,7 +1,7 @@
 """Putting a program's values and formulas in cells."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from toolscript_guest.tables.edit.rewriting import rewrite_formulas
@@ -54,11 +54,14 @@ def prepare(
 
 
 def write(
-    book: Workbook, sheet: Sheet, contents: dict[Position, Content], new_style: int | None = None
+    book: Workbook,
+    sheet: Sheet,
+    contents: dict[Position, Content],
+    styles: Mapping[Position, int] | None = None,
 ) -> int:
     """Put prepared values in their cells, which keep their styles, and return how many formulas they replace.
 
-    `new_style` is for cells with none yet.
+    With `styles`, the cells get those instead.
     """
     _check_merges(sheet, contents)
     replaced_arrays = _arrays_replaced(sheet, contents)
@@ -76,7 +79,7 @@ def write(
             formulas += 1
             if old.formula and old.formula_attributes.get("t") == "shared":
                 sheet.grid.unshare_formulas()
-        style = old.style if old else new_style or inherited_style(sheet, *position)
+        style = styles[position] if styles else style_at(sheet, *position)
         if isinstance(content, StoredFormula):
             sheet.grid.put(*position, _formula_cell(position, content, style, marker))
         else:
@@ -106,10 +109,13 @@ def declare_formula_columns(table: ExcelTable, contents: dict[Position, Content]
                 ).text = first.text
 
 
-def inherited_style(sheet: Sheet, row: int, column: int) -> int:
-    """Return the style that an empty cell has from its row or its column."""
-    if sheet.grid.row_attribute(row, "customFormat") in TRUE:
-        return int(sheet.grid.row_attribute(row, "s") or 0)
+def style_at(sheet: Sheet, row: int, column: int) -> int:
+    """Return a cell's style. One that the file lacks has that of its row or its column."""
+    if cell := sheet.grid.get(row, column):
+        return cell.style
+    attributes = sheet.grid.row_attributes(row)
+    if attributes.get("customFormat") in TRUE:
+        return int(attributes.get("s", 0))
     return next((style for columns, style in sheet.column_styles if column in columns), 0)
 
 

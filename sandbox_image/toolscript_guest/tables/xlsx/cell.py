@@ -1,18 +1,18 @@
 """One cell, to and from its XML."""
 
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from functools import lru_cache
 from html import unescape
+from typing import NamedTuple
 
-from toolscript_guest.tables.excel.addresses import Area, Position, column_letters
+from toolscript_guest.tables.excel.addresses import Area, Position
 from toolscript_guest.tables.excel.values import CellError, Scalar, escape_controls, escape_xml, scalar_xml
-
-ROW = "\0"
-"""Stands for the row's number in a cell's XML, so that moving a row rewrites nothing. XML never holds it."""
 
 ATTRIBUTE = re.compile(r' ([\w:.-]+)="([^"]*)"')
 _FORMULA = re.compile(r"<f\b([^>]*?)(?:/>|>([^<]*)</f>)")
 _SAVED = re.compile(r"<v\b[^>]*?(?:/>|>([^<]*)</v>)")
+_NONE: dict[str, str] = {}
 _INLINE = re.compile(r"<is\b.*</is>", re.DOTALL)
 
 
@@ -20,23 +20,26 @@ Value = Scalar | None
 """What a cell holds. An error is a `CellError`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
-    attributes: dict[str, str] = field(default_factory=dict)
+class Cell(NamedTuple):
+    """A cell's XML, taken apart. Its attributes are shared among cells, and never changed."""
+
+    attributes: dict[str, str] = _NONE
     """All but the address: "s" is the style, "t" the type, and "cm" marks a formula that spills."""
     content: str = ""
     """The XML of the value."""
     formula: str | None = None
-    formula_attributes: dict[str, str] = field(default_factory=dict)
+    formula_attributes: dict[str, str] = _NONE
 
     @classmethod
     def parse(cls, xml: str) -> "Cell":
+        """Read a cell's element, in which the address comes first."""
         opening, _, rest = xml.partition(">")
-        attributes = dict(ATTRIBUTE.findall(opening)[1:])
+        attributes = _attributes(opening.split('"', 2)[2])
         content = (attributes.get("t") == "inlineStr" and _INLINE.search(rest)) or _SAVED.search(rest)
-        if formula := _FORMULA.search(rest):
-            details = dict(ATTRIBUTE.findall(formula[1]))
-            return cls(attributes, content[0] if content else "", unescape(formula[2] or ""), details)
+        if "<f" in rest and (formula := _FORMULA.search(rest)):
+            return cls(
+                attributes, content[0] if content else "", unescape(formula[2] or ""), _attributes(formula[1])
+            )
         return cls(attributes, content[0] if content else "")
 
     @classmethod
@@ -45,13 +48,13 @@ class Cell:
         if value is None:
             return cls(attributes)
         kind, content = scalar_xml(value)
-        return cls(attributes | dict(ATTRIBUTE.findall(kind)), content)
+        return cls(attributes | _attributes(kind), content)
 
-    def xml(self, column: int) -> str:
+    def xml(self, address: str) -> str:
         formula = ""
         if self.formula is not None:
-            formula = f"<f{_join(self.formula_attributes)}>{escape_xml(self.formula)}</f>"
-        return f'<c r="{column_letters(column)}{ROW}"{_join(self.attributes)}>{formula}{self.content}</c>'
+            formula = f"<f{attributes_xml(self.formula_attributes)}>{escape_xml(self.formula)}</f>"
+        return f'<c r="{address}"{attributes_xml(self.attributes)}>{formula}{self.content}</c>'
 
     @property
     def style(self) -> int:
@@ -94,7 +97,7 @@ class Cell:
         return Cell(self.attributes | {"s": str(style)}, self.content, self.formula, self.formula_attributes)
 
     def with_array(self, area: Area) -> "Cell":
-        return replace(self, formula_attributes=self.formula_attributes | {"ref": str(area)})
+        return self._replace(formula_attributes=self.formula_attributes | {"ref": str(area)})
 
     def with_result(self, value: Value) -> "Cell":
         """Return this cell with a formula's result, or with no saved value for None."""
@@ -107,9 +110,17 @@ class Cell:
             attributes["t"], content = "str", f"<v>{escape_xml(escape_controls(value))}</v>"
         else:
             kind, content = scalar_xml(value)
-            attributes |= dict(ATTRIBUTE.findall(kind))
+            attributes |= _attributes(kind)
         return Cell(attributes, content, self.formula, self.formula_attributes)
 
 
-def _join(attributes: dict[str, str]) -> str:
-    return "".join([f' {key}="{value}"' for key, value in attributes.items()])
+@lru_cache(1024)
+def _attributes(xml: str) -> dict[str, str]:
+    return dict(ATTRIBUTE.findall(xml))
+
+
+def attributes_xml(attributes: Mapping[str, str]) -> str:
+    xml = ""
+    for key, value in attributes.items():
+        xml += f' {key}="{value}"'
+    return xml

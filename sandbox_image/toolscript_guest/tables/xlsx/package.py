@@ -173,7 +173,7 @@ class Package:
             if (now := serialize(root)) != before:
                 self.write(part, now)
                 self._trees[part] = root, now
-        with ZipFile(target, "w", ZIP_DEFLATED if compress else ZIP_STORED, compresslevel=2) as archive:
+        with ZipFile(target, "w", ZIP_DEFLATED if compress else ZIP_STORED, compresslevel=1) as archive:
             for part, data in self._data.items():
                 archive.writestr(part, data)
 

@@ -14,7 +14,8 @@ SHEET_ORDER = tuple(
     """sheetPr dimension sheetViews sheetFormatPr cols sheetData drawing legacyDrawing legacyDrawingHF
     drawingHF picture oleObjects controls AlternateContent webPublishItems tableParts extLst""".split()  # noqa: SIM905
 )
-_MENTIONS_CELLS = re.compile(rb"[<:](?:f|formula[12]?|cfvo)[\s/>]|location=")
+# Starting at a letter that is rare in XML makes the search ten times as fast.
+_MENTIONS_CELLS = re.compile(rb"f(?:(?<=[<:]f)(?:ormula[12]?)?|(?<=cf)vo)[\s/>]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +102,8 @@ class Sheet:
 
     @cached_property
     def _mentions_cells(self) -> bool:
-        return bool(_MENTIONS_CELLS.search(self.package.read(self.part)))
+        xml = self.package.read(self.part)
+        return bool(_MENTIONS_CELLS.search(xml)) or b"location=" in xml
 
     @cached_property
     def tables(self) -> list[ExcelTable]:
