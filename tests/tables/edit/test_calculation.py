@@ -89,6 +89,7 @@ def test_a_written_formula_has_its_real_value(text, result):
         '=SUMPRODUCT(--(A:A=""))',
         "=SUMPRODUCT(IF(A1:A3>2,1,0))",
         "=SUM(A1:A3 A1:A2)",
+        "=MOD(A1,0.1)",
         "=SUMPRODUCT(N(OFFSET(A1,{0,1},0)))",
         '=A1+"x"',
     ],

@@ -25,7 +25,7 @@ SEED = int(os.environ.get("TOOLSCRIPT_EDIT_SEED", "0"))
 LAST_ROW = 1_048_576
 ADDRESS = re.compile(r"(\$?[A-Z]*\$?)(\d+)(?::(\$?[A-Z]*\$?)(\d+))?")
 CHANGING = re.compile(r"\b(TODAY|NOW|RAND\w*|CELL)\(")
-DATES = re.compile(r"\b(DATE\w*|DAY\w*|EDATE|EOMONTH|MONTH|TEXT|WEEK\w+|WORKDAY|YEAR\w*)\(")
+CENTURY = 36_525
 
 
 @pytest.fixture
@@ -140,6 +140,8 @@ def explanation(formula, values, wrong_before):
         return "it depends on the moment or the place"
     if values and values[1] == "#NAME?":
         return "LibreOffice lacks the function"
+    if values and "DATE(" in text and values[1] in (values[0] + CENTURY, values[0] + CENTURY - 1):
+        return "LibreOffice puts a year under 30 in this century, and Excel in the last"
     return None
 
 
@@ -161,7 +163,7 @@ def test_saved_values_are_those_of_libreoffice(sources):
         reached = Graph({at: formula for at, formula, _, _ in found}).may_reach(reasons)
         for at, formula, values, is_saved in found:
             reason = reasons.get(at) or (at in reached and "it reads a cell that is explained")
-            counts["withheld" if not is_saved else reason if values else "equal"] += 1
+            counts["withheld" if not is_saved else (reason or "unexplained") if values else "equal"] += 1
             if values and not reason:
                 example = f"{source.name} {at[0].name} {at[1:]}: {formula.pattern.text} gives {values}"
                 unexplained[source, without_references(formula)] = example

@@ -74,6 +74,7 @@ class Callbacks:
             **{parameter.name: convert for parameter, convert in self._conversions.items()},
             "COMPARED": _compared,
             "ORDERED": self._ordered,
+            "REMAINDER": self._remainder,
             "FACTORS": lambda value: 0 if isinstance(value, str | bool) else value,
             "LOWER": partial(_changed_text, str.lower),
             "UPPER": partial(_changed_text, _upper),
@@ -93,6 +94,7 @@ class Callbacks:
             engine.register_function(PREFIX + name, function)
 
     def _either(self, likely: Any, other: Any) -> Any:
+        """Return the value for this reading."""
         self.has_doubts |= likely != other
         return other if self._is_other_reading else likely
 
@@ -125,6 +127,10 @@ class Callbacks:
         if isinstance(value, float) and value and not 1e-9 < abs(value) < 1e20:
             return self._either(_rounded(value), _ANY_NUMBER)
         return _rounded(value)
+
+    def _remainder(self, share: Any) -> Any:
+        """Return a factor for the result of MOD, given its share of the divisor. It may be only rounding error."""
+        return self._either(1, 0) if isinstance(share, float) and 0 < min(share, 1 - share) < 1e-11 else 1
 
     def _ordered(self, value: Any) -> Any:
         return (

@@ -227,7 +227,7 @@ class _Translator:
                 return self._brackets(Call("", "(", [parse_formula(other)]), wanted, on_arrays)
         if missing := lack(self._engine, name, given):
             raise _UnsupportedError(missing)
-        self.is_basic &= name in _BASIC
+        self.is_basic &= name in _BASIC or name == f"{PREFIX}REMAINDER"
         signature = Signature.of("va") if name == f"{PREFIX}POSITION" else signature_of(name)
         parameters = [signature.parameter(at) for at in range(len(given))]
         terms = self._arguments(call, parameters, wanted, on_arrays)
