@@ -5,14 +5,11 @@ python -m benchmarks.writing [--rows 100000 1000000] [--formats csv xlsx]
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import jetxl
 import numpy as np
-import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
