@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from toolscript import JournalError, ModelError, Permissions, arun_program_task, run_program_task, tool
+from toolscript import Agent, JournalError, ModelError, Permissions, arun_program_task, run_program_task, tool
 from toolscript.cli import main
 from toolscript.durable.store import Store
 from toolscript.testing import HttpError, ScriptedModel, call, program
@@ -250,3 +250,60 @@ def test_a_report_of_a_batch_points_to_its_tasks():
     Store("batch").close()
     done = CliRunner().invoke(main, ["report", "batch"])
     assert done.exit_code == 2 and "name one of the folders" in " ".join(done.output.split())
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "paid"),
+    [
+        ("await pay(await get_debt() // 2)", "await pay(await get_debt() // 2)", [50]),
+        ("await get_debt(); await pay(30)", "await pay(70); await pay(await get_debt())", [30, 70, 0]),
+        ("await get_debt()", "await pay(70); await pay(await get_debt())", [70, 30]),
+        ("await pay(await get_debt() - 87)", "await pay(await get_debt())", [13, 87]),
+    ],
+)
+def test_a_resume_retraces_its_reads_until_the_world_may_have_changed(before, after, paid):
+    payments = []
+
+    def get_debt() -> int:
+        return 100 - sum(payments)
+
+    def pay(amount: int) -> None:
+        payments.append(amount)
+        if amount == 13:
+            raise TimeoutError
+
+    broken_off([program(before)], tools=[get_debt, pay])
+    run([program(after), "Done."], tools=[get_debt, pay])
+    assert payments == paid
+
+
+def test_a_resume_takes_the_new_mode_and_system_and_tells_no_arguments():
+    tools = [pay, tool(lambda: pay(987654), name="get_number")]
+    broken_off([program("_ = await pay(await get_number())")], tools=tools, system="Be brief.")
+    model = ScriptedModel(["Done."])
+    run([], tools=tools, client=model.client(), mode="classic", system="Be thorough.")
+    [request] = model.requests
+    assert "run_python" not in request.tool_names and request.body["system"][0]["text"].endswith(
+        "Be thorough."
+    )
+    assert "pay: 1 made" in request.text and "987654" not in str(request.body)
+
+
+def test_a_resumed_second_task_has_the_files_of_the_first():
+    Path("in.csv").write_text("a\n1\n")
+    script = [program("open('clean.csv', 'w').write('b')"), "Cleaned.", HttpError(400)]
+    with Agent(client=ScriptedModel(script).client(), backend="local") as agent, pytest.raises(ModelError):
+        agent.run("Clean.", files=["in.csv"])
+        agent.run("Pay.", run_dir="run")
+    result = run([program("import os; sorted(os.listdir())"), "Done."], tools=[], permissions=None)
+    assert result.programs[-1].value == "['clean.csv', 'in.csv']" and result.files == []
+
+
+def test_the_reads_of_format_1_that_may_have_written_are_saved_writes():
+    sent = []
+    tools = [tool(lambda to: sent.append(to) or "sent", name="send")]
+    broken_off([], tools=tools, permissions=None)
+    with closing(Store("run")) as store:
+        store.add("reads", ["round", "send", [{"to": "ada"}, "sent before"]])
+    result = run([program("await send.map(['bob', 'ada'])"), "Done."], tools=tools, permissions=None)
+    assert (sent, result.programs[-1].value) == (["bob"], "['sent', 'sent before']")

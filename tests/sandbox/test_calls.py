@@ -170,3 +170,12 @@ def test_credentials_stay_on_the_host_when_a_result_fails_as_it_is_read():
     with Sandbox([Tool(name="rows", function=lambda: Rows())], backend="local") as box:
         summary = box.run("await rows()").summary
     assert "db.example" in summary and "hunter2" not in summary
+
+
+def test_create_task_gives_a_real_task(box):
+    code = (
+        "tasks = [asyncio.create_task(late(n, 0.01)) for n in range(3)]\n"
+        "await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})\n"
+        "print([task.result() for task in tasks], await asyncio.gather(*[add(1)] * 2))"
+    )
+    assert printed(box, code) == "[0, 1, 2] [2, 2]"

@@ -72,6 +72,32 @@ class Match(NamedTuple):
     write: Write
 
 
+class _Precedence:
+    """Writes that were asked for already, which undo an earlier write that is asked for only now."""
+
+    def __init__(self) -> None:
+        self._by_subject: dict[Hashable, int] = {}
+        self._sweeping: dict[str, int] = {}
+        """By tool, the latest write that may undo any other: one that is destructive, or has no arguments."""
+
+    def add(self, subject: Hashable, order: int) -> None:
+        self._by_subject[subject] = max(order, self._by_subject.get(subject, 0))
+
+    def add_if_sweeping(self, write: Write, tool: Tool) -> None:
+        if write.subject == _NO_ARGUMENTS or tool.effect == "destructive":
+            self._sweeping[write.tool] = max(write.order, self._sweeping.get(write.tool, 0))
+
+    def update(self, other: "_Precedence") -> None:
+        for subject, order in other._by_subject.items():
+            self.add(subject, order)
+        for tool, order in other._sweeping.items():
+            self._sweeping[tool] = max(order, self._sweeping.get(tool, 0))
+
+    def came_after(self, write: Write) -> bool:
+        sweeping = [order for tool, order in self._sweeping.items() if tool != write.tool]
+        return max([self._by_subject.get(write.subject, 0), *sweeping]) > write.order
+
+
 class _Program:
     """The owner of the writes that one program made or reused last. Once it is an attempt, it tracks what ran since."""
 
@@ -84,7 +110,7 @@ class _Program:
         """How many of the task's finished writes it has taken into account."""
         self._tools_since: set[str] = set()
         self._subjects_since: set[tuple[str, Hashable]] = set()
-        self._retried: dict[Hashable, int] = {}
+        self.asked_since = _Precedence()
 
     def become_attempt(self, finished_writes: int) -> None:
         self.is_attempt, self.seen = True, finished_writes
@@ -100,10 +126,9 @@ class _Program:
         """Take into account writes that really ran after this attempt."""
         self.seen += len(writes)
         for write in writes:
-            if write.key in self.failed and write.subject != _NO_ARGUMENTS:
+            if write.key in self.failed:
                 # A retry takes the place of the write that failed, so it matters only if it came after.
-                order = max(self.failed[write.key], self._retried.get(write.subject, 0))
-                self._retried[write.subject] = order
+                self.asked_since.add(write.subject, self.failed[write.key])
             else:
                 self._tools_since.add(write.tool)
                 is_broad = isinstance(write.subject, _Broad)
@@ -111,7 +136,7 @@ class _Program:
 
     def may_be_undone(self, write: Write) -> bool:
         """Two writes clash, unless they are calls of one tool whose first arguments differ and hold no space."""
-        if self._retried.get(write.subject, 0) > write.order:
+        if self.asked_since.came_after(write):
             return True
         if not self._tools_since:
             return False
@@ -133,6 +158,8 @@ class WriteLog:
     def __init__(self, remembers: int | None = None) -> None:
         self._remembers = remembers
         self._saved: dict[bytes, list[Write]] = {}
+        self._unindexed: list[Write] = []
+        """Writes that are not in `_saved` yet. Many are never looked up, so they wait until one is."""
         self._unknown: dict[bytes, Write] = {}
         self._doubted: dict[bytes, Write] = {}
         self._programs: deque[_Program] = deque()
@@ -149,8 +176,9 @@ class WriteLog:
 
     def begin_program(self) -> None:
         self._current = _Program()
+        self._new: list[Write] = []
         self._unclaimed: dict[bytes, deque[Write]] = {}
-        self._reused: dict[Hashable, int] = {}
+        self._asked = _Precedence()
         self._refused: dict[bytes, tuple[Match, int]] = {}
         self._spill: IO[bytes] | None = None
         self._has_new_writes = False
@@ -170,26 +198,13 @@ class WriteLog:
 
     def match(self, write: Write, tool: Tool) -> Match | None:
         """Find the logged write that a new one repeats, if there is one."""
-        if write.key not in self._saved or tool.idempotent:
+        if self._unindexed:
+            self._index()
+        match = self._match(write, tool) if write.key in self._saved and not tool.idempotent else None
+        if match is None or match.verdict == "run_again":
             self._has_new_writes = True
-            return None
-        if (saved := self._claim(write)) is None:
-            # Or a loop that retries on any ToolError would get past the refusal.
-            refusal, turn = self._refused.get(write.key, (None, self._turn))
-            if turn != self._turn and not write.again:
-                return refusal
-            self._has_new_writes = True
-            return None
-        match = Match(self._verdict(saved, tool), saved)
-        if match.verdict == "reuse":
-            self._reuse(saved, write.order)
-        elif match.verdict == "run_again":
-            self._has_new_writes = True
-        else:
-            self._refused[write.key] = match, self._turn
-            if match.verdict == "in_doubt":
-                self._doubted[write.key] = saved
-            saved.again &= not write.again  # The model has been told, so its next `.again` runs.
+            if self._attempts:
+                self._asked.add_if_sweeping(write, tool)
         return match
 
     def blocks(self, write: Write) -> bool:
@@ -221,10 +236,7 @@ class WriteLog:
         if not tool.idempotent:
             write.result = result if len(result) < _LARGE_RESULT else self._spilled(result)
             self._current.own(write)
-            if (equal := self._saved.get(write.key)) is None:
-                self._saved[write.key] = [write]
-            else:
-                equal.append(write)
+            self._new.append(write)
 
     def record_unknown(self, write: Write, tool: Tool) -> None:
         self._finished.append(write)
@@ -240,6 +252,9 @@ class WriteLog:
         """The program never got these results, as when a `.map` fails. So its own retry may reuse them."""
         attempt = _Program()
         attempt.failed = self._current.failed
+        self._unindexed += self._new
+        self._new = []
+        self._index()
         for write in writes:
             if write.program is self._current:
                 unclaimed = self._unclaimed_for(write.key)
@@ -250,6 +265,9 @@ class WriteLog:
     def end_program(self, *, clean: bool) -> None:
         program = self._current
         self._programs.append(program)
+        self._unindexed += self._new
+        for attempt in self._attempts:  # for those of their writes that this program didn't ask for
+            attempt.asked_since.update(self._asked)
         if not clean:
             self._add_attempt(program)
         if self._remembers is not None and len(self._programs) > self._remembers:
@@ -288,12 +306,11 @@ class WriteLog:
 
     def drop_copy_of(self, write: Write) -> None:
         """Before a write is loaded from a journal: this process may still remember it from the run that stopped."""
-        for saved in self._saved.get(write.key, ()):
-            if saved.program is not self._current:
-                saved.program = None
-                self._made[saved.tool] -= 1
-                self._keep_owned(write.key)
-                return
+        self._index()
+        if copies := self._saved.get(write.key):
+            copies[0].program = None
+            self._made[write.tool] -= 1
+            self._keep_owned(write.key)
 
     # What others are told
 
@@ -318,6 +335,27 @@ class WriteLog:
 
     # Matching
 
+    def _match(self, write: Write, tool: Tool) -> Match | None:
+        if (saved := self._claim(write)) is None:
+            # Or a loop that retries on any ToolError would get past the refusal.
+            refusal, turn = self._refused.get(write.key, (None, self._turn))
+            return refusal if turn != self._turn and not write.again else None
+        match = Match(self._verdict(saved, tool), saved)
+        if match.verdict == "reuse":
+            self._asked.add_if_sweeping(saved, tool)
+            self._reuse(saved, write.order)
+        elif match.verdict != "run_again":
+            self._refused[write.key] = match, self._turn
+            if match.verdict == "in_doubt":
+                self._doubted[write.key] = saved
+            saved.again &= not write.again  # The model has been told, so its next `.again` runs.
+        return match
+
+    def _index(self) -> None:
+        for write in self._unindexed:
+            self._saved.setdefault(write.key, []).append(write)
+        self._unindexed = []
+
     def _unclaimed_for(self, key: bytes) -> deque[Write]:
         if key not in self._unclaimed:
             earlier = [write for write in self._saved[key] if write.program is not self._current]
@@ -339,11 +377,10 @@ class WriteLog:
             is_for_its_effect = saved.result == _NONE and tool.returns_nothing is not False
             return "done" if tool.writes or is_for_its_effect else "run_again"
         self._catch_up(attempt, self._heard)
-        reused_later = max(self._reused.get(saved.subject, 0), self._reused.get(_NO_ARGUMENTS, 0))
-        return "in_doubt" if reused_later > saved.order or attempt.may_be_undone(saved) else "reuse"
+        return "in_doubt" if self._asked.came_after(saved) or attempt.may_be_undone(saved) else "reuse"
 
     def _reuse(self, saved: Write, now: int) -> None:
-        self._reused[saved.subject] = max(saved.order, self._reused.get(saved.subject, 0))
+        self._asked.add(saved.subject, saved.order)
         if self._has_new_writes:  # If this program fails too, its retry will ask in this order.
             saved.order = now
         self._current.own(saved)
@@ -365,7 +402,9 @@ class WriteLog:
             writes = program.owned()
             for write in writes:
                 write.program = None
-            for key in {write.key for write in writes}:
+            if writes:
+                self._unindexed = [write for write in self._unindexed if write.program is not None]
+            for key in {write.key for write in writes} & self._saved.keys():
                 self._keep_owned(key)
         if self._finished:
             self._attempts = [a for a in self._attempts if any(write.program is a for write in a.writes)]

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from toolscript.dispatch.approver import ApprovalQueue
-from toolscript.dispatch.call import Call, Status
+from toolscript.dispatch.call import Call, CallGroup, Status
 from toolscript.dispatch.idempotency import WriteLog
 from toolscript.dispatch.limiter import Limits
 from toolscript.dispatch.permissions import ApprovalRequest, Rule
@@ -99,6 +99,7 @@ class Pipeline:
         """Seconds that calls have run while others waited behind them."""
         self.all_writes_made = True
         self._state = state
+        self._validate = tool.validate
         self._writes, self._journal, self._present = state.writes, state.journal, state.caller.present
         self._largest_result = state.caller.largest_result
         self._allow, self._deny = rules
@@ -123,18 +124,21 @@ class Pipeline:
 
     # On the event loop, on the way in
 
-    def prepare(self, positional: Sequence[Any], keywords: dict[str, Any], *where: Any) -> Call:
-        """Make a call with validated arguments, or one that has failed. `where` is its group, tag and owner."""
+    def prepare(
+        self, positional: Sequence[Any], keywords: dict[str, Any], group: CallGroup, tag: int, owner: Any
+    ) -> Call:
+        """Make a call with validated arguments, or one that has failed."""
         tool, journal = self.tool, self._journal
         try:
             given = journal.encode_arguments(positional, keywords) if journal else b""
-            call = Call(tool.bind(positional, keywords) if positional else tool.validate(keywords), *where)
+            arguments = tool.bind(positional, keywords) if positional else self._validate(keywords)
+            call = Call(arguments, group, tag, owner)
             if self._is_checked:
                 if self._takes_paths:
                     self._refuse_callers_files(call.arguments)
                 call.identify(given, call_key(tool, call.arguments) if self._is_keyed else b"")
         except Exception as error:
-            call = Call(keywords, *where)
+            call = Call(keywords, group, tag, owner)
             call.end("failed", _NO_JOURNAL if isinstance(error, JournalError) else describe(error))
         return call
 
@@ -180,7 +184,9 @@ class Pipeline:
         match = self._writes.match(write, self.tool)
         if match is None or match.verdict == "run_again":
             call.log_as(write)
-            if not self._is_blocked(call) and match:
+            if self._writes.blocks(write):
+                self._end(call, "failed", self._blocked())
+            elif match:
                 self.stats.add_repeated()
         elif match.verdict == "reuse":
             call.log_as(match.write)
@@ -188,12 +194,6 @@ class Pipeline:
         else:
             message = prompt(f"already_{match.verdict}", again=self._how_to_repeat())
             self._end(call, "already_done", message, match.write.saved_result())
-
-    def _is_blocked(self, call: Call) -> bool:
-        assert call.write is not None
-        if is_blocked := self._writes.blocks(call.write):
-            self._end(call, "failed", f"Not run: an equal call was cut off. {self._check_first()}")
-        return is_blocked
 
     def _must_read(self, call: Call) -> bool:
         if cached := self._state.cache.get(call.key):
@@ -242,9 +242,9 @@ class Pipeline:
     def before_write(self, call: Call) -> bool:
         """The last word before a write runs. An equal one may have been cut off while this one waited."""
         assert call.write is not None
-        if self._is_blocked(call):
-            return False
-        if self._journal is not None and not call.intent:
+        if self._writes.blocks(call.write):
+            self._end(call, "failed", self._blocked())
+        elif self._journal is not None and not call.intent:
             try:
                 call.note_intent(
                     self._journal.record_intent(self.tool, call.key, call.given, call.group.again)
@@ -313,7 +313,8 @@ class Pipeline:
 
     def finish(self, calls: list[Call]) -> None:
         """Record and deliver calls that have ended."""
-        open_calls, is_recorded = self._state.open, self._is_checked
+        open_calls = self._state.open
+        record = self._record_write if self._may_write else self._record_read if self._is_checked else None
         room_in_log = len(calls) if self._logs_each_call else LOGGED_PER_TOOL - self.stats.outcomes["ok"]
         finished, successes, size = [], 0, 0
         for call in calls:
@@ -330,8 +331,8 @@ class Pipeline:
             if call.duration > QUICK:
                 self.stats.add_slow(call.duration)
                 self.waited += call.duration if self._queue.waiting else 0
-            if is_recorded:
-                self._record(call)
+            if record is not None:
+                record(call)
         self.stats.add_successes(successes, size)
         if len(finished) == 1:
             finished[0].group.deliver(finished)
@@ -339,10 +340,7 @@ class Pipeline:
             for group, members in groupby(finished, _GROUP):
                 group.deliver(list(members))
 
-    def _record(self, call: Call) -> None:
-        if self._may_write:
-            self._record_write(call)
-            return
+    def _record_read(self, call: Call) -> None:
         if call.status == "ok" and call.data and self._journal:
             self._journal.record_read(self.tool.name, call.given, call.data)
         if self.tool.cache:
@@ -444,6 +442,9 @@ class Pipeline:
 
     def _too_large(self, data: bytes) -> str:
         return f"{len(data):,} bytes is over the limit of {self._largest_result:,} (message_mb)."
+
+    def _blocked(self) -> str:
+        return f"Not run: an equal call was cut off. {self._check_first()}"
 
     def _check_first(self) -> str:
         return prompt("outcome_unknown", again=self._how_to_repeat())
