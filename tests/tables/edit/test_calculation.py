@@ -161,6 +161,7 @@ def test_sumif_over_an_error_is_left_to_the_spreadsheet():
         ('=COUNTIF(B1:B4,"<2020-01-02")', 4),
         ('=ROUND(1.005*COUNTIF(A1:A4,"b"),2)', 1.01),
         ("=ROUND(IRR({-100,60,60}),4)", 0.1307),
+        ('=COUNT(MATCH("z",A1:A4,0))&LEFT(TRUE)', "0T"),
         ("=REDUCE(0,B1:B4,LAMBDA(a,b,a+b))", 100),
     ],
 )
@@ -196,6 +197,22 @@ def test_get_refuses_a_formula_with_no_value_and_marks_an_error():
 def test_a_formula_that_finds_its_own_cells_keeps_its_value_until_they_change():
     contents = {"B1": ('=INDIRECT("A"&2)', 2), "C1": ("=MYMACRO(B1)", 7), "D1": ("=OFFSET(A2,-1,0)", 1)}
     assert after_setting_a1(contents) == [2, 7, 10]
+
+
+@pytest.mark.parametrize(
+    ("text", "near", "far"),
+    [
+        ("=SUMPRODUCT(SUBTOTAL(9,OFFSET(A1,ROW(A1:A3)-1,1)))", "B9", "C2"),
+        ("=SUMPRODUCT(N(OFFSET(A1,1,{0,1})))", "Z2", "A3"),
+        ("""=SUMPRODUCT(SUMIF(INDIRECT("'"&{"S","S"}&"'!B2:C"&A3),1))""", "C9", "D2"),
+        ('=MYMACRO(ROW(INDIRECT("1:"&A3)))', "A3", "B2"),
+    ],
+)
+def test_an_edit_beyond_where_a_formula_can_look_leaves_its_value(text, near, far):
+    for cell, expected in ((far, 7), (near, None)):
+        with edit_workbook(cells(NUMBERS | {"H20": (text, 7)})) as book:
+            book.set("S", cell, 5)
+        assert value("book.xlsx", "S", "H20") == expected
 
 
 def test_a_second_edit_keeps_the_values_that_the_first_left():

@@ -124,6 +124,8 @@ class Callbacks:
 
     def _shown(self, value: Any) -> Any:
         """Excel turns a number into text with 15 digits, and an extreme one with an exponent."""
+        if isinstance(value, bool):
+            return str(value).upper()
         if isinstance(value, float) and value and not 1e-9 < abs(value) < 1e20:
             return self._either(_rounded(value), _ANY_NUMBER)
         return _rounded(value)

@@ -14,9 +14,9 @@ from toolscript_guest.tables.excel.references import TOKEN
 _UP, _DOWN = "({0})*1.000000000000001", "({0})*0.999999999999999"
 _FOR_BOTH = {
     ("INT", 1): "int(round({0},12))",
-    ("FLOOR", 2): "IF(({1})=0,0,INT(({0})/({1}))*({1}))",
-    ("CEILING", 2): "IF(({1})=0,0,-INT(-({0})/({1}))*({1}))",
-    ("FLOOR.MATH", 2): "FLOOR({0},ABS({1}))",
+    ("FLOOR", 2): "IF((({0})>0)*(({1})<0),#NUM!,INT(({0})/({1}))*({1}))",
+    ("CEILING", 2): "IF((({0})>0)*(({1})<0),#NUM!,IF(({1})=0,0,-INT(-({0})/({1}))*({1})))",
+    ("FLOOR.MATH", 2): "-CEILING(-({0}),ABS({1}))",
     ("CEILING.MATH", 2): "CEILING({0},ABS({1}))",
 }
 _EQUIVALENTS = {
@@ -54,7 +54,7 @@ _SPELT_LIMIT = re.compile(r'"[<>]=?(?=[^"]*\d)(?!-?[\d.]+"|>)[^"]*"')
 _FORMAT_WORDS = re.compile(r'"[^"]*"|\\.|\[\$-409\]|AM/PM|A/P|General|E[-+]', re.IGNORECASE)
 _FOREIGN_FORMAT = re.compile(r"[^\W\d_dmyhs]|\[\$|\*", re.IGNORECASE)
 # Text between digits, fractions, padding, sections and conditions.
-_ELABORATE_FORMAT = re.compile(r"[0#][^0#.,]+[0#]|[?_;]|\[[<>=]")
+_ELABORATE_FORMAT = re.compile(r"[0#][^0#.,]+[0#]|[?_]|^[^dD]*;|\[[<>=]")
 
 
 def equivalent(engine: Engine, function: str, arguments: list[str]) -> str:
@@ -65,7 +65,7 @@ def equivalent(engine: Engine, function: str, arguments: list[str]) -> str:
         return _approximate_lookup(function, arguments)
     match function, arguments:
         case "AGGREGATE", ["14" | "15" as kind, "2" | "3" | "6" | "7", array, place]:
-            if engine is FORMUALIZER and not TOKEN.fullmatch(array):
+            if engine is FORMUALIZER:
                 return f'{"LARGE" if kind == "14" else "SMALL"}(index(iferror({array},""),0,0),{place})'
     return ""
 

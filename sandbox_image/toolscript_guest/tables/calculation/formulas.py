@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from toolscript_guest.tables.calculation.computed_references import (
+    WHOLE_SHEET,
+    indirect_bounds,
+    offset_bounds,
+)
 from toolscript_guest.tables.calculation.translation import Translation, translate
 from toolscript_guest.tables.excel.addresses import CORNER, MAX_COLUMNS, MAX_ROWS, Area, Position, quote_sheet
 from toolscript_guest.tables.excel.functions import PREFIXES
@@ -24,7 +29,6 @@ from toolscript_guest.tables.xlsx.workbook import Workbook
 Place = tuple[Sheet, int, int]
 """A sheet, a row and a column. In a list of edits, column 0 stands for the whole row."""
 
-_WHOLE_SHEET = Area(1, 1, MAX_ROWS, MAX_COLUMNS)
 _SPILL = re.compile(r"(?:_xlfn\.)?ANCHORARRAY\(([^()]+)\)")
 _DEEPEST_NAME = 8
 
@@ -109,15 +113,23 @@ class _Resolver:
             tree = parse_formula(resolved)
         except FormulaSyntaxError:
             tree, self._obstacle = [], self._obstacle or "a formula that doesn't parse"
-        for call in calls_in(tree):
+        if not text or (not tree and not pattern.functions.isdisjoint(("INDIRECT", "OFFSET"))):
+            pattern.searched = [(each, WHOLE_SHEET) for each in self._book.sheets]
+        calls = list(calls_in(tree))
+        measured = [
+            argument[0]
+            for call in calls
+            if call.name == "ROW"
+            for argument in call.arguments
+            if len(argument) == 1
+        ]
+        for call in calls:
             self._inspect(call)
+            if call not in measured:
+                pattern.searched += self._searched(call)
         sheets = {each.sheet for each in pattern.references}
-        if not text or "INDIRECT" in pattern.functions:
-            pattern.searched = [(each, _WHOLE_SHEET) for each in self._book.sheets]
-        elif "OFFSET" in pattern.functions:
-            pattern.searched = [(each, _WHOLE_SHEET) for each in sheets]
-        elif ":" in pattern.functions:
-            pattern.searched = [(each, self._columns_spanned(each)) for each in sheets]
+        if ":" in pattern.functions:
+            pattern.searched += [(each, self._columns_spanned(each)) for each in sheets]
         if self._obstacle:
             pattern.translation = Translation(obstacle=self._obstacle)
         else:
@@ -145,6 +157,21 @@ class _Resolver:
         elif call.name in ("AVERAGEIFS", "MAXIFS", "MINIFS", "SUMIFS") and ranges and ranges[0]:
             pattern.summed |= {(ranges[0][0], column) for column in ranges[0][1].columns}
 
+    def _searched(self, call: Call) -> list[tuple[Sheet, Area]]:
+        if call.name == "INDIRECT":
+            return [(sheet, indirect_bounds(call)) for sheet in self._book.sheets]
+        if call.name != "OFFSET" or not call.arguments:
+            return []
+        if not (base := self._range(call.arguments[0])):
+            return [(sheet, WHOLE_SHEET) for sheet in self._book.sheets]
+        bounds = offset_bounds(call, base[1])
+        if (
+            len(bounds.columns) < MAX_COLUMNS
+        ):  # Without its rows, it holds wherever the formula is filled down.
+            return [(base[0], bounds._replace(top=1, bottom=MAX_ROWS))]
+        self._pattern.last_row = self._pattern.row
+        return [(base[0], bounds)]
+
     def _range(self, argument: Expression) -> tuple[Sheet, Area] | None:
         token = lone_token(argument)
         sheet = self._book.find(sheet_of(token) or self._sheet.name) if token and token["area"] else None
@@ -170,13 +197,14 @@ class _Resolver:
             name = function_name(token)
             self._pattern.functions.add(name)
             if name in PREFIXES and not token[0].lower().startswith("_xl"):
-                return self._refused(f"{name} without its prefix {PREFIXES[name]}, which Formula adds")
+                self._refused(f"{name} without its prefix {PREFIXES[name]}, which Formula adds")
             return token[0] if name.startswith("_XLPM.") else f"{name}("
         return self._area(sheet_of(token), token["area"]) if token["area"] else self._named(token, depth)
 
     def _refused(self, obstacle: str) -> str:
+        """Take note that the formula can't be calculated, and return a stand-in for the token at fault."""
         self._obstacle = obstacle
-        return ""
+        return BROKEN
 
     def _area(self, sheet_name: str, address: str) -> str:
         first, _, last = (sheet_name or self._sheet.name).partition(":")
@@ -196,7 +224,7 @@ class _Resolver:
         sheet, area = self._range(list(TOKEN.finditer(call[1]))) or (None, None)
         cell = sheet.grid.get(area.top, area.left) if sheet and area else None
         if not (sheet and cell and cell.spills and cell.array):
-            return self._refused("# after a cell that doesn't spill") or call[0]
+            return self._refused("# after a cell that doesn't spill")
         self._pattern.last_row = self._pattern.row
         return f"{quote_sheet(sheet.name)}!{cell.array.absolute()}"
 

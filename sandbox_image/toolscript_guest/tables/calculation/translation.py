@@ -308,6 +308,8 @@ class _Translator:
         match name, term.shape:
             case (("AND" | "OR"), _Shape.ARRAY) if self._engine is BETTEROFFICE:
                 return _Term(f"{'MIN' if name == 'AND' else 'MAX'}(ABS(({term.text})*1))")
+            case "COUNT", _Shape.SINGLE if term.text and not TOKEN.fullmatch(term.text):
+                return replace(term, text=f'IFERROR({term.text},"")')
             case "COUNTA", _Shape.ARRAY:
                 return replace(term, text=f'({term.text})&""')  # In an array, a blank counts too.
             case "INDEX", _Shape.REFERENCE if (token := TOKEN.fullmatch(term.text)) and token["area"]:
