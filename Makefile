@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test check docs bench lock
+.PHONY: demo test check docs bench lock prices
 
 demo: $(VENV)/.plain
 	$(BIN)/python examples/expense_audit.py
@@ -27,6 +27,10 @@ bench: $(VENV)/.bench
 lock:
 	uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
 		--no-annotate --no-header --output-file constraints.txt
+
+# Rewrites the table of model prices and windows from the pinned genai-prices.
+prices: $(VENV)/.dev
+	$(BIN)/python scripts/update_prices.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, field_validator
 
 from tests.agent.shop import add, classic, run
 from toolscript import ModelError, Tool, ToolDefinitionError, run_program_task
-from toolscript.agent.pricing import PRICES
+from toolscript.agent.pricing import facts_of
 from toolscript.agent.reply import Reader
 from toolscript.testing import Reply, ScriptedModel, call, program
 
@@ -83,7 +83,7 @@ def test_server_side_steps_are_billed_and_only_the_last_is_the_context():
     reader.take(
         SimpleNamespace(type="message_start"), SimpleNamespace(current_message_snapshot=message), print
     )
-    reply = reader.reply(PRICES["claude-sonnet-5-6"])
+    reply = reader.reply(facts_of("claude-sonnet-5-6").price)
     assert (reply.usage.input_tokens, reply.prompt_tokens) == (250_000, 30_000)
     assert reply.usage.cost == pytest.approx(0.53)
 

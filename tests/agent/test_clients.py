@@ -114,7 +114,7 @@ def test_a_cloud_client_needs_no_anthropic_key():
     [
         ("us.anthropic.claude-haiku-4-5-20251001-v1:0", 200_000, True),
         ("anthropic.claude-sonnet-5-6", 1_000_000, True),
-        ("claude-sonnet-5-20260101", 1_000_000, False),
+        ("claude-sonnet-5-20260101", 1_000_000, True),
         ("my-deployment", 200_000, False),
     ],
 )

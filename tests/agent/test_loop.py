@@ -9,6 +9,7 @@ from toolscript import ModelError, Permissions, UsageError, run_program_task, to
 from toolscript.agent.conversation import Conversation
 from toolscript.agent.options import Budget
 from toolscript.agent.task import Progress
+from toolscript.events import ResponseFinished
 from toolscript.testing import HttpError, Reply, ScriptedModel, call, program
 
 
@@ -82,18 +83,49 @@ def test_cost_follows_the_list_price_and_an_unknown_price_is_none():
     used = result.usage
     dollars = used.cache_write_tokens * 2.5 + used.cache_read_tokens * 0.1 + used.output_tokens * 10
     assert used.cache_read_tokens > 0 and used.cost == pytest.approx((dollars + used.input_tokens * 2) / 1e6)
-    assert classic(["Hi."], model="claude-opus-4-8")[0].usage.cost is None
+    assert classic(["Hi."], model="claude-opus-9")[0].usage.cost is None
 
 
-def test_at_max_rounds_the_model_is_asked_once_for_its_best_answer():
+def test_at_max_rounds_the_model_is_asked_for_its_best_answer_and_tools_go_off_if_it_calls_one():
     result, requests = classic(keeps_adding(), max_rounds=3)
-    assert [request.may_call for request in requests] == [True, True, True, False]
+    assert [request.may_call for request in requests] == [True, True, True, True, False]
     assert (result.stop_reason, result.answer, result.calls.total) == ("max_rounds", "So far, so good.", 3)
     assert str(result) == "So far, so good.\n[Not finished: max_rounds.]"
 
 
+@pytest.mark.parametrize("parallel_calls", [True, False])
+def test_the_requests_for_a_summary_and_a_last_answer_read_the_history_from_the_cache(parallel_calls):
+    def get_page(number: int) -> str:
+        return "word " * 16_000
+
+    def script(request):
+        return "So far." if request.results and request.text else call("get_page", number=next(numbers))
+
+    numbers, options = itertools.count(), {"model": "claude-haiku-4-5", "parallel_calls": parallel_calls}
+    result, _ = classic(script, [get_page], max_rounds=12, **options)
+    replies = [event for event in result.events if isinstance(event, ResponseFinished)]
+    pairs = [
+        (before, reply) for before, reply in itertools.pairwise(replies) if reply.stop_reason == "end_turn"
+    ]
+    assert len(pairs) == 2 and result.answer == "So far."
+    for before, reply in pairs:
+        assert reply.cache_read_tokens == before.cache_read_tokens + before.cache_write_tokens > 0
+
+
+@pytest.mark.parametrize(
+    "arguments", ['{"a": NaN, "b": 1}', '{"a": 1, "b": 1', "{'a': 1}", '{"a": "x\ny"}', "[1]"]
+)
+def test_a_call_whose_json_is_invalid_runs_nothing_and_the_model_is_told(arguments):
+    reply = [call("add", a=1, b=1), call("add") | {"input": arguments}]
+    result, requests = classic([reply, call("add", a=2, b=2), "Four."])
+    assert "arguments for add were not a valid JSON object" in requests[1].text
+    assert (result.answer, result.calls.total) == ("Four.", 1)
+    with pytest.raises(ModelError, match="'add' were not valid JSON"):
+        classic(lambda request: reply)
+
+
 def test_a_call_in_the_last_answer_does_not_run():
-    result, _ = classic([call("add", a=1, b=1), call("add", a=2, b=2)], max_rounds=1)
+    result, _ = classic([call("add", a=n, b=1) for n in range(3)], max_rounds=1)
     assert result.calls.total == 1 and result.messages[-1]["role"] == "user"
 
 
@@ -114,7 +146,7 @@ def test_a_model_that_repeats_itself_is_told_and_then_stopped(cycle):
     numbers = itertools.cycle(cycle)
     result, requests = classic(lambda r: call("add", a=next(numbers), b=1) if r.may_call else "Stuck.")
     assert (result.stop_reason, result.answer) == ("loop", "Stuck.")
-    assert ["You are repeating" in request.text for request in requests[-4:]] == [False, True, True, False]
+    assert ["You are repeating" in request.text for request in requests[-5:-1]] == [False, True, True, False]
 
 
 def test_a_repeated_program_is_a_loop_but_repeats_inside_one_and_polling_are_not():
@@ -124,7 +156,7 @@ def test_a_repeated_program_is_a_loop_but_repeats_inside_one_and_polling_are_not
         return next(ticks)
 
     assert classic([call("poll")] * 8 + ["Ready."], [poll])[0].stop_reason == "done"
-    model = ScriptedModel([program("for _ in range(50): await add(1, 1)"), "Done."] + [program("1")] * 6)
+    model = ScriptedModel([program("for _ in range(50): await add(1, 1)"), "Done."] + [program("1")] * 7)
     with agent_for(model) as agent:
         assert [agent.run(task).stop_reason for task in ("First.", "Second.")] == ["done", "loop"]
 
@@ -165,7 +197,7 @@ def test_a_refusal_is_discarded_and_the_agent_goes_on():
 
 def test_an_api_error_carries_the_partial_result():
     with pytest.raises(ModelError, match="HTTP 529") as failure:
-        classic([call("add", a=1, b=1), *[HttpError(529)] * 3])
+        classic([call("add", a=1, b=1), *[HttpError(529)] * 21])
     partial = failure.value.result
     assert (partial.stop_reason, partial.rounds, partial.calls.total) == ("error", 1, 1)
 
@@ -211,7 +243,7 @@ def test_a_result_makes_a_report_and_a_notebook_view(tmp_path):
         ({"mode": "fast"}, "mode must be"),
         ({"max_rounds": 0}, "max_rounds must be"),
         ({"max_cost": float("nan")}, "max_cost must be"),
-        ({"max_cost": 1, "model": "claude-opus-4-8"}, "no price is known"),
+        ({"max_cost": 1, "model": "claude-opus-9"}, "no price is known"),
         ({"client": "key"}, "client must be"),
         ({"model_options": {"tools": []}}, "can't hold 'tools'"),
         ({"tool_choice": "subtract"}, "matches no tool"),

@@ -39,7 +39,7 @@ def test_many_large_pictures_make_a_valid_request():
 def test_pictures_past_the_limit_become_notes_and_the_conversation_is_compacted():
     result, requests = classic([call("photos", count=130), "A summary.", call("photos"), "Seen."], [photos])
     assert kinds(requests[1]).count("image") == 100 and "too many" in requests[1].last_result
-    assert not requests[1].may_call and kinds(requests[-1]) == ["text", "image"]
+    assert "nearly full" in requests[1].text and kinds(requests[-1]) == ["text", "image"]
     assert result.answer == "Seen."
 
 

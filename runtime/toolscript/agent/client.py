@@ -27,6 +27,8 @@ class Client:
     """The user's client, or one made from the environment. That one is sync, and so tied to no event loop."""
 
     def __init__(self, given: Any, *, beta: bool) -> None:
+        self.retries = True
+        """False once connected to a client that was given `max_retries=0`."""
         self._timeout: Any = None
         self._given = given
         self._beta = beta
@@ -48,7 +50,7 @@ class Client:
                 if _lacks_key(client):
                     raise UsageError(_NO_KEY)
                 self._is_async = inspect.iscoroutinefunction(client.close)
-                self._timeout = client.timeout
+                self._timeout, self.retries = client.timeout, client.max_retries > 0
                 self._marks_blocks = _lacks_automatic_caching(client)
                 self._messages = (client.beta if self._beta else client).messages
 
@@ -174,9 +176,8 @@ async def _read_in_thread(open_stream: Callable[[], Any], reader: Reader, emit: 
 
     try:
         await in_thread(read)
-        await asyncio.sleep(
-            0
-        )  # A thread that ended before it was awaited still has deltas in the loop's queue.
+        # A thread that ended before it was awaited still has deltas in the loop's queue.
+        await asyncio.sleep(0)
     except asyncio.CancelledError:
         for stream in streams:  # The thread may be waiting for an event that never comes.
             start_thread(stream.close)

@@ -80,6 +80,11 @@ class Conversation:
         """Add text to the user's turn."""
         self.add_user_blocks([text_block(text) for text in texts if text.strip()])
 
+    def tell(self, note: str) -> None:
+        """Add a note for the model, unless a server tool is still to answer."""
+        if not self.is_mid_turn():
+            self.say(note)
+
     def add_user_blocks(self, blocks: list[Block]) -> None:
         if not blocks:
             return

@@ -2,11 +2,10 @@
 
 from toolscript.agent import compaction
 from toolscript.agent.conversation import Block, is_call
-from toolscript.agent.model import ask
+from toolscript.agent.model import ask, ask_for_text
 from toolscript.agent.reply import Reply
 from toolscript.agent.result import StopReason
 from toolscript.agent.task import Task
-from toolscript.agent.tool_choice import NO_TOOLS
 from toolscript.agent.tool_results import ToolResults
 from toolscript.errors import SandboxUnavailable
 from toolscript.prompts import prompt
@@ -24,7 +23,7 @@ async def run_loop(task: Task) -> StopReason:
         if limit := task.limit_reached():
             await _ask_for_last_answer(task, limit)
             return limit
-        reply = await _next_reply(task, task.tool_choice())
+        reply = await _next_reply(task)
         if reply.ends_task:
             return reply.ends_task
         task.add_reply(reply)
@@ -52,12 +51,16 @@ async def _answer(task: Task, calls: list[Block]) -> None:
         task.tell(prompt("repeating"))
 
 
-async def _next_reply(task: Task, tool_choice: Block, note: str = "") -> Reply:
+async def _next_reply(task: Task, closing: str = "") -> Reply:
+    """The reply for a new round, after compaction if it needs that. `closing` asks for an answer with no call."""
     if compaction.is_full(task.conversation, task.progress.window):
         await _compact(task)
     while True:
-        task.tell(note)
-        reply = await ask(task, task.conversation, tool_choice, task.emit)
+        if closing:
+            task.tell(closing)
+            reply = await ask_for_text(task, task.conversation, task.emit)
+        else:
+            reply = await ask(task, task.conversation, task.tool_choice(), task.emit)
         if reply.ends_task != "context" or not compaction.can_compact(task.conversation):
             task.count_round(reply)
             return reply
@@ -70,7 +73,7 @@ async def _compact(task: Task) -> None:
     if not task.conversation.is_mid_turn():
         draft = task.conversation.copy()  # so that a cancelled task doesn't leave this request in the history
         draft.say(prompt("summarize"))
-        reply = await ask(task, draft, NO_TOOLS, deltas=lambda delta: None)
+        reply = await ask_for_text(task, draft, deltas=lambda delta: None)
         summary = reply.text if reply.is_whole else ""
     task.restart(task.conversation.prefix, "compaction", summary.strip())
 
@@ -78,7 +81,7 @@ async def _compact(task: Task) -> None:
 async def _ask_for_last_answer(task: Task, limit: StopReason) -> None:
     if task.progress.rounds == 0:  # Other tasks have spent a shared budget: there is nothing to report.
         return
-    reply = await _next_reply(task, NO_TOOLS, prompt("last_answer", limit=limit))
+    reply = await _next_reply(task, prompt("last_answer", limit=limit))
     if reply.is_whole and not any(map(is_call, reply.content)):
         task.add_reply(reply)
         task.take_output(reply.text)

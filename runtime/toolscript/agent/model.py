@@ -1,6 +1,7 @@
 """Getting one reply from the model. The request is repeated, within a bound, until a reply is whole or final."""
 
 import asyncio
+import logging
 import time
 from typing import Any
 
@@ -10,40 +11,65 @@ from toolscript.agent.conversation import Block, Conversation, PictureRoom, is_c
 from toolscript.agent.options import Options
 from toolscript.agent.reply import Reader, Reply
 from toolscript.agent.task import Task
+from toolscript.agent.tool_choice import NO_TOOLS
 from toolscript.errors import ModelError
 from toolscript.events import Listener
+from toolscript.prompts import prompt
+
+logger = logging.getLogger("toolscript")
 
 _MAX_TOKENS = (16_000, 32_000, 64_000)
 _PAUSES = (0, 0.5, 2)
 """Seconds before each new try after a broken stream. The SDK retries only what fails before the stream."""
+_OUTAGE_PAUSES = (1, 2, 4, 8, 15, 30)
+"""The same while the API is busy or down. The SDK's own retries last only a second or two."""
+_BUSY_STREAM_PAUSES = (2, 8, 30)
+"""The same where the API says so in the middle of a stream. These tries are fewer, as each is billed."""
 _CACHE_LOOKBACK_BLOCKS = 20
 
 
 async def ask(task: Task, conversation: Conversation, tool_choice: Block, deltas: Listener) -> Reply:
     """`deltas` gets the text as it streams. Returns a reply that `is_whole` or `ends_task`, or raises `ModelError`."""
-    sizes, pauses = _sizes(task.options), list(_PAUSES)
+    sizes, outage_pauses, broken = _sizes(task.options), iter(_OUTAGE_PAUSES), 0
     while True:
         task.begin_request(conversation)
         request = _build_request(conversation, task.options, tool_choice)
         try:
             reply, error = await _request(task, {"max_tokens": sizes[0]} | request, deltas)
         except Exception as refusal:
-            if api_errors.is_about_a_picture(refusal) and task.withdraw_pictures(conversation, refusal):
-                continue
-            return _as_too_long(task, conversation, refusal)
+            is_outage = api_errors.is_outage(refusal, has_answered=task.progress.rounds > 0)
+            if is_outage and task.client.retries and (pause := next(outage_pauses, None)):
+                await _wait_out(task, refusal, pause)
+            elif not (
+                api_errors.is_about_a_picture(refusal) and task.withdraw_pictures(conversation, refusal)
+            ):
+                return _as_too_long(task, conversation, refusal)
+            continue
         if reply.stop_reason == "max_tokens" and len(sizes) > 1 and _may_fit_next_time(task, reply, request):
             del sizes[0]
-        elif reply.is_whole or reply.ends_task:
+            continue
+        if reply.is_whole or reply.ends_task:
             return reply
-        elif pauses and reply.stop_reason != "server_timeout":
-            await asyncio.sleep(pauses.pop(0))
-        elif error:
-            raise api_errors.model_error(error, task.options.model) from error
+        if broken == len(_PAUSES) or reply.stop_reason == "server_timeout":
+            raise _gave_up(task, reply, error, broken) from error
+        if reply.invalid_call:
+            conversation.tell(prompt("invalid_json", tool=reply.invalid_call))
+        if error and api_errors.is_outage(error, has_answered=False):
+            await _wait_out(task, error, _BUSY_STREAM_PAUSES[broken])
         else:
-            raise ModelError(
-                f"The API gave no complete reply, with {len(_PAUSES) - len(pauses)} more tries "
-                f"(stop reason: {reply.stop_reason or 'none, the stream ended early'}). Try again later."
-            )
+            await asyncio.sleep(_PAUSES[broken])
+        broken += 1
+
+
+async def ask_for_text(task: Task, conversation: Conversation, deltas: Listener) -> Reply:
+    """Like `ask`, where the conversation's last words ask for an answer with no call.
+
+    Turning tools off voids the cache of the whole history, so that is done only if the model calls one anyway.
+    """
+    reply = await ask(task, conversation, {"type": "auto"}, deltas)
+    if any(map(is_call, reply.content)) or (reply.is_whole and not reply.ends_turn):
+        return await ask(task, conversation, NO_TOOLS, deltas)
+    return reply
 
 
 async def _request(task: Task, request: dict[str, Any], deltas: Listener) -> tuple[Reply, Exception | None]:
@@ -55,9 +81,28 @@ async def _request(task: Task, request: dict[str, Any], deltas: Listener) -> tup
         if not (reader.opened and api_errors.may_pass(error)):
             raise
         broke = error
-    reply = reader.reply(task.facts.price)
+    reply = reader.reply(task.facts.price, broke)
     task.end_request(reply, time.monotonic() - started)
     return reply, broke
+
+
+async def _wait_out(task: Task, error: Exception, usual: float) -> None:
+    """Pause before the next try, or raise `ModelError` if the API asks for too long a wait."""
+    pause = api_errors.pause_after(error, usual)
+    if pause is None:
+        raise api_errors.model_error(error, task.options.model) from error
+    logger.warning("The API is busy or down (%s). Trying again in %.0f s.", type(error).__name__, pause)
+    await asyncio.sleep(pause)
+
+
+def _gave_up(task: Task, reply: Reply, error: Exception | None, tries: int) -> ModelError:
+    if reply.invalid_call:
+        cause = f"the arguments for {reply.invalid_call!r} were not valid JSON"
+    elif error:
+        return api_errors.model_error(error, task.options.model)
+    else:
+        cause = f"stop reason: {reply.stop_reason or 'none, the stream ended early'}"
+    return ModelError(f"The API gave no complete reply, with {tries} more tries ({cause}). Try again later.")
 
 
 def _as_too_long(task: Task, conversation: Conversation, error: Exception) -> Reply:

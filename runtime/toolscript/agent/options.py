@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypedDict
 
-from toolscript.agent.pricing import PRICES, facts_of
+from toolscript.agent.pricing import facts_of
 from toolscript.backends import Backend
 from toolscript.dispatch.permissions import Permissions
 from toolscript.errors import UsageError
@@ -120,7 +120,7 @@ class Options:
         if cost is not None and facts_of(self.model).price is None:
             raise UsageError(
                 f"max_cost can't be kept: no price is known for {self.model}. "
-                f"Bound the task with max_rounds, or use one of {', '.join(PRICES)}."
+                "Bound the task with max_rounds, or use a model that has a published price."
             )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jiter
 
 from toolscript.agent.conversation import Block, is_call, sendable
-from toolscript.agent.pricing import WEB_SEARCH_PRICE, Price
+from toolscript.agent.pricing import Price
 from toolscript.agent.result import StopReason, Usage
 from toolscript.events import Listener, ProgramDelta, TextDelta
 
@@ -33,6 +33,8 @@ class Reply:
     container: str | None = None
     prompt_tokens: int = 0
     """The size of the context. `usage` sums all the steps that the server took, so it may be larger."""
+    invalid_call: str | None = None
+    """The tool whose arguments weren't valid JSON, if that is why the reply isn't whole."""
 
     @property
     def is_whole(self) -> bool:
@@ -94,7 +96,8 @@ class Reader:
             if code := self._new_code(event.index):
                 emit(ProgramDelta(code))
 
-    def reply(self, price: Price | None) -> Reply:
+    def reply(self, price: Price | None, error: Exception | None = None) -> Reply:
+        """What has been read, with its cost. `error` is what broke the stream, if anything did."""
         message = self._message
         if message is None:
             return Reply(None, usage=Usage(cost=0 if price else None))
@@ -108,10 +111,15 @@ class Reader:
             message.container.id if message.container else None,
             _usage(last, None).prompt_tokens,
         )
-        # The SDK reads half an input as a smaller one.
-        if reply.is_whole and not all(map(_is_json, filter(None, self._inputs.values()))):
-            return replace(reply, stop_reason=None)
-        return reply
+        # The SDK raises a plain ValueError for some invalid inputs, and reads half of one as a smaller one.
+        if type(error) is ValueError:
+            invalid = reply.content[-1:]
+        elif reply.is_whole:
+            invalid = [reply.content[n] for n, data in self._inputs.items() if data and not _is_object(data)]
+        else:
+            invalid = []
+        names = [block["name"] for block in invalid if "name" in block]
+        return replace(reply, stop_reason=None, invalid_call=names[0]) if names else reply
 
     def _new_code(self, index: int) -> str:
         if getattr(self._message.content[index], "name", None) != PROGRAM_TOOL:
@@ -130,12 +138,11 @@ def _as_sent_back(block: Any) -> Block:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _is_json(data: bytes) -> bool:
+def _is_object(data: bytes) -> bool:
     try:
-        jiter.from_json(data, allow_inf_nan=False)
+        return isinstance(jiter.from_json(data, allow_inf_nan=False), dict)
     except ValueError:
         return False
-    return True
 
 
 def _usage(counts: Any, price: Price | None) -> Usage:
@@ -147,4 +154,4 @@ def _usage(counts: Any, price: Price | None) -> Usage:
     )
     for_an_hour = getattr(counts.cache_creation, "ephemeral_1h_input_tokens", 0) or 0
     searches = getattr(getattr(counts, "server_tool_use", None), "web_search_requests", 0) or 0
-    return replace(usage, cost=price.of(usage, for_an_hour) + searches * WEB_SEARCH_PRICE) if price else usage
+    return replace(usage, cost=price.of(usage, for_an_hour, searches)) if price else usage

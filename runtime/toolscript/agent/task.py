@@ -126,8 +126,7 @@ class Task:
 
     def tell(self, note: str) -> None:
         """Add a note for the model, unless a server tool is still to answer."""
-        if not self.conversation.is_mid_turn():
-            self.conversation.say(note)
+        self.conversation.tell(note)
 
     def _announce(self, reason: str) -> None:
         prefix, self._announced = self.conversation.prefix, 0

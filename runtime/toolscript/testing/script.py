@@ -50,7 +50,7 @@ class Request:
 
     @property
     def may_call(self) -> bool:
-        """False when `tool_choice` is none, as for a summary or a last answer."""
+        """False when `tool_choice` is none, as after a call in place of a summary or a last answer."""
         return bool(self.body.get("tool_choice", {}).get("type") != "none")
 
     @property

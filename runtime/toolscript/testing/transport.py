@@ -136,7 +136,8 @@ def _split(block: Block, halved: bool) -> tuple[Block, list[Block]]:
             pieces = _pieces(block["text"], halved)
             return block | {"text": ""}, [{"type": "text_delta", "text": piece} for piece in pieces]
         case "tool_use" | "server_tool_use":
-            pieces = _pieces(json.dumps(block["input"]), halved)
+            given = block["input"]
+            pieces = _pieces(given if isinstance(given, str) else json.dumps(given), halved)
             return block | {"input": {}}, [{"type": "input_json_delta", "partial_json": p} for p in pieces]
         case "thinking":
             return block | {"signature": ""}, [{"type": "signature_delta", "signature": block["signature"]}]
