@@ -14,7 +14,7 @@ def send(**message):
 def page(start):
     schema = {"type": "object", "properties": {"x-id": {"type": "number"}, "self": {"type": "string"}}}
     tools = [{"name": name, "inputSchema": schema} for name in names[start : start + 2]]
-    following = 0 if "circle" in sys.argv else start + 2
+    following = start + 2
     return {"tools": tools} | ({"nextCursor": str(following)} if following < len(names) else {})
 
 

@@ -76,7 +76,6 @@ def test_a_garbled_answer_leaves_the_outcome_unknown():
             "TOKEN is missing\nIt exited with code 1",
         ),
         ({"command": ["sleep", "600"], "start_timeout": 0.5}, r"no answer in 0\.5 s"),
-        ({"command": [*LIBRARY, "circle"]}, "circle"),
         ({"command": LIBRARY, "cwd": "missing"}, "missing"),
     ],
 )

@@ -150,3 +150,33 @@ def test_the_api_gets_one_object_with_standard_keywords():
     }
     with pytest.raises(ToolError, match="none of the forms"):
         made.validate({"a": ["1", "2"], "x_order": ["1", "2"]})
+
+
+@pytest.mark.parametrize(
+    "schema", [TEXT, TEXT | {"enum": ["ada"]}, {"allOf": [{"$ref": "#/$defs/name"}]}, {"const": "ada"}]
+)
+def test_nullable_takes_none_and_still_checks_other_values(schema):
+    tool = raw({"owner": schema | {"nullable": True}}, **{"$defs": {"name": TEXT}})
+    assert [tool.validate({"owner": value}) for value in (None, "ada")] == [{"owner": None}, {"owner": "ada"}]
+    assert "None" in Catalog([tool]).stubs() and "null" in json.dumps(Catalog([tool]).api_tool("raw"))
+    with pytest.raises(ToolError):
+        tool.validate({"owner": 5})
+
+
+LEVELS = TEXT | {
+    "oneOf": [{"const": "P1", "description": "Wakes someone"}, {"enum": ["P2"], "title": "Waits"}]
+}
+
+
+@pytest.mark.parametrize("schema", [LEVELS, {"$ref": "#/$defs/level"}, {"type": "array", "items": LEVELS}])
+def test_a_stub_says_what_each_choice_means(schema):
+    stub = Catalog(
+        [raw({"level": schema | {"description": "How bad."}}, **{"$defs": {"level": LEVELS}})]
+    ).stubs()
+    assert "Literal['P1', 'P2']" in stub and "level: How bad. ('P1': Wakes someone, 'P2': Waits)" in stub
+
+
+def test_a_stub_gives_the_key_where_a_name_has_lost_part_of_it():
+    stub = Catalog([raw(dict.fromkeys(["Sent<", "Sent>", "x-id", "from"], TEXT))]).stubs()
+    assert "Sent_: Stands for 'Sent<'." in stub and "Sent_2: Stands for 'Sent>'." in stub
+    assert stub.count("Stands for") == 2

@@ -303,17 +303,12 @@ def test_a_docstring_is_shared_out_with_nothing_lost(docstring):
 def variadic(*numbers: int): ...
 
 
-def generator():
-    yield 1
-
-
 @pytest.mark.parametrize(
     ("given", "words"),
     [
         (taking(asyncio.Lock), "'take'.*parameter 'value'.*functools.partial"),
         (taking("Unknown"), "parameter 'value' can't be found"),
         (variadic, r"\*numbers"),
-        (generator, "Return a list"),
         (Account, "is a class"),
         (Account.deposit, "no instance"),
         (lambda: 1, "has no name"),

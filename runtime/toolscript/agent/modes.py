@@ -35,14 +35,16 @@ def prefix_for(
         tools.append(_own_tool(catalog, READ_TOOL, _one_argument("page", "integer")))
     if mode == "classic" and output:
         tools.append(_own_tool(catalog, FINISH_TOOL, output.input_schema()))
-    system = "\n\n".join(filter(None, [prompt(f"system_{mode}"), options.system]))
+    # In program mode, the servers' instructions stand with the stubs.
+    instructions = catalog.instructions() if mode == "classic" else ""
+    system = "\n\n".join(filter(None, [prompt(f"system_{mode}"), options.system, instructions]))
     # The mark on `system` caches the tools, and a request may hold only four.
     unmarked = [{key: value for key, value in tool.items() if key != "cache_control"} for tool in tools]
     return Prefix(mode, sendable(system), sendable(unmarked))
 
 
 def users_system(prefix: Prefix) -> str:
-    """The user's own part of a system prompt, which follows our one paragraph."""
+    """The part of a system prompt that is the user's or their servers', which follows our one paragraph."""
     return prefix.system.partition("\n\n")[2]
 
 

@@ -10,6 +10,7 @@ from toolscript.agent.conversation import Block
 from toolscript.dispatch.retries import describe
 from toolscript.errors import ToolError, UsageError
 from toolscript.tools.api_definitions import standard
+from toolscript.tools.api_keys import ApiKeys
 from toolscript.tools.describe.annotations import standard_typed_dicts
 from toolscript.tools.describe.coercion import BRANCH, guarded_validator
 from toolscript.tools.describe.from_signature import MOST_LISTED
@@ -59,11 +60,11 @@ class Output:
     def read_call(self, arguments: dict[str, Any]) -> None:
         """Take the output from a call of the `finish` tool. Raises `ToolError`."""
         value = arguments if self._is_record() else arguments.get("value", arguments)
-        self.give(self._validate(json.dumps(value), is_json=True))
+        self.give(self._validate(json.dumps(ApiKeys(self.schema).from_api(value)), is_json=True))
 
     def input_schema(self) -> Block:
         """The schema of the `finish` tool, which must be an object."""
-        schema: Block = rewrite(self.schema, standard)
+        schema: Block = rewrite(ApiKeys(self.schema).schema(), standard)
         if self._is_record():
             return schema
         value = {key: part for key, part in schema.items() if key != "$defs"}

@@ -125,7 +125,9 @@ class ToolResults:
     def _as_registered(self, call: Block) -> tuple[str, dict[str, Any]]:
         if "toolset_name" in call:
             return call["toolset_name"], {"action": call["name"], **call["input"]}
-        return self._catalog.from_api_name(call["name"]) or call["name"], call["input"]
+        name = self._catalog.from_api_name(call["name"]) or call["name"]
+        tool = self._catalog.tools.get(name)
+        return name, tool.api_keys.from_api(call["input"]) if tool else call["input"]
 
     def _answer_outcome(self, call: Block, outcome: Outcome) -> None:
         blocks = outcome.value if outcome.error is None else [text_block(outcome.error)]

@@ -4,9 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from toolscript.errors import UsageError
+
+if TYPE_CHECKING:
+    import httpx2
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,10 @@ class Endpoint:
 
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
+    auth: "httpx2.Auth | None" = field(repr=False)
 
     @classmethod
-    def checked(cls, url: str, headers: Mapping[str, str]) -> "Endpoint":
+    def checked(cls, url: str, headers: Mapping[str, str], auth: "httpx2.Auth | None") -> "Endpoint":
         try:
             parts = urlsplit(url)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -57,7 +62,15 @@ class Endpoint:
             # The HTTP client's own complaint would quote the value, which is usually a token.
             if not (value.isascii() and value.isprintable() and value == value.strip()):
                 raise UsageError(f"The header {name!r} must be one line of ASCII, with no space around it.")
-        return cls(url, dict(headers))
+        if auth is not None:
+            import httpx2
+
+            if not isinstance(auth, httpx2.Auth):
+                raise UsageError(
+                    f"auth must be an httpx2.Auth, not {type(auth).__name__}. "
+                    'For a fixed token, use headers={"Authorization": "Bearer ..."}.'
+                )
+        return cls(url, dict(headers), auth)
 
     @property
     def label(self) -> str:

@@ -10,6 +10,7 @@ from toolscript.errors import ToolDefinitionError, UsageError, import_extra
 from toolscript.mcp.address import Command, Endpoint
 
 if TYPE_CHECKING:
+    import httpx2
     import mcp_types as types
 
     from toolscript.mcp.connection import Connection
@@ -33,12 +34,15 @@ class MCPServer:
         cwd: The folder to start it in.
         url: The address of a running server that speaks streamable HTTP.
         headers: HTTP headers to send to it, such as `Authorization`.
+        auth: Signs each request to it, as the MCP SDK's OAuth provider does. It runs on the connection's own
+            thread and event loop.
         name: Its name in messages. By default, the one that the server gives.
         prefix: Text to put before each tool's name.
         trusted: Believe the server's hints: a tool that only reads runs unasked, and one that is idempotent
             may be repeated.
         timeout: Seconds to wait for the answer to a call.
         start_timeout: Seconds to wait for the server to start and list its tools.
+        optional: If it can't be reached at first and another server can, go on without it, with a warning.
 
     Raises:
         UsageError: The options don't fit together.
@@ -52,19 +56,23 @@ class MCPServer:
         cwd: str | os.PathLike[str] | None = None,
         url: str | None = None,
         headers: Mapping[str, str] | None = None,
+        auth: "httpx2.Auth | None" = None,
         name: str | None = None,
         prefix: str = "",
         trusted: bool = False,
         timeout: float = 30,
         start_timeout: float = 30,
+        optional: bool = False,
     ) -> None:
         self._address: Command | Endpoint
-        if command is not None and not (url or headers):
+        if command is not None and not (url or headers or auth):
             self._address = Command.checked(command, env or {}, cwd)
         elif url is not None and not (command or env or cwd):
-            self._address = Endpoint.checked(url, headers or {})
+            self._address = Endpoint.checked(url, headers or {}, auth)
         else:
-            raise UsageError("An MCP server has either a command (with env and cwd) or a url (with headers).")
+            raise UsageError(
+                "An MCP server has either a command (with env and cwd) or a url (with headers and auth)."
+            )
         if not (timeout > 0 and start_timeout > 0):
             raise UsageError("An MCP server's timeout and start_timeout are seconds, above zero.")
         self._given_name = name
@@ -73,6 +81,7 @@ class MCPServer:
         self.trusted = trusted
         self.timeout = timeout
         self.start_timeout = start_timeout
+        self.optional = optional
         self._reset()
 
     def _reset(self) -> None:
@@ -84,16 +93,36 @@ class MCPServer:
 
     @classmethod
     def from_config(cls, config: str | os.PathLike[str] | Mapping[str, Any]) -> list[Self]:
-        """Return the servers in the usual `mcpServers` JSON, given as a path or a dict. Raises `UsageError`."""
+        """Return the servers in the usual `mcpServers` JSON, given as a path or a dict. They are `optional`.
+
+        A bad entry is left out, with a warning.
+
+        Raises:
+            UsageError: The config can't be read, or every entry in it is bad.
+        """
         from toolscript.mcp.config import read_config
 
-        servers = []
-        for name, options in read_config(config).items():
+        servers, faults = [], []
+        for name, entry in read_config(config).items():
             try:
-                servers.append(cls(name=name, **options))
+                servers.append(cls._from_entry(name, entry))
             except UsageError as error:
-                raise UsageError(f"The MCP config is wrong at {name}: {error}") from None
+                faults.append(str(error))
+        if faults and not servers:
+            raise UsageError(" ".join(faults))
+        for fault in faults:
+            logger.warning("%s That server is left out.", fault)
         return servers
+
+    @classmethod
+    def _from_entry(cls, name: str, entry: object) -> Self:
+        from toolscript.mcp.config import options_of
+
+        options = options_of(name, entry)
+        try:
+            return cls(name=name, optional=True, **options)
+        except UsageError as error:
+            raise UsageError(f"The MCP config is wrong at {name}: {error}") from None
 
     def open(self) -> None:
         """Connect, unless another user has. Each `open` needs its `close`. Raises `ServerError`."""
@@ -113,6 +142,11 @@ class MCPServer:
                 connection.open()
                 self._connection, self.name = connection, connection.name
             self._users += 1
+
+    @property
+    def instructions(self) -> str:
+        """What the server wants a model to know about its tools. Empty until it is connected."""
+        return self._connection.instructions if self._connection else ""
 
     def tools(self) -> "list[Tool]":
         """Return the server's tools: the same list object until the server changes them."""

@@ -30,6 +30,7 @@ from pydantic import ValidationError
 
 from toolscript.errors import ServerError, ToolError
 from toolscript.mcp.address import Command, Endpoint
+from toolscript.mcp.repairs import Repairs
 
 logger = logging.getLogger("toolscript.mcp")
 
@@ -53,14 +54,14 @@ class _HttpStatusError(Exception):
 
 
 class _HttpClient(httpx2.AsyncClient):
-    """Puts the HTTP status of a failed call in its JSON-RPC error, since the SDK would drop it."""
+    """Puts the HTTP status of a failed call or listing in its JSON-RPC error, since the SDK would drop it."""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         response = await super().send(request, **options)
         # The SDK needs a 404 as it is, to tell that its session has expired.
         if not response.is_error or response.status_code == 404 or request.method != "POST":
             return response
-        if json.loads(request.content).get("method") != "tools/call":
+        if json.loads(request.content).get("method") not in ("tools/call", "tools/list"):
             return response
         message = f"HTTP {response.status_code} {response.reason_phrase}"
         with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
@@ -118,6 +119,7 @@ class Transport:
         async with (
             _HttpClient(
                 headers=endpoint.headers,
+                auth=endpoint.auth,
                 timeout=None,  # Each call has a deadline of its own, and a subscription has none.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2),
                 event_hooks={"response": [self._note_status]},
@@ -141,15 +143,24 @@ class Transport:
 class Session:
     """One MCP session, from its handshake to its end. `on_tools` gets each list of tools.
 
+    With `legacy`, it opens with `initialize`, and doesn't first ask whether the server has the newer protocol.
     A task of its own holds the SDK's client, which must be entered and left in one task.
     """
 
     client: Client
 
     def __init__(
-        self, transport: Transport, on_tools: Callable[[list[types.Tool]], None], timeout: float
+        self,
+        transport: Transport,
+        on_tools: Callable[[list[types.Tool]], None],
+        timeout: float,
+        repairs: Repairs,
+        *,
+        legacy: bool,
     ) -> None:
         self.transport = transport
+        self._repairs = repairs
+        self._legacy = legacy
         self._on_tools = on_tools
         self._timeout = timeout
         self._scope = anyio.CancelScope()
@@ -162,6 +173,11 @@ class Session:
     @property
     def ended(self) -> bool:
         return self._scope.cancel_called or self._task.done() or self.transport.exited.is_set()
+
+    @property
+    def hung_up(self) -> bool:
+        """Whether it failed because the server closed the connection."""
+        return self._failure is not None and isinstance(_first_error(self._failure), ConnectionClosedError)
 
     async def start(self) -> None:
         """Wait for the handshake and the first tool list. Raises `ConnectionError` with the cause."""
@@ -186,8 +202,9 @@ class Session:
             await asyncio.wait_for(self.client.list_tools(), within)
         except (TimeoutError, RequestTimeoutError, ConnectionClosedError, SessionNotFoundError):
             return False
-        except MCPError:
-            pass
+        except MCPError as error:
+            # For a session that they have lost, many servers answer 400 where the protocol says 404.
+            return _http_status(error)[:1] != [400]
         return True
 
     async def wait_for_tool_list(self, within: float) -> None:
@@ -200,6 +217,8 @@ class Session:
         # A result that misses its schema is still the result of a write that has run.
         client = Client(
             self.transport.streams(),
+            mode="legacy" if self._legacy else "auto",
+            middleware=[self._repairs],
             message_handler=self._on_message,
             cache=None,
             validate_tool_results=False,
@@ -219,19 +238,26 @@ class Session:
 
     async def _list(self) -> None:
         self._stale.clear()
-        tools: list[types.Tool] = []
-        cursors: list[str | None] = [None]
-        while self.client.server_capabilities.tools is not None:
-            page = await self.client.list_tools(cursor=cursors[-1])
-            tools += page.tools
-            if not page.next_cursor:
-                break
-            if page.next_cursor in cursors:
-                raise ConnectionError("its list of tools goes round in a circle")
-            cursors.append(page.next_cursor)
-        self._on_tools(tools)
+        self._on_tools(await self._all_pages() if self.client.server_capabilities.tools is not None else [])
         if not self._stale.is_set():
             self._current.set()
+
+    async def _all_pages(self) -> list[types.Tool]:
+        """Follow the cursors until there is none, or until one leads to nothing but tools already listed."""
+        page = await self.client.list_tools()
+        tools, followed = {tool.name: tool for tool in page.tools}, set()
+        while (cursor := page.next_cursor) is not None and cursor not in followed:
+            followed.add(cursor)
+            try:
+                page = await self.client.list_tools(cursor=cursor)
+            except MCPError:
+                if cursor:
+                    raise
+                break  # An empty cursor ends some servers' lists, and others have a page behind it.
+            if page.tools and all(tool.name in tools for tool in page.tools):
+                break
+            tools |= {tool.name: tool for tool in page.tools}
+        return list(tools.values())
 
     async def _follow_changes(self) -> None:
         while await self._stale.wait():
@@ -264,10 +290,20 @@ class Session:
         self._stale.set()
 
 
-def _first_cause(error: BaseException) -> str:
+def _first_error(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def _first_cause(error: BaseException) -> str:
+    error = _first_error(error)
     return str(error.__cause__ or error) or type(error).__name__
+
+
+def _http_status(error: MCPError) -> list[Any]:
+    """The status and the Retry-After header that `_HttpClient` has put in an error. Empty if it hasn't."""
+    return list(error.data.get(_HTTP_STATUS, ())) if isinstance(error.data, dict) else []
 
 
 class Connection:
@@ -288,6 +324,9 @@ class Connection:
         self._address = address
         self._given_name = name
         self.name = name or address.label
+        self.instructions = ""
+        self._repairs = Repairs(self.name)
+        self._legacy = False
         self._on_tools = on_tools
         self._timeout = timeout
         self._start_timeout = start_timeout
@@ -309,7 +348,7 @@ class Connection:
             if not isinstance(error, ConnectionError):
                 raise
             said = self._session.transport.recent_errors() if self._session else ""
-            check = "command" if isinstance(self._address, Command) else "URL and headers"
+            check = "command" if isinstance(self._address, Command) else "URL, headers and auth"
             raise ServerError(
                 f"The MCP server {self.name!r} can't be reached: {error}. Check its {check}, or raise "
                 f"start_timeout if it is only slow.\n{said}".strip()
@@ -337,9 +376,18 @@ class Connection:
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         session = await self._healthy_session()
-        with suppress(ConnectionRefusedError):  # It was turned away unread, as after the server's restart.
+        try:
             return await self._send(session, tool, arguments)
-        return await self._send(await self._healthy_session(), tool, arguments)
+        except ConnectionRefusedError:  # It was turned away unread, as after the server's restart.
+            refusal = None
+        except _HttpStatusError as error:
+            if error.status_code != 400:
+                raise
+            refusal = error
+        checked = await self._healthy_session()
+        if refusal and checked is session:  # The session is good, so it was the call that the server refused.
+            raise refusal
+        return await self._send(checked, tool, arguments)
 
     async def _send(self, session: Session, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         self._in_flight += 1
@@ -383,8 +431,8 @@ class Connection:
             return ConnectionAbortedError(f"{server} died or hung up before it answered.")
         if isinstance(error, ValidationError):
             return ConnectionAbortedError(f"{server} gave an answer that is not valid MCP.")
-        if isinstance(error.data, dict) and _HTTP_STATUS in error.data:
-            return _HttpStatusError(f"{server} says: {error.message}", *error.data[_HTTP_STATUS])
+        if status := _http_status(error):
+            return _HttpStatusError(f"{server} says: {error.message}", *status)
         kind = ConnectionAbortedError if error.code in _OUTCOME_UNKNOWN else ToolError
         return kind(f"{server} says: {error.message}")
 
@@ -399,10 +447,24 @@ class Connection:
         return await self._connect()
 
     async def _connect(self) -> Session:
-        self._session = Session(Transport(self._address), self._on_tools, self._start_timeout)
-        await self._session.start()
+        try:
+            return await self._start_session(legacy=self._legacy)
+        except ConnectionError:
+            # Some servers exit or hang up unless their first request is `initialize`.
+            if self._legacy or self._session is None or not self._session.hung_up:
+                raise
+        session = await self._start_session(legacy=True)
+        self._legacy = True
+        return session
+
+    async def _start_session(self, *, legacy: bool) -> Session:
+        self._session = session = Session(
+            Transport(self._address), self._on_tools, self._start_timeout, self._repairs, legacy=legacy
+        )
+        await session.start()
+        self.instructions = (session.client.instructions or "").strip()
         self._healthy_until = time.monotonic() + CHECK_AFTER_IDLE
-        return self._session
+        return session
 
     async def _shut_down(self) -> None:
         if self._recovery is not None:

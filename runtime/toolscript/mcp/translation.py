@@ -10,8 +10,11 @@ import mcp_types as types
 from pydantic_core import from_json, to_json
 
 from toolscript.errors import ToolError
+from toolscript.tools.describe.schemas import as_list
 from toolscript.tools.image import Image
 from toolscript.tools.tool import Effect, Tool
+
+TEXT_KEY = "_text"
 
 Send = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
 
@@ -21,7 +24,7 @@ def to_tool(listed: types.Tool, send: Send, *, prefix: str, trusted: bool, timeo
     inner = _wrapped_schema(listed.output_schema or {})
 
     async def call(**arguments: Any) -> Any:
-        return to_value(await send(listed.name, _as_json(arguments)), wrapped=inner is not None)
+        return to_value(await send(listed.name, _as_json(arguments)), listed.output_schema or {})
 
     return Tool(
         name=prefix + listed.name,
@@ -36,19 +39,44 @@ def to_tool(listed: types.Tool, send: Send, *, prefix: str, trusted: bool, timeo
     )
 
 
-def to_value(result: types.CallToolResult, *, wrapped: bool) -> Any:
-    """The plain value in a result: one block is itself, and several are a list."""
+def to_value(result: types.CallToolResult, schema: dict[str, Any]) -> Any:
+    """The plain value in a result, whose output schema is `schema`: one block is itself, and several are a list."""
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     if result.is_error:
-        texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
         raise ToolError("\n".join(texts) or str(result.structured_content or "The tool reported an error."))
     if (structured := result.structured_content) is None:
         values = [_block_value(block) for block in result.content]
     else:
-        # The text blocks only repeat the structured content. Any others add to it.
-        is_wrapper = wrapped and isinstance(structured, dict) and structured.keys() == {"result"}
-        extras = [_block_value(block) for block in result.content if not isinstance(block, types.TextContent)]
-        values = [structured["result"] if is_wrapper else structured, *extras]
+        others = [_block_value(block) for block in result.content if not isinstance(block, types.TextContent)]
+        values = [*_structured_values(structured, texts, schema), *others]
     return values[0] if len(values) == 1 else values or None
+
+
+def _structured_values(structured: Any, texts: list[str], schema: dict[str, Any]) -> list[Any]:
+    """Structured content, with any text that says more. A declared scalar, list or map keeps its type instead."""
+    if (
+        _wrapped_schema(schema) is not None
+        and isinstance(structured, dict)
+        and structured.keys() == {"result"}
+    ):
+        return [structured["result"]]
+    is_map = "properties" not in schema and isinstance(schema.get("additionalProperties"), dict)
+    if is_map or (schema and not isinstance(structured, dict)):
+        return [structured]
+    prose = [text for text in texts if text.strip() and not _repeats(text, structured)]
+    if prose and isinstance(structured, dict) and TEXT_KEY not in structured:
+        return [structured | {TEXT_KEY: "\n".join(prose)}]
+    return [structured, *prose]
+
+
+def _repeats(text: str, structured: Any) -> bool:
+    """Whether the text is the structured content, or one of its members, as it is or as JSON."""
+    members = list(structured.values()) if isinstance(structured, dict) else as_list(structured)
+    whole_or_member = [structured, *members]
+    with suppress(ValueError, RecursionError):
+        if json.loads(text) in whole_or_member:
+            return True
+    return text in whole_or_member
 
 
 def _effect(hints: types.ToolAnnotations | None) -> Effect:

@@ -15,6 +15,7 @@ from toolscript.testing.script import Block, blocks_of, turns
 Body = dict[str, Any]
 
 MODEL = re.compile(r"claude-(opus|sonnet|haiku|fable|mythos)-(\d)(?:-(\d))?(?:-\d{8})?")
+PROPERTY_KEY = "[a-zA-Z0-9_.-]{1,64}"
 FIELDS = {
     "request": "model max_tokens messages system tools tool_choice stream cache_control container "
     "diagnostics inference_geo metadata output_config service_tier speed stop_sequences thinking "
@@ -123,6 +124,11 @@ def _tool_rules(body: Body) -> Iterator[str]:
                 yield "input_schema must be an object, with no oneOf, anyOf or allOf at its root."
             for part in _parts(schema):
                 yield from _unknown_fields("schema", part)
+                if not isinstance(part.get("properties", {}), dict):
+                    yield "input_schema is invalid: properties must be an object."
+                for key in part.get("properties", ()):
+                    if not re.fullmatch(PROPERTY_KEY, key):
+                        yield f"Property keys should match pattern '^{PROPERTY_KEY}$': {key!r}"
 
 
 def _output_rules(body: Body) -> Iterator[str]:
@@ -169,9 +175,11 @@ def _parts(schema: Any) -> Iterator[Block]:
     """A schema and all those inside it."""
     if isinstance(schema, dict):
         yield schema
-        inner = [schema.get(key) for key in ("items", "additionalProperties", "not")]
+        single = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+        named = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+        inner = [schema.get(key) for key in single]
         inner += [part for key in ("anyOf", "oneOf", "allOf", "prefixItems") for part in schema.get(key, [])]
-        inner += [part for key in ("properties", "$defs") for part in schema.get(key, {}).values()]
+        inner += [part for key in named for part in dict(schema.get(key, {})).values()]
         for part in inner:
             yield from _parts(part)
 

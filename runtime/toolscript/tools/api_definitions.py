@@ -43,14 +43,14 @@ def api_definition(tool: Tool, name: str) -> dict[str, Any]:
     """The tool's entry in a request's `tools`, under `name`."""
     if tool.definition is not None:
         return tool.definition
-    schema = rewrite(flattened(tool.input_schema), standard)
+    schema = rewrite(flattened(tool.api_keys.schema()), standard)
     definition = {"name": name, "description": printable(tool.description), "input_schema": schema}
     if tool.strict:
         definition |= {"input_schema": strict_schema(tool.name, schema), "strict": True}
     if tool.examples:
         keys = {each.alias: each.key for each in tool.interface.parameters}
         definition["input_examples"] = [
-            {keys.get(key, key): as_json(value) for key, value in example.items()}
+            tool.api_keys.to_api({keys.get(key, key): as_json(value) for key, value in example.items()})
             for example in tool.examples
         ]
     return definition

@@ -2,16 +2,19 @@
 
 import copy
 import logging
+import textwrap
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, Protocol
 
-from toolscript.errors import ToolDefinitionError, ToolError
+from toolscript.errors import ServerError, ToolDefinitionError, ToolError
 from toolscript.prompts import prompt
 from toolscript.tools.api_definitions import api_definition
 from toolscript.tools.describe import names, sdk_tools
+from toolscript.tools.describe.error_text import clipped
+from toolscript.tools.describe.type_text import printable
 from toolscript.tools.search import Index, choose_index
 from toolscript.tools.stubs import StubWriter
 from toolscript.tools.tool import Tool
@@ -19,12 +22,16 @@ from toolscript.tools.tool import Tool
 # Characters of stubs that a prompt may hold: about 7,000 tokens.
 STUB_BUDGET = 24_000
 MOST_RESULTS = 100
+LONGEST_INSTRUCTIONS = 4000
 
 log = logging.getLogger("toolscript.tools")
 
 
 class ToolSource(Protocol):
-    """Tools that are known only once something is open, such as an MCP server. Its methods block."""
+    """Tools that are known only once something is open, such as an MCP server. Its methods block.
+
+    It may also have `instructions`, a text for the model about its tools, and be `optional`: see `Catalog.open`.
+    """
 
     @property
     def name(self) -> str:
@@ -90,16 +97,30 @@ class Catalog:
             vars(self).pop(derived, None)
 
     def open(self) -> None:
-        """Open the sources and add their tools. If one fails, none stays open."""
+        """Open the sources and add their tools. If one fails, none stays open.
+
+        An optional source that can't be reached is left out with a warning, unless all the sources have failed.
+        """
         with self._lock:
             if self._opened is not None:
                 return
             with ExitStack() as opened:
-                for source in self._sources:
-                    source.open()
-                    opened.callback(source.close)
+                self._open_sources(opened)
                 self._update_from_sources()
                 self._opened = opened.pop_all()
+
+    def _open_sources(self, opened: ExitStack) -> None:
+        failures = 0
+        for source in self._sources:
+            try:
+                source.open()
+            except ServerError as error:
+                failures += 1
+                if not getattr(source, "optional", False) or failures == len(self._sources):
+                    raise
+                log.warning("A server is left out: %r", str(error))
+            else:
+                opened.callback(source.close)
 
     def close(self) -> None:
         """Close the sources."""
@@ -195,9 +216,21 @@ class Catalog:
     def stubs(self) -> str:
         """The stubs of the tools that programs may call or, past the budget, a notice to search for them."""
         tools = self._callable_by("program")
-        if self.searched:
-            return prompt("many_tools", count=f"{len(tools):,}")
-        return str(self._write_stubs(tools))
+        stubs = prompt("many_tools", count=f"{len(tools):,}") if self.searched else self._write_stubs(tools)
+        comments = textwrap.indent(self.instructions(), "# ", lambda line: True)
+        return f"{comments}\n\n{stubs}" if comments else str(stubs)
+
+    def instructions(self) -> str:
+        """What the sources want the model to know about their tools."""
+        texts = [(each.name, text) for each in self._sources if (text := getattr(each, "instructions", ""))]
+        return "\n\n".join(
+            printable(
+                prompt(
+                    "server_instructions", name=repr(name), instructions=clipped(text, LONGEST_INSTRUCTIONS)
+                )
+            )
+            for name, text in texts
+        )
 
     def search(self, query: str, limit: int = 5, caller: str = "program") -> list[dict[str, str]]:
         """The best tools for a query, best first. Blocks: the first search builds the index."""

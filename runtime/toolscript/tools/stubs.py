@@ -1,5 +1,6 @@
 """Stubs: tools written as the typed Python signatures that the model reads."""
 
+import re
 import textwrap
 from collections.abc import Container
 from dataclasses import dataclass
@@ -91,12 +92,20 @@ def default_of(parameter: Parameter) -> str:
 def docstring(tool: Tool, alias: str) -> str:
     parameters = tool.interface.parameters
     lines = [printable(tool.description).strip()]
-    lines += [f"{each.alias}: {note}" for each in parameters if (note := note_on(each.schema))]
+    lines += [f"{each.alias}: {note}" for each in parameters if (note := note_for(each, tool.interface))]
     aliases = {each.key: each.alias for each in parameters}
     lines += [f"Example: await {alias}({call_text(example, aliases)})" for example in tool.examples]
     text = "\n".join(filter(None, lines)).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
     closing = ' """' if text.endswith('"') else '"""'
     return textwrap.indent(f'"""{text}{closing}', "    ") if text else ""
+
+
+def note_for(parameter: Parameter, interface: Interface) -> str:
+    """The note on a parameter. It gives the key where the alias has lost part of it, as for `DateSent<`."""
+    note = note_on(parameter.schema, interface.takes)
+    if parameter.alias.strip("_") == re.sub(r"[-. ]", "_", parameter.key).strip("_"):
+        return note
+    return f"Stands for {printable(parameter.key)!r}. {note}".strip()
 
 
 def call_text(example: dict[str, Any], aliases: dict[str, str]) -> str:

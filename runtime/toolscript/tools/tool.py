@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Concatenate, Generic, Literal, Protocol, Self, TypedDict, Unpack, overload
 
@@ -10,7 +11,8 @@ from typing_extensions import ParamSpec, TypeVar
 
 from toolscript.errors import ToolDefinitionError
 from toolscript.tools import options
-from toolscript.tools.describe import callables, sdk_tools
+from toolscript.tools.api_keys import ApiKeys
+from toolscript.tools.describe import callables, generators, sdk_tools
 from toolscript.tools.describe.callables import read_docstring
 from toolscript.tools.describe.from_schema import describe_schema
 from toolscript.tools.describe.interface import Interface
@@ -197,6 +199,9 @@ class Tool(Generic[P, R]):
             interface.check_examples(self.examples)
         except ToolDefinitionError as error:
             raise ToolDefinitionError(f"Tool {self.name!r} can't be described: {error}") from error.__cause__
+        if callables.is_generator(self._declared):
+            function = generators.collecting(interface.function, self._declared, self.timeout)
+            return replace(interface, function=function)
         return interface
 
     def _describe(self) -> Interface:
@@ -216,6 +221,11 @@ class Tool(Generic[P, R]):
     @property
     def output_schema(self) -> dict[str, Any] | None:
         return self._output_schema or self.interface.output_schema
+
+    @cached_property
+    def api_keys(self) -> ApiKeys:
+        """The keys of the input schema as the Messages API takes them, for direct calls."""
+        return ApiKeys(self.interface.input_schema)
 
     @cached_property
     def declares_shape(self) -> bool:
@@ -263,7 +273,7 @@ class Tool(Generic[P, R]):
 
     def __getstate__(self) -> dict[str, Any]:
         # Compiled validators can't be pickled, and a bound copy needs its own.
-        derived = ("interface", "function", "validate")
+        derived = ("interface", "function", "validate", "api_keys")
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def __repr__(self) -> str:

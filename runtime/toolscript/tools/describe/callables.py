@@ -52,8 +52,26 @@ def docstring_of(function: Any) -> str:
     return inspect.cleandoc(own or method or inspect.getdoc(function) or "")
 
 
-def is_async(function: Any) -> bool:
+def is_coroutine(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(body_of(function))
+
+
+def is_async(function: Any) -> bool:
+    """Whether it runs on the event loop: a coroutine function, or an async generator function."""
+    return is_coroutine(function) or inspect.isasyncgenfunction(_generator_in(function))
+
+
+def is_generator(function: Any) -> bool:
+    """Whether it is a generator function, sync or async, perhaps under decorators that pass its result on."""
+    return not is_coroutine(function) and _yields(_generator_in(function))
+
+
+def _generator_in(function: Any) -> Any:
+    return inspect.unwrap(body_of(function), stop=_yields)
+
+
+def _yields(function: Any) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
 def is_unbound_method(function: Any) -> bool:
@@ -77,9 +95,6 @@ def check(function: Any) -> None:
         raise ToolDefinitionError("it is a class. Pass a function, or the methods of an instance.")
     if is_unbound_method(function):
         raise ToolDefinitionError("it is a method with no instance. Pass it from an instance of its class.")
-    body = body_of(function)
-    if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
-        raise ToolDefinitionError("it is a generator. Return a list instead.")
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ LONGEST_TO_BACKTRACK = 4096
 
 def describe_schema(function: Callable[..., Any], takes: Schema, returns: Schema | None) -> Interface:
     """Raises `ToolDefinitionError` if `takes` is not a valid schema of an object."""
+    takes, returns = rewrite(takes, with_null_spelt_out), rewrite(returns, with_null_spelt_out)
     validator = compile_schema(takes)
     kind = takes.get("type", "object")
     if kind != "object" and "object" not in as_list(kind):
@@ -47,6 +48,21 @@ def describe_schema(function: Callable[..., Any], takes: Schema, returns: Schema
     takes_others = not parameters if fields.others is None else fields.others is not False
     check = SchemaCheck(takes, validator, parameters, takes_others, required_keywords(function))
     return Interface(function, check.validate, parameters, takes_others, takes, returns, check.with_defaults)
+
+
+def with_null_spelt_out(schema: Schema) -> Schema:
+    """OpenAPI's `nullable: true`, as JSON Schema says it."""
+    if schema.pop("nullable", None) is not True:
+        return schema
+    if schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "not", "const"}:
+        outer = ("title", "description", "default", "$defs", "definitions")
+        notes = {keyword: schema.pop(keyword) for keyword in outer if keyword in schema}
+        return notes | {"anyOf": [schema, {"type": "null"}]}
+    if "type" in schema and "null" not in (kinds := as_list(schema["type"]) or [schema["type"]]):
+        schema["type"] = [*kinds, "null"]
+    if (choices := as_list(schema.get("enum"))) and None not in choices:
+        schema["enum"] = [*choices, None]
+    return schema
 
 
 class SchemaCheck:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter as Declared
-from types import SimpleNamespace
+from types import GenericAlias, SimpleNamespace
 from typing import Annotated, Any, NotRequired
 
 from pydantic import Field, PydanticUndefinedAnnotation, PydanticUserError
@@ -56,7 +56,8 @@ def describe_function(function: Callable[..., Any], returns: Schema | None) -> I
     takes.pop("title", None)
     validate = make_validate(adapter.core_schema, parameters, callables.fixed_keywords(function))
     call = by_keyword(function, signature)
-    returns = returns or return_schema(signature.returns)
+    annotation = list_of_yielded(signature.returns) if callables.is_generator(function) else signature.returns
+    returns = returns or return_schema(annotation)
     return Interface(call, validate, parameters, signature.others is not None, takes, returns, is_typed=True)
 
 
@@ -194,6 +195,11 @@ def parameter_error(signature: Signature, error: Exception) -> ToolDefinitionErr
     return ToolDefinitionError(str(error))
 
 
+def list_of_yielded(annotation: Any) -> Any:
+    """`list[T]` for a generator function's `Iterator[T]`, `AsyncGenerator[T, None]` or the like."""
+    return GenericAlias(list, typing.get_args(annotation)[:1] or Any)
+
+
 def return_schema(annotation: Any) -> Schema | None:
     if typing.get_origin(annotation) in (Awaitable, Coroutine):
         annotation = typing.get_args(annotation)[-1]
@@ -208,7 +214,7 @@ def by_keyword(function: Callable[..., Any], signature: Signature) -> Callable[.
     names = [each.name for each in signature.named if each.kind is Declared.POSITIONAL_ONLY]
     if not names:
         return function
-    return partial(await_in_order if callables.is_async(function) else call_in_order, function, names)
+    return partial(await_in_order if callables.is_coroutine(function) else call_in_order, function, names)
 
 
 def call_in_order(function: Callable[..., Any], names: list[str], /, **keywords: Keywords) -> Any:

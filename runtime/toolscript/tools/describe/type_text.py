@@ -15,6 +15,7 @@ from toolscript.tools.describe.schemas import (
     as_schema,
     branches,
     fields_of,
+    parts,
     target,
 )
 
@@ -70,7 +71,7 @@ class TypeText:
     def _write(self, schema: Schema, root: Schema, name: str) -> str:
         if (python := schema.get(PYTHON_TYPE)) in PYTHON_SCALARS:
             return self._unspecified(python) if python.endswith("DataFrame") else str(python)
-        if choices := [schema["const"]] if "const" in schema else as_list(schema.get("enum")):
+        if choices := choices_of(schema):
             return literal(choices)
         whole = as_list(schema.get("allOf"))
         if "properties" not in schema:
@@ -143,7 +144,7 @@ class TypeText:
             text = self.of(schema, root, f"{name} {key}")
             text = text if key in fields.required else f"NotRequired[{text}]"
             line = f"    {key}: {text}" if as_class else f"    {key!r}: {text},"
-            lines.append(f"{line}  # {note}" if (note := note_on(schema)) else line)
+            lines.append(f"{line}  # {note}" if (note := note_on(schema, root)) else line)
         return "\n".join(lines if as_class else [*lines, "})"])
 
 
@@ -161,22 +162,43 @@ def union(texts: list[str]) -> str:
     return "Any" if "Any" in texts else " | ".join(dict.fromkeys(texts))
 
 
+def choices_of(schema: Schema) -> list[Any]:
+    """The only values that the schema allows, if it lists them: as `const`, `enum`, or branches that each do."""
+    if "const" in schema:
+        return [schema["const"]]
+    listed = [choices_of(as_schema(each)) for each in branches(schema)]
+    return as_list(schema.get("enum")) or (
+        [value for each in listed for value in each] if all(listed) else []
+    )
+
+
 def literal(choices: list[Any]) -> str:
     shown = [repr(each) for each in choices[:MOST_CHOICES]]
     return f"Literal[{', '.join([*shown, '...'] if len(choices) > MOST_CHOICES else shown)}]"
 
 
-def note_on(schema: Schema) -> str:
-    """One line with a value's description, and the rules that its annotation doesn't show."""
-    parts = [schema, *(each for each in branches(schema) if isinstance(each, dict))]
-    description = next((str(part["description"]) for part in parts if part.get("description")), "")
-    rules = {
-        f"{rule} {clipped(json.dumps(part[rule], default=str, ensure_ascii=False), 200)}": None
-        for part in parts
+def note_on(schema: Schema, root: Schema) -> str:
+    """One line with a value's description, what its choices mean, and the rules that its annotation doesn't show."""
+    choices = described_choices(schema, root)
+    forms = [schema, *(each for each in branches(schema) if isinstance(each, dict) and each not in choices)]
+    description = next((str(form["description"]) for form in forms if form.get("description")), "")
+    notes = [f"{choices_of(each)[0]!r}: {each.get('description') or each['title']}" for each in choices]
+    notes += [
+        f"{rule} {clipped(json.dumps(form[rule], default=str, ensure_ascii=False), 200)}"
+        for form in forms
         for rule in RULES
-        if rule in part and not shown_by_type(rule, part)
-    }
-    return one_line(f"{description} ({', '.join(rules)})" if rules else description)
+        if rule in form and not shown_by_type(rule, form)
+    ]
+    return one_line(f"{description} ({', '.join(dict.fromkeys(notes))})" if notes else description)
+
+
+def described_choices(schema: Schema, root: Schema) -> list[Schema]:
+    """The branches that give a choice with its meaning, for this value or for the items of this list."""
+    whole = [part for part, _ in parts(schema, root, set(), True)]
+    whole += [part for each in whole for part, _ in parts(as_schema(each.get("items")), root, set(), True)]
+    options = [as_schema(option) for part in whole for option in branches(part)]
+    described = [each for each in options if each.get("description") or each.get("title")]
+    return [each for each in described if len(choices_of(each)) == 1][:MOST_CHOICES]
 
 
 def shown_by_type(rule: str, schema: Schema) -> bool:
