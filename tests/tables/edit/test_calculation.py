@@ -307,6 +307,20 @@ def test_a_spill_grows_and_shrinks_and_its_readers_follow():
     assert_sound("book.xlsx")
 
 
+def test_readers_of_a_spill_that_has_no_value_have_none():
+    with edit_workbook(cells(NUMBERS | {"D1": ("=B3*2", 0)})) as book:
+        book.set("S", "B1", Formula('=IF(A1:A3>1,A1:A3,"x"+1)'))
+    assert saved("book.xlsx") == [[1], [2], [3]]
+
+
+def test_a_formula_that_is_overwritten_leaves_the_notes():
+    with edit_workbook(cells(NUMBERS)) as book:
+        book.set("S", "B1", Formula('="x"+1'))
+        assert book.get("S", "B1") == "#VALUE!"
+        book.set("S", "B1", 1)
+    assert "formula(s) " not in notes().replace("replacing 1 formula(s)", "")
+
+
 def test_a_spill_never_overwrites_a_cell():
     with edit_workbook(cells(NUMBERS | {"B3": "mine"})) as book:
         book.set("S", "B1", Formula("=SORT(A1:A3)"))

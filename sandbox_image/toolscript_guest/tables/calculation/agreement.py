@@ -25,6 +25,8 @@ from toolscript_guest.tables.xlsx.cell import Cell, Value
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
+UNSAVED_ERROR = "an error that Excel may not give"
+
 _MOST_ROUNDS = 5
 _SURE_ERRORS = ("#DIV/0!", "#N/A", "#REF!")
 """The others are also what an engine gives when it lacks something."""
@@ -38,6 +40,15 @@ class Answer(NamedTuple):
     """What each engine that was asked gave."""
     doubt: str = ""
     """Why the result can't be saved, if it can't."""
+
+    @property
+    def error(self) -> CellError | None:
+        """The first error in the result."""
+        for row in self.results[0] if self.results else ():
+            for value in row:
+                if isinstance(value, CellError):
+                    return value
+        return None
 
 
 def calculate(
@@ -151,9 +162,9 @@ def _doubt(formula: FormulaCell, blocks: tuple[Block, ...], is_rounding: bool) -
     for row in blocks[0]:
         for value in row:
             if value is None:
-                return "a cycle, a blocked spill, or text that Excel reads by its language"
+                return "a cycle, a blocked spill, or a result that depends on Excel's language or rounding"
             if isinstance(value, CellError) and not (is_confirmed and value in _SURE_ERRORS):
-                return f"the error {value}"
+                return UNSAVED_ERROR
             if isinstance(value, str) and not is_confirmed and _UNROUNDED.search(value):
                 return "a number with too many digits in a text"
             if isinstance(value, float) and is_rounding:

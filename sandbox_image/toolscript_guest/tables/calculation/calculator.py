@@ -9,10 +9,10 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from itertools import chain
 
 from toolscript_guest.notes import Grave, listed, note
-from toolscript_guest.tables.calculation.agreement import Answer, are_equal, calculate
+from toolscript_guest.tables.calculation.agreement import UNSAVED_ERROR, Answer, are_equal, calculate
 from toolscript_guest.tables.calculation.dependents import Graph
 from toolscript_guest.tables.calculation.engines import Block
 from toolscript_guest.tables.calculation.formulas import FormulaCell, Place, find_formulas
@@ -28,26 +28,44 @@ MOST_CELLS_NAMED = 6
 _MOST_SPILL_PASSES = 10
 
 
-@dataclass(slots=True)
 class Outcome:
     """What calculating did, with cells named as in "Data!D8". The dicts keep their order."""
 
-    changed: dict[str, None] = field(default_factory=dict)
-    errors: dict[str, CellError] = field(default_factory=dict)
-    """Formulas that now give an error, whether or not it is saved."""
-    uncalculated: dict[str, str] = field(default_factory=dict)
-    """Formulas left with no saved value, with the cause where it lies in the formula itself."""
+    def __init__(self) -> None:
+        self.changed: dict[str, None] = {}
+        self.errors: dict[str, CellError] = {}
+        """Formulas that now give an error, whether or not it is saved."""
+        self.uncalculated: dict[str, str] = {}
+        """Formulas left with no saved value, with the cause where it lies in the formula itself."""
+
+    def add_saved(self, name: str, is_new: bool, error: CellError | None) -> None:
+        self.uncalculated.pop(name, None)
+        if is_new:
+            self.changed[name] = None
+            self._set_error(name, error)
+
+    def add_withheld(self, name: str, cause: str, error: CellError | None) -> None:
+        self.uncalculated[name] = cause
+        self.changed.pop(name, None)
+        self._set_error(name, error)
+
+    def _set_error(self, name: str, error: CellError | None) -> None:
+        self.errors.pop(name, None)
+        if error:
+            self.errors[name] = error
+
+    def forget_withheld(self) -> None:
+        """Call this before they are tried again, as their cells may have moved or been overwritten."""
+        self.errors = {name: code for name, code in self.errors.items() if name not in self.uncalculated}
+        self.uncalculated = {}
 
     def report(self, file: str) -> None:
         """Note the errors and the missing values. The notes name cells, and show none of the user's data."""
         if errors := [f"{cell} {code}" for cell, code in self.errors.items()]:
-            note(
-                Grave(
-                    f"In {file}, {len(errors):,} formula(s) now give an error: {listed(errors, MOST_CELLS_NAMED)}."
-                )
-            )
+            named = listed(errors, MOST_CELLS_NAMED)
+            note(Grave(f"In {file}, {len(errors):,} formula(s) now give an error: {named}."))
         if cells := self.uncalculated:
-            causes = listed(dict.fromkeys(filter(None, cells.values())), 3)
+            causes = listed(dict.fromkeys(filter(None, cells.values())), 3) or "the formulas that they read"
             note(
                 f"In {file}, {len(cells):,} formula(s) can't be calculated here, because of {causes}: "
                 f"{listed(cells, MOST_CELLS_NAMED)}. They have no saved value, and are marked to "
@@ -96,53 +114,62 @@ class Calculator:
         """Take note of an edit. Give `sheet` and `cells` if it only set those cells."""
         places = [(sheet, *position) for position in cells] if sheet and self._graph else []
         self._set_since += places
-        if not sheet or any((cell := sheet.grid.get(*at[1:])) and cell.formula is not None for at in places):
+        if not sheet or any((cell := sheet.grid.get(*at[1:])) and cell.array for at in places):
             self._graph = None
 
     @_without_garbage_collection()
     def run(self) -> None:
         """Calculate all that is out of date."""
-        book, deadline = self._book, time.monotonic() + self._seconds
-        edits, has_lost_sheet = book.take_edits()
-        if self._has_run and not (edits or has_lost_sheet or book.broken_names):
+        deadline, edits = time.monotonic() + self._seconds, self._book.take_edits()
+        if self._has_run and not any(edits):
             return
-        formulas = find_formulas(book)
-        doubts_all = book.asks_for_calculation
-        edits += [
+        formulas, doubts_all = find_formulas(self._book), self._book.asks_for_calculation
+        changed = edits.cells + [
             at
-            for at, each in formulas.items()
-            if doubts_all or each.pattern.uses_broken_name or not each.cell.has_value
+            for at, (cell, pattern, _) in formulas.items()
+            if doubts_all or not cell.has_value or not pattern.names.isdisjoint(edits.broken_names)
         ]
-        book.forget_broken_names()
+        suspects = [
+            at for at, each in formulas.items() if each.pattern.searched and edits.has_lost_sheet_name
+        ]
+        self.outcome.forget_withheld()
         for passes_left in reversed(range(_MOST_SPILL_PASSES)):
-            self._graph = graph = Graph(formulas)
+            self._graph = Graph(formulas)
             # A spill that changed its size reaches formulas that nothing led to before.
-            if not (edits := self._update(graph, edits, has_lost_sheet, deadline if passes_left else 0)):
+            if not (changed := self._update(self._graph, changed, suspects, deadline if passes_left else 0)):
                 break
-            formulas, has_lost_sheet = find_formulas(book), False
+            formulas, suspects = find_formulas(self._book), []
         self._has_run, self._out_of_date, self._set_since = True, set(), []
 
-    def _update(self, graph: Graph, edits: list[Place], has_lost_sheet: bool, deadline: float) -> list[Place]:
+    def _update(
+        self, graph: Graph, changed: list[Place], suspects: list[Place], deadline: float
+    ) -> list[Place]:
         """Calculate what some changed cells reach, and return the cells that spills took or gave up."""
-        formulas = graph.formulas
-        searchers = [at for at, each in formulas.items() if each.pattern.searched] if has_lost_sheet else []
-        reached = graph.may_reach([*edits, *searchers])
-        if not (stale := {at: each for at, each in formulas.items() if at in reached}):
+        reached = graph.may_reach(changed + suspects)
+        if not (stale := {at: each for at, each in graph.formulas.items() if at in reached}):
             return []
         answers, self.has_calculated = self._answers(graph, stale, deadline), True
-        doubted = [at for at, answer in answers.items() if answer.doubt or not answer.results]
         # A formula that finds its own cells, and still gives Excel's value, was not reached after all.
-        moved = [
-            at
-            for at, each in stale.items()
-            if each.pattern.searched and not self._is_as_saved(at, each, answers[at])
-        ]
-        reached = graph.reach([*edits, *moved])
-        withheld = graph.may_reach(reached & graph.reach(doubted)) if doubted else set()
+        searchers = ((at, each.cell) for at, each in stale.items() if each.pattern.searched)
+        reached = graph.reach(
+            changed + [at for at, cell in searchers if not self._is_as_saved(at, cell, answers[at])]
+        )
+        doubted = {at: answer for at, answer in answers.items() if answer.doubt or not answer.results}
+        spoilt = reached & graph.reach(doubted)
+        withheld = graph.may_reach(cell for at in spoilt for cell in _cells_filled(at, answers.get(at)))
+        unknown = graph.may_reach(at for at, answer in doubted.items() if answer.doubt != UNSAVED_ERROR)
         respilled = []
-        for at, formula in stale.items():
-            if at in withheld or at in reached:
-                respilled += self._save(at, formula, answers[at], is_withheld=at in withheld)
+        for at, formula in graph.formulas.items():
+            if at not in withheld and at not in reached:
+                continue
+            name, answer = f"{at[0].name}!{cell_name(*at[1:])}", answers.get(at) or Answer(())
+            if at in withheld:
+                self._save(at, formula.cell, None)
+                self.outcome.add_withheld(name, answer.doubt, None if at in unknown else answer.error)
+            else:
+                is_new, cells = self._save(at, formula.cell, answer.results[0])
+                self.outcome.add_saved(name, is_new, answer.error)
+                respilled += cells
         self._book.mark_calculated(is_complete=not self.outcome.uncalculated)
         return respilled
 
@@ -161,48 +188,26 @@ class Calculator:
                 for at, _ in sheet.grid.cells_of_type("e")
                 if (sheet, *at) not in stale
             }
-            errors |= {(at[0], at[2]) for at, answer in answers.items() if _error_in(answer)}
+            errors |= {(at[0], at[2]) for at, answer in answers.items() if answer.error}
             for at in (at for at, summed in summing.items() if not errors.isdisjoint(summed)):
                 answers[at] = Answer(answers[at].results, "an error in the column that a SUMIF adds")
         return answers
 
-    def _is_as_saved(self, place: Place, formula: FormulaCell, answer: Answer) -> bool:
-        sheet, area = place[0], formula.cell.area(place[1:])
-        saved = [
-            [self._book.value(sheet.grid.get(row, column)) for column in area.columns] for row in area.rows
-        ]
+    def _is_as_saved(self, place: Place, cell: Cell, answer: Answer) -> bool:
+        get, area = place[0].grid.get, cell.area(place[1:])
+        saved = [[self._book.value(get(row, column)) for column in area.columns] for row in area.rows]
         return any(are_equal(saved, result) for result in answer.results)
 
-    def _save(self, place: Place, formula: FormulaCell, answer: Answer, is_withheld: bool) -> list[Place]:
-        """Put a result in its cells, and return them if it is a spill whose size changed."""
-        (sheet, row, column), outcome, cell = place, self.outcome, formula.cell
-        name = f"{sheet.name}!{cell_name(row, column)}"
-        block: Block = [[None]] if is_withheld else answer.results[0]
-        if cell.array:
-            is_changed, respilled = self._save_array(place, cell, block, is_withheld)
-        else:
-            is_changed, respilled = self._put(sheet, (row, column), cell, block[0][0]), []
-        is_told = not is_withheld or answer.doubt.startswith("the error")
-        if is_changed or is_withheld:
-            outcome.errors.pop(name, None)
-            if is_told and (error := _error_in(answer)):
-                outcome.errors[name] = error
-        if is_withheld:
-            outcome.uncalculated[name] = answer.doubt
-            outcome.changed.pop(name, None)
-        else:
-            outcome.uncalculated.pop(name, None)
-            if is_changed:
-                outcome.changed[name] = None
-        return respilled
+    def _save(self, place: Place, cell: Cell, block: Block | None) -> tuple[bool, list[Place]]:
+        """Put a result in its cells, or with None empty them.
 
-    def _save_array(
-        self, place: Place, cell: Cell, block: Block, is_withheld: bool
-    ) -> tuple[bool, list[Place]]:
+        Returns whether any value is new, and for a spill that changed its size, its old and new cells.
+        """
         sheet, top, left = place
-        before = cell.area((top, left))
-        after = before if is_withheld else Area(top, left, top + len(block) - 1, left + len(block[0]) - 1)
-        values = {(r, c): value for r, row in enumerate(block, top) for c, value in enumerate(row, left)}
+        if not (before := cell.array):
+            return self._put(sheet, (top, left), cell, block[0][0] if block else None), []
+        after = Area(top, left, top + len(block) - 1, left + len(block[0]) - 1) if block else before
+        values = dict(zip(after.positions(), chain.from_iterable(block or []), strict=False))
         if after != before:
             sheet.grid.put(top, left, cell.with_array(after))
         positions = sorted({*before.positions(), *after.positions()})
@@ -219,6 +224,10 @@ class Calculator:
         return is_new
 
 
-def _error_in(answer: Answer) -> CellError | None:
-    values = (value for block in answer.results[:1] for row in block for value in row)
-    return next((value for value in values if isinstance(value, CellError)), None)
+def _cells_filled(place: Place, answer: Answer | None) -> Iterator[Place]:
+    """Yield a formula's cell, and those that any engine's result would fill."""
+    yield place
+    for block in answer.results if answer else ():
+        yield from (
+            (place[0], r, c) for r, row in enumerate(block, place[1]) for c, _ in enumerate(row, place[2])
+        )

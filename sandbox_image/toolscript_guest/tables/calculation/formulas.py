@@ -62,7 +62,8 @@ class Pattern:
     summed: set[tuple[Sheet, int]] = field(default_factory=set)
     """The columns from which SUMIF and its like take their numbers."""
     is_subtotal: bool = False
-    uses_broken_name: bool = False
+    names: set[str] = field(default_factory=set)
+    """The defined names that it uses, in lower case."""
     translation: Translation = field(default_factory=Translation)
 
 
@@ -238,7 +239,7 @@ class _Resolver:
         definition = self._names.get((scope, name)) or self._names.get(("", name))
         if definition is None or depth > _DEEPEST_NAME:
             return self._refused(f"the unknown name {token[0][:40]}")
-        self._pattern.uses_broken_name |= name in self._book.broken_names
+        self._pattern.names.add(name)
         if copied(definition, 1) != definition:
             self._pattern.last_row = self._pattern.row
         # A name's relative references are written as seen from A1.

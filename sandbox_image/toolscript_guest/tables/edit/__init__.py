@@ -31,13 +31,10 @@ def edit_workbook(
     from toolscript_guest.tables.edit.book import Book
 
     try:
-        book = Book(source)
+        book = Book(source, target)
     except TableError as error:
         raise TableError(f"{source.name}: {error}") from None
     except OSError as error:
         raise TableError(f"{source}: can't be opened: {error.strerror}. Check the path.") from None
-    try:
+    with book:
         yield book
-        book._save(target)
-    finally:
-        book._is_open = False

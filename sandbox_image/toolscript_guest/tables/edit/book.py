@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -41,16 +41,27 @@ class Book:
     and take its `header_row` and `range` overrides.
     """
 
-    def __init__(self, path: Path) -> None:
-        if (kind := identify(path)) != "xlsx":
+    def __init__(self, source: Path, target: Path) -> None:
+        if (kind := identify(source)) != "xlsx":
             raise TableError(f"only xlsx and xlsm can be edited, not {kind}. Use read_table and write_table.")
-        self._workbook = Workbook(path)
+        self._workbook, self._target = Workbook(source), target
         self._calculator = Calculator(self._workbook)
         self._edits: list[str] = []
         self._records: dict[tuple[Sheet, str], Records] = {}
         self._appenders: dict[tuple[Sheet, str], appending.Appender] = {}
         """At most one: that of the last edit, if it appended."""
         self._is_open = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        """Save the workbook, unless the block raised."""
+        try:
+            if failure is None:
+                self._save(self._target)
+        finally:
+            self._is_open = False
 
     @property
     def sheets(self) -> list[str]:
@@ -88,7 +99,9 @@ class Book:
         if contents:
             continue_number_formats(self._workbook, target, contents)
             replaced = _replacing(write(self._workbook, target, contents))
-            self._did(f"set {target.name}!{Area(*min(contents), *max(contents))}{replaced}", target, contents)
+            self._record(
+                f"set {target.name}!{Area(*min(contents), *max(contents))}{replaced}", target, contents
+            )
 
     def add_column(
         self, sheet: str | int, name: str, values: Any, *, number_format: str | None = None, **overrides: Any
@@ -98,7 +111,7 @@ class Book:
         old = self._find(target, overrides)
         new = columns.add_column(self._workbook, target, old, str(name), values, number_format)
         place = f"{target.name}!{column_letters(new.area.right)}"
-        self._did(f"added column {name!r} as {place}, {len(new.rows):,} rows")
+        self._record(f"added column {name!r} as {place}, {len(new.rows):,} rows")
         self._records[target, repr(overrides)] = new
 
     def append_rows(self, sheet: str | int, rows: Any, **overrides: Any) -> None:
@@ -126,19 +139,19 @@ class Book:
         old = self._find(target, overrides)
         frame = appending.to_rows(rows, old)
         replaced = _replacing(appending.replace_rows(self._workbook, target, old, frame))
-        self._did(f"replaced the {len(old.rows):,} row(s) of {target.name} with {len(frame):,}{replaced}")
+        self._record(f"replaced the {len(old.rows):,} row(s) of {target.name} with {len(frame):,}{replaced}")
 
     def insert_rows(self, sheet: str | int, row: int, count: int = 1) -> None:
         """Insert blank rows above `row`. Between data and its total, ranges that cover the data grow over them."""
         target, (row, count) = self._sheet(sheet), _checked_rows(row, count)
         joined = ", inside the totals below" if insert_rows(self._workbook, target, row, count) else ""
-        self._did(f"inserted {count:,} row(s) in {target.name} at row {row}{joined}")
+        self._record(f"inserted {count:,} row(s) in {target.name} at row {row}{joined}")
 
     def delete_rows(self, sheet: str | int, row: int, count: int = 1) -> None:
         """Delete `count` rows, from `row` down."""
         target, (row, count) = self._sheet(sheet), _checked_rows(row, count)
         shift_rows(self._workbook, target, Shift(row, -count))
-        self._did(f"deleted {count:,} row(s) of {target.name} from row {row}")
+        self._record(f"deleted {count:,} row(s) of {target.name} from row {row}")
 
     def add_sheet(self, name: str, table: Any = ()) -> None:
         """Add a sheet at the end: empty, or with a table laid out as `write_table` does."""
@@ -146,18 +159,20 @@ class Book:
         self._write_appended()
         frame = to_frame(table)
         tabs.add_sheet(self._workbook, str(name), frame)
-        self._did(f"added sheet {name!r} with {len(frame):,} row(s)")
+        self._record(f"added sheet {name!r} with {len(frame):,} row(s)")
 
     def rename_sheet(self, sheet: str | int, name: str) -> None:
+        """Rename a sheet. References to it follow."""
         target = self._sheet(sheet)
         old = target.name
         tabs.rename_sheet(self._workbook, target, str(name))
-        self._did(f"renamed sheet {old!r} to {name!r}")
+        self._record(f"renamed sheet {old!r} to {name!r}")
 
     def delete_sheet(self, sheet: str | int) -> None:
+        """Delete a sheet. References to it become #REF!."""
         target = self._sheet(sheet)
         tabs.delete_sheet(self._workbook, target)
-        self._did(f"deleted sheet {target.name!r}")
+        self._record(f"deleted sheet {target.name!r}")
 
     def style(self, sheet: str | int, cells: str, *, width: float | None = None, **look: Any) -> None:
         """Change `bold`, `italic`, `color`, `fill`, `number_format`, `align`, `wrap` or the columns' `width`."""
@@ -186,7 +201,7 @@ class Book:
             if count := appender.count:
                 last_row = appender.records.area.bottom
                 appender.write()
-                self._did(f"appended {count:,} row(s) to {appender.sheet.name} after row {last_row}")
+                self._record(f"appended {count:,} row(s) to {appender.sheet.name} after row {last_row}")
                 self._records[key] = appender.records
 
     def _check_open(self) -> None:
@@ -201,7 +216,7 @@ class Book:
         self._calculator.run()
         return find_records(self._workbook, sheet, Overrides.from_keywords(overrides))
 
-    def _did(self, edit: str, sheet: Sheet | None = None, cells: Iterable[Position] = ()) -> None:
+    def _record(self, edit: str, sheet: Sheet | None = None, cells: Iterable[Position] = ()) -> None:
         """`sheet` and `cells` are for an edit that only set those cells."""
         self._edits.append(edit)
         self._records.clear()

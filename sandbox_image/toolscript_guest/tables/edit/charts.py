@@ -170,7 +170,7 @@ def _graft(sheet: Sheet, chart: bytes, drawing: Element) -> None:
     )
     package.point(anchor.find(".//{*}chart"), relation)
     root.append(anchor)
-    sheet.new_charts.append(relation.part)
+    sheet.mark_chart_new(relation.part)
 
 
 def _fix_size(anchor: Element) -> None:

@@ -20,6 +20,7 @@ _VML_FORMULA = re.compile(rb"(<\w+:Fmla(?:Link|Range)>)([^<]+)")
 
 
 def rewrite_formulas(book: Workbook, rewrite: Rewrite) -> None:
+    """Replace every formula of a workbook by what `rewrite` gives for it."""
     package = book.package
     for sheet in book.sheets:
         roots = [package.tree(part) for part in package.related(sheet.part, "table", "drawing", "ctrlProp")]
@@ -34,7 +35,7 @@ def rewrite_formulas(book: Workbook, rewrite: Rewrite) -> None:
     for name in book.defined_names():
         before, name.text = name.text or "", rewrite(name.text or "", None, None)
         if name.text.count(BROKEN) > before.count(BROKEN):
-            book.broken_names.add(name.get("name").lower())
+            book.mark_name_broken(name.get("name"))
 
 
 def _rewrite_cells(sheet: Sheet, rewrite: Rewrite) -> None:
@@ -47,7 +48,7 @@ def _rewrite_cells(sheet: Sheet, rewrite: Rewrite) -> None:
         if cell := grid.get(*position):
             grid.put(*position, cell._replace(formula=new))
         if new.count(BROKEN) > old.count(BROKEN):
-            sheet.edited.add(position)
+            sheet.mark_edited([position])
 
 
 def _rewrite_tree(root: Element, sheet: Sheet | None, rewrite: Rewrite) -> None:

@@ -49,6 +49,11 @@ def totalled_rows(sheet: Sheet, row: int) -> range:
 
 
 def shift_rows(book: Workbook, sheet: Sheet, shift: Shift) -> None:
+    """Move a sheet's rows, and all that refers to them.
+
+    Raises:
+        TableError: It would cut through an array formula or a pivot table, or empty an Excel table.
+    """
     _check(sheet, shift)
     for position, area, cell in sheet.grid.arrays():
         if _cuts(shift, area):
@@ -112,7 +117,7 @@ def _follow(formula: str, home: Sheet | None, position: Position | None, sheet: 
 
     rewritten = rewrite_areas(formula, moved)
     if home and position and _ASKS_FOR_PLACES.search(formula) and (home is sheet or rewritten != formula):
-        home.edited.add(position)
+        home.mark_edited([position])
     return rewritten
 
 
@@ -127,7 +132,6 @@ def _move_rows(sheet: Sheet, shift: Shift) -> None:
         places = {key: text for key, text in cell.formula_attributes.items() if key in ("ref", "r1", "r2")}
         moved = {key: shift.reference(text, may_grow=False) for key, text in places.items()}
         grid.put(*position, cell._replace(formula_attributes=cell.formula_attributes | moved))
-    grid.move_rows(shift.row)
-    sheet.edited = {(new, column) for row, column in sheet.edited if (new := shift.row(row))}
+    sheet.move_rows(shift.row)
     # A range that changed size holds one of the rows on either side of the cut.
-    sheet.edited |= {(max(shift.at - 1, 1), 0), (shift.at, 0)}
+    sheet.mark_edited([(max(shift.at - 1, 1), 0), (shift.at, 0)])

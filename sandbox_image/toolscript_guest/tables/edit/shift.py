@@ -8,6 +8,8 @@ from toolscript_guest.tables.excel.references import BROKEN
 
 @dataclass(frozen=True, slots=True)
 class Shift:
+    """Rows that are inserted or deleted at one place of a sheet."""
+
     at: int
     """The first row that moves or goes."""
     by: int

@@ -20,7 +20,7 @@ from toolscript_guest.tables.write.columns import (
 )
 from toolscript_guest.tables.write.frames import columns_of
 from toolscript_guest.tables.write.xlsx import check_size
-from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, SPREADSHEET_NAMESPACE, add_child, remove
+from toolscript_guest.tables.xlsx.package import SPREADSHEET_NAMESPACE
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.styles import Look
 from toolscript_guest.tables.xlsx.workbook import Workbook
@@ -33,20 +33,12 @@ def add_sheet(book: Workbook, name: str, frame: pd.DataFrame) -> None:
     looks = [look_of(heading, values) for heading, values in zip(frame.columns, columns, strict=True)]
     xml = "".join(sheet_frame(looks, len(frame), is_selected=False))
     xml = xml.replace(SPREADSHEET_NAMESPACE, etree.QName(book.root).namespace)
-    content_type = f"{OFFICE_TYPE}.spreadsheetml.worksheet+xml"
-    relation = book.package.add(
-        book.part, "worksheet", "xl/worksheets/sheet{}.xml", content_type, xml.encode()
-    )
-    number = max(int(entry.get("sheetId")) for entry in book.entries()) + 1
-    entry = add_child(book.root.find("{*}sheets"), "sheet", name=name, sheetId=number)
-    book.package.point(entry, relation)
-    sheet = Sheet(book.package, entry, relation.part)
-    book.sheets.append(sheet)
+    sheet = book.add_sheet(name, xml.encode())
     try:
         for column, (heading, values, look) in enumerate(zip(frame.columns, columns, looks, strict=True), 1):
             _fill_column(book, sheet, column, heading, values, look)
     except TableError:
-        _remove(book, sheet)
+        book.remove_sheet(sheet)
         raise
     for element in sheet.grid.root.iterfind("{*}autoFilter"):
         book.define_name("_xlnm._FilterDatabase", sheet, Area.of(element.get("ref")))
@@ -82,8 +74,7 @@ def rename_sheet(book: Workbook, sheet: Sheet, name: str) -> None:
         if source.get("sheet"):
             source.set("sheet", name)
     rewrite_formulas(book, lambda formula, *_: TOKEN.sub(renamed, formula))
-    sheet.entry.set("name", name)
-    book.has_lost_sheet_name = True
+    book.rename_sheet(sheet, name)
 
 
 def delete_sheet(book: Workbook, sheet: Sheet) -> None:
@@ -106,7 +97,7 @@ def delete_sheet(book: Workbook, sheet: Sheet) -> None:
             if sheet.name in spanned and len(spanned) > 1:
                 spanned.remove(sheet.name)
                 if home and position:
-                    home.edited.add(position)
+                    home.mark_edited([position])
                 return replace_group(
                     token, "sheet", quote_sheet(":".join(dict.fromkeys(spanned[:1] + spanned[-1:])))
                 )
@@ -114,30 +105,8 @@ def delete_sheet(book: Workbook, sheet: Sheet) -> None:
         return BROKEN if is_gone else token[0]
 
     rewrite_formulas(book, lambda formula, home, at: TOKEN.sub(lambda t: without(t, home, at), formula))
-    _remove(book, sheet)
+    book.remove_sheet(sheet)
     book.forget_calculation_order()
-    book.has_lost_sheet_name = True
-
-
-def _remove(book: Workbook, sheet: Sheet) -> None:
-    """Names and views refer to sheets by position."""
-    position = book.entries().index(sheet.entry)
-    for name in book.defined_names():
-        if (scope := int(name.get("localSheetId", -1))) == position:
-            remove(name)
-        elif scope > position:
-            name.set("localSheetId", str(scope - 1))
-    for names in book.root.findall("{*}definedNames"):
-        if len(names) == 0:
-            remove(names)
-    remove(sheet.entry)
-    visible = [at for at, entry in enumerate(book.entries()) if entry.get("state", "visible") == "visible"]
-    for view in book.root.iterfind("{*}bookViews/{*}workbookView"):
-        for key in {"activeTab", "firstSheet"} & set(view.keys()):
-            tab = int(view.get(key)) - (int(view.get(key)) > position)
-            view.set(key, str(tab if tab in visible else visible[0]))
-    book.sheets.remove(sheet)
-    book.package.drop(book.part, sheet.part)
 
 
 def _check_name(book: Workbook, name: str) -> None:

@@ -84,7 +84,7 @@ def write(
             sheet.grid.put(*position, _formula_cell(position, content, style, marker))
         else:
             sheet.grid.put(*position, _value_cell(book, *content, style))
-    sheet.edited.update(contents)
+    sheet.mark_edited(contents)
     for table in sheet.tables:
         declare_formula_columns(table, contents)
     if formulas:

@@ -67,6 +67,8 @@ def relation_id(element: Element) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Relation:
+    """A link from one part to another."""
+
     id: str
     kind: str
     """The last word of its type, such as "worksheet"."""
@@ -74,6 +76,8 @@ class Relation:
 
 
 class Package:
+    """The parts of a file by name, and the relations between them. Raises `TableError` for a damaged zip."""
+
     def __init__(self, path: Path) -> None:
         try:
             with ZipFile(path) as archive:

@@ -1,6 +1,7 @@
 """One sheet of cells, and the Excel tables on it."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,8 @@ _MENTIONS_CELLS = re.compile(rb"f(?:(?<=[<:]f)(?:ormula[12]?)?|(?<=cf)vo)[\s/>]"
 
 @dataclass(frozen=True, slots=True)
 class ExcelTable:
+    """A range that was formatted as a table, with its name and its columns."""
+
     root: Element
 
     @property
@@ -74,14 +77,16 @@ class ExcelTable:
 
 
 class Sheet:
+    """A worksheet of a workbook. `part` is the name of its XML in the package."""
+
     def __init__(self, package: Package, entry: Element, part: str) -> None:
         self.package = package
         self.entry = entry
         """Its element in the workbook's list of sheets."""
         self.part = part
-        self.edited: set[Position] = set()
-        """The cells changed since the last calculation. Column 0 stands for a whole row."""
+        self._edited: set[Position] = set()
         self.new_charts: list[str] = []
+        """The parts of the charts that were added, whose copies of the values are still to be filled in."""
 
     @property
     def name(self) -> str:
@@ -132,12 +137,29 @@ class Sheet:
         span.attrib.update({"min": str(column), "max": str(column), "width": str(width), "customWidth": "1"})
         columns[:] = sorted(columns, key=lambda each: int(each.get("min")))
 
+    def mark_edited(self, positions: Iterable[Position]) -> None:
+        """Record cells whose readers must be calculated again. Column 0 stands for a whole row."""
+        self._edited.update(positions)
+
+    def take_edits(self) -> set[Position]:
+        """Return the cells marked since the last call."""
+        edited, self._edited = self._edited, set()
+        return edited
+
+    def move_rows(self, new_number: Callable[[int], int | None]) -> None:
+        """Renumber the rows, dropping those that get None."""
+        self.grid.move_rows(new_number)
+        self._edited = {(new, column) for row, column in self._edited if (new := new_number(row))}
+
+    def mark_chart_new(self, part: str) -> None:
+        self.new_charts.append(part)
+
     def clear_results(self, area: Area) -> None:
         """Take the saved values out of the cells that a formula fills."""
         for position in area.positions():
             if (cell := self.grid.get(*position)) and cell.content:
                 self.grid.put(*position, cell.with_result(None))
-                self.edited.add(position)
+                self._edited.add(position)
 
     def store(self) -> None:
         """Put the sheet's changes in the package."""

@@ -76,6 +76,8 @@ class Look:
 
 
 class Styles:
+    """The styles of a workbook's cells, each known by its number."""
+
     def __init__(self, package: Package, workbook_part: str) -> None:
         if not package.related(workbook_part, "styles"):
             empty = f'<styleSheet xmlns="{package.tree(workbook_part).tag[1:].partition("}")[0]}"/>'

@@ -3,13 +3,22 @@
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area, quote_sheet
 from toolscript_guest.tables.excel.values import CellError, to_scalar, unescape_controls
 from toolscript_guest.tables.xlsx.cell import Cell, Value
-from toolscript_guest.tables.xlsx.package import Element, Package, add_child, child_of, parse, relation_id
+from toolscript_guest.tables.xlsx.package import (
+    OFFICE_TYPE,
+    Element,
+    Package,
+    add_child,
+    child_of,
+    parse,
+    relation_id,
+    remove,
+)
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.styles import Styles
 
@@ -23,7 +32,24 @@ _OUR_CALC_ID = "1"
 """The version of the calculating program, in a file that was calculated here. Excel recalculates older ones."""
 
 
+class Edits(NamedTuple):
+    """The changes to a workbook that may have put formulas' values out of date."""
+
+    cells: list[tuple[Sheet, int, int]]
+    """By sheet, row and column. Column 0 stands for a whole row."""
+    broken_names: set[str]
+    """Defined names that lost their cells, in lower case."""
+    has_lost_sheet_name: bool
+    """A sheet was renamed or deleted, which INDIRECT doesn't follow."""
+
+
 class Workbook:
+    """An xlsx or xlsm file, read into memory. A sheet's cells are parsed when they are first needed.
+
+    Raises:
+        TableError: The file is damaged.
+    """
+
     def __init__(self, path: Path) -> None:
         self.package = Package(path)
         self.part = self.package.related("", "officeDocument")[0]
@@ -35,10 +61,8 @@ class Workbook:
             if relation_id(entry) in parts
         ]
         self.date1904 = self.setting("workbookPr", "date1904") in TRUE
-        self.broken_names: set[str] = set()
-        """Defined names that lost their cells since the last calculation, in lower case."""
-        self.has_lost_sheet_name = False
-        """A sheet was renamed or deleted since then, which INDIRECT doesn't follow."""
+        self._broken_names: set[str] = set()
+        self._has_lost_sheet_name = False
 
     def entries(self) -> list[Element]:
         """Return the element of every tab, charts included."""
@@ -66,22 +90,58 @@ class Workbook:
         """Record that every saved value is current. If some are missing, ask to be calculated on opening."""
         settings = child_of(self.root, "calcPr", WORKBOOK_ORDER)
         settings.set("calcId", _OUR_CALC_ID)
+        settings.attrib.pop("fullCalcOnLoad", None)
         if not is_complete:
             settings.set("fullCalcOnLoad", "1")
 
-    def take_edits(self) -> tuple[list[tuple[Sheet, int, int]], bool]:
-        """Return and forget the cells changed since the last call, and whether a sheet lost its name."""
-        edits = (
-            [(sheet, *position) for sheet in self.sheets for position in sheet.edited],
-            self.has_lost_sheet_name,
-        )
-        for sheet in self.sheets:
-            sheet.edited.clear()
-        self.has_lost_sheet_name = False
+    def take_edits(self) -> Edits:
+        """Return the edits since the last call."""
+        cells = [(sheet, *position) for sheet in self.sheets for position in sheet.take_edits()]
+        edits = Edits(cells, self._broken_names, self._has_lost_sheet_name)
+        self._broken_names, self._has_lost_sheet_name = set(), False
         return edits
 
-    def forget_broken_names(self) -> None:
-        self.broken_names.clear()
+    def mark_name_broken(self, name: str) -> None:
+        self._broken_names.add(name.lower())
+
+    def add_sheet(self, name: str, xml: bytes) -> Sheet:
+        """Add a sheet at the end."""
+        content_type = f"{OFFICE_TYPE}.spreadsheetml.worksheet+xml"
+        relation = self.package.add(self.part, "worksheet", "xl/worksheets/sheet{}.xml", content_type, xml)
+        number = max(int(entry.get("sheetId")) for entry in self.entries()) + 1
+        entry = add_child(self.root.find("{*}sheets"), "sheet", name=name, sheetId=number)
+        self.package.point(entry, relation)
+        self.sheets.append(Sheet(self.package, entry, relation.part))
+        return self.sheets[-1]
+
+    def rename_sheet(self, sheet: Sheet, name: str) -> None:
+        """Rename a sheet's tab. Formulas that refer to it are not changed."""
+        sheet.entry.set("name", name)
+        self._has_lost_sheet_name = True
+
+    def remove_sheet(self, sheet: Sheet) -> None:
+        """Remove a sheet, its parts and its own names. Formulas that refer to it are not changed."""
+        # Names and views refer to sheets by position.
+        position = self.entries().index(sheet.entry)
+        for name in self.defined_names():
+            if (scope := int(name.get("localSheetId", -1))) == position:
+                remove(name)
+            elif scope > position:
+                name.set("localSheetId", str(scope - 1))
+        for names in self.root.findall("{*}definedNames"):
+            if len(names) == 0:
+                remove(names)
+        remove(sheet.entry)
+        visible = [
+            at for at, entry in enumerate(self.entries()) if entry.get("state", "visible") == "visible"
+        ]
+        for view in self.root.iterfind("{*}bookViews/{*}workbookView"):
+            for key in {"activeTab", "firstSheet"} & set(view.keys()):
+                tab = int(view.get(key)) - (int(view.get(key)) > position)
+                view.set(key, str(tab if tab in visible else visible[0]))
+        self.sheets.remove(sheet)
+        self.package.drop(self.part, sheet.part)
+        self._has_lost_sheet_name = True
 
     def find(self, name: str) -> Sheet | None:
         return next((sheet for sheet in self.sheets if sheet.name.lower() == name.lower()), None)
