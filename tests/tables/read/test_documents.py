@@ -170,6 +170,14 @@ def test_a_statement_over_several_pages(style, repeats_header):
     assert cells(read) == [header, *expected]
 
 
+def test_a_sheet_printed_without_rules():
+    """Numbers stand to the right of their names and touch the next text, and the total is wider than any."""
+    style = [(side, (0, 0), (-1, -1), 1) for side in ("LEFTPADDING", "RIGHTPADDING")]
+    grid = [["qty", "item"], *([str(900 + n), f"Oak shelf {n}"] for n in range(130))]
+    table = Table([*grid, ["125385", "Total"]], [44, 90], style=[*style, ("ALIGN", (0, 1), (0, -1), "RIGHT")])
+    assert cells(read_table(save_pdf(table))) == [grid[0], *([int(n), item] for n, item in grid[1:])]
+
+
 def test_a_scan_is_refused_and_a_scanned_page_is_named():
     Image.new("L", (40, 60), 200).save("page.png")
     Image.open("page.png").save("scan.pdf")

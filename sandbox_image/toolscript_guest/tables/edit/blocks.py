@@ -6,12 +6,11 @@ from datetime import timedelta
 from typing import Any
 
 import pandas as pd
-from openpyxl.styles.numbers import is_timedelta_format
 
 from toolscript_guest.tables.edit.writing import Content, style_at
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position, cell_name
-from toolscript_guest.tables.excel.number_formats import check_number_format
+from toolscript_guest.tables.excel.number_formats import check_number_format, shown_as
 from toolscript_guest.tables.excel.references import copied
 from toolscript_guest.tables.excel.values import from_serial
 from toolscript_guest.tables.formula import Formula
@@ -112,7 +111,7 @@ def python_value(book: Workbook, sheet: Sheet, position: Position) -> Any:
     value = book.value(cell)
     if not (cell and isinstance(value, int | float) and book.styles.shows_date(cell.style)):
         return value
-    if is_timedelta_format(book.styles.number_format(cell.style)):
+    if shown_as(book.styles.number_format(cell.style)) == "duration":
         return timedelta(days=value)
     if not 0 <= value < 2_900_000:
         return value

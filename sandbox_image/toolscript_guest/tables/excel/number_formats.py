@@ -1,16 +1,38 @@
-"""The check of a number format that a program gives."""
+"""Number formats: what a code shows, and whether one that a program gives is valid."""
 
 import re
+from functools import cache
+from typing import Literal
 
 from toolscript_guest.tables.errors import TableError
 
 MAX_FORMAT = 255
+
+BUILT_IN_TIMES = {
+    **dict.fromkeys((*range(14, 18), 22, *range(27, 32), 36, *range(50, 59)), "yyyy-mm-dd"),
+    **dict.fromkeys((*range(71, 75), 77, 81), "yyyy-mm-dd"),
+    **dict.fromkeys((*range(18, 22), *range(32, 36), 45, 47, 75, 76, 78, 80), "h:mm:ss"),
+    **dict.fromkeys((46, 79), "[h]:mm:ss"),
+}
+"""Stand-ins for the formats of dates and times that a file gives only by number. Their look varies by language."""
 
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].', re.DOTALL)
 _IN_BRACKETS = re.compile(
     r"\[(?:black|blue|cyan|green|magenta|red|white|yellow|color ?\d\d?|(?:[<>]=?|<>|=) *-?[\d.]+|\$[^\]]*|dbnum\d)\]",
     re.IGNORECASE,
 )
+
+
+@cache
+def shown_as(code: str) -> Literal["number", "date", "time", "duration"]:
+    """Return what a format shows a number as."""
+    bare = re.sub(r"\[(?![hms]+\])[^]]*\]|general|standard", "", _LITERAL.sub("", code).lower()).split(";")[0]
+    if "[" in bare:
+        return "duration"
+    has_time = re.search("[hs]", bare)
+    if re.search("[dy]|aaa", bare) or ("m" in bare and not has_time):
+        return "date"
+    return "time" if has_time else "number"
 
 
 def check_number_format(code: object) -> None:

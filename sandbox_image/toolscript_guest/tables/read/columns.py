@@ -17,6 +17,7 @@ from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.values import MAX_DIGITS, from_serial
 from toolscript_guest.tables.read.grid import ERRORS, PLACEHOLDERS, Column, Stored, cell_text, kind_of
 from toolscript_guest.tables.read.overrides import Overrides
+from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 from toolscript_guest.tables.text.dates import ORDERS, to_dates
 from toolscript_guest.tables.text.numbers import Spelling, possible_marks, spelling_of
@@ -29,15 +30,13 @@ _BOOLEANS = {"true": True, "false": False}
 _STATED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "y": True, "n": False, "1": True, "0": False}
 
 # These match a column's name in lower case, with a space between its words.
-_PERIOD_NAME = re.compile(rf"^(?:(?:fiscal|posting|accounting) )?{any_word('period')}$")
-_CODE_NAME = re.compile(
-    rf"{_PERIOD_NAME.pattern}|(?:\b{any_word('code')}\d*| n[or]|code|^{any_word('only_code')})$"
-)
+_PERIOD = rf"^(?:(?:fiscal|posting|accounting) )?{any_word('period')}$"
+_CODE_NAME = rf"{_PERIOD}|(?:\b{any_word('code')}\d*| n[or]|code|^{any_word('only_code')})$"
 """Under such a name, 1.10 is not 1.1, 612 345 678 is no amount, and 20-11-15 is no date."""
-_MONEY_NAME = re.compile(rf"\b{any_word('money')}s?\b")
-_BIRTH_NAME = re.compile(rf"\b{any_word('birth')}\b")
-_DATE_NAME = re.compile(rf"\b{any_word('date')}\b")
-_EVENT_NAME = re.compile(r"(?:ed| at| on|day|due|when|start|end|until|since|time|stamp|dob)$")
+_MONEY_NAME = rf"\b{any_word('money')}s?\b"
+_BIRTH_NAME = rf"\b{any_word('birth')}\b"
+_DATE_NAME = rf"\b{any_word('date')}\b"
+_EVENT_NAME = r"(?:ed| at| on|day|due|when|start|end|until|since|time|stamp|dob)$"
 
 _SHORT_DATE = re.compile(r"\d\d?([-.])\d\d?\1\d\d")
 _LETTERED = re.compile(r"(?i)[-(]?\W?[\d.,]+ ?(cr|dr|k|m|mn|bn)\.?\)?")
@@ -51,21 +50,16 @@ _MOST_NOTES = 8
 
 
 def typed_frame(
-    columns: Mapping[str, Column],
-    rows: Any,
-    overrides: Overrides,
-    notes: list[str],
-    has_types: bool = False,
-    likely_decimal: str | None = None,
+    columns: Mapping[str, Column], rows: Any, sheet: Sheet, overrides: Overrides, notes: list[str]
 ) -> pd.DataFrame:
-    """Return the finished table. `rows` are the row numbers that notes give, and the rest is as in a `Sheet`.
+    """Return the finished table. `rows` are the row numbers that notes give.
 
     Raises `TableError` if a column can't have the type that the overrides ask for.
     """
-    context = _Context(rows, overrides, has_types, _proven_decimal(columns.values()), likely_decimal)
+    proven_decimal = _proven_decimal(columns.values())
     arrays, remarked = {}, dict[str, list[str]]()
     for name, column in columns.items():
-        conversion = _Conversion(name, overrides.type_of(name), context)
+        conversion = _Conversion(name, overrides.type_of(name), rows, sheet, overrides, proven_decimal)
         arrays[name] = conversion.convert(column)
         for remark in conversion.remarks:
             remarked.setdefault(remark, []).append(name)
@@ -75,17 +69,6 @@ def typed_frame(
     if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
         notes.append(f"Check the type of column {some(rest)} too: there are more notes like these.")
     return pd.DataFrame(arrays, pd.RangeIndex(len(rows)), copy=False)
-
-
-@dataclass(frozen=True)
-class _Context:
-    """What all of a table's columns share."""
-
-    rows: Any
-    overrides: Overrides
-    has_types: bool
-    proven_decimal: str | None
-    likely_decimal: str | None
 
 
 class _Misfit(Exception):
@@ -101,7 +84,10 @@ class _Conversion:
 
     name: str
     wanted: str | None
-    context: _Context
+    rows: Any
+    sheet: Sheet
+    overrides: Overrides
+    proven_decimal: str | None
     remarks: list[str] = field(default_factory=list)
 
     def convert(self, column: Column) -> Any:
@@ -114,17 +100,20 @@ class _Conversion:
         if self.wanted == "number" and values.dtype.kind == "i" and not (abs(values) > 2**53).any():
             values = values.to_numpy(float, na_value=np.nan)
         if not self.wanted and values.dtype.kind in "if" and self._may_be_days(values):
-            self.remarks.append('these numbers may be dates, so pass types={name: "date"} if they are')
+            self._say('these numbers may be dates, so pass types={name: "date"} if they are')
         if isinstance(values, pd.arrays.IntegerArray | pd.arrays.BooleanArray) and not values.isna().any():
             return values.to_numpy(values.dtype.numpy_dtype)
         return values
 
-    def _is_named(self, pattern: re.Pattern[str]) -> bool:
+    def _say(self, *parts: str) -> None:
+        self.remarks += filter(None, ["; ".join(parts)])
+
+    def _is_named(self, pattern: str) -> bool:
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", self.name)
-        return bool(pattern.search(spaced.strip().lower()))
+        return bool(re.search(pattern, spaced.strip().lower()))
 
     def _rows(self, flags: Any) -> str:
-        return rows_named(self.context.rows[flags])
+        return rows_named(self.rows[flags])
 
     def _error(self, reason: str) -> TableError:
         return TableError(f"column {quoted(self.name)} can't be {self.wanted}: {reason}. Or read it as text.")
@@ -138,9 +127,7 @@ class _Conversion:
             blank = len(column)
             column = Column.joined([column, Column.of([None])])[np.where(is_error, blank, np.arange(blank))]
         has_text = column.texts.filled.any()
-        present = {
-            Stored(each) for each in np.flatnonzero(np.bincount(column.stored)).tolist() if each > Stored.TEXT
-        }
+        present = {Stored(each) for each in np.unique(column.stored).tolist() if each > Stored.TEXT}
         if not present:
             return self._from_text(column)
         if present <= {Stored.TIME, Stored.DURATION} and not (has_text or self.wanted):
@@ -150,7 +137,7 @@ class _Conversion:
         kind = _TYPE_NAMES.get(min(present)) if len(present) == 1 else None
         if kind is None or (self.wanted or kind).replace("integer", "number") != kind:
             if not self.wanted and (len(present) > 1 or has_text) and Stored.FORMULA not in present:
-                self.remarks.append("kept as text, since its cells are of mixed types")
+                self._say("kept as text, since its cells are of mixed types")
             return self._from_text(_as_texts(column)) if self.wanted else self._tidy(_as_texts(column).texts)
         stored = self._stored_values(column, kind)
         if not has_text:
@@ -159,7 +146,7 @@ class _Conversion:
             return self._tidy(_as_texts(column).texts)
         spelt = self._parse(column, kind)
         if spelt is not None and kind == "date" and not self.wanted and _is_half_converted(stored, column):
-            self.remarks.append("kept as text: only some cells are dates, perhaps with day and month swapped")
+            self._say("kept as text: only some cells are dates, perhaps with day and month swapped")
         elif spelt is not None and not getattr(spelt.dtype, "tz", None):
             if "f" in (stored.dtype.kind, spelt.dtype.kind):
                 stored, spelt = (pd.Series(each).astype(float) for each in (stored, spelt))
@@ -177,10 +164,8 @@ class _Conversion:
         if (numbers == np.floor(numbers)).all():
             if abs(numbers).max() < 10**MAX_DIGITS:
                 return pd.arrays.IntegerArray(numbers.astype(np.int64), is_blank)
-            if self.context.has_types:
-                self.remarks.append(
-                    f"a spreadsheet keeps {MAX_DIGITS} digits, so these long numbers may be rounded"
-                )
+            if self.sheet.has_types:
+                self._say(f"a spreadsheet keeps {MAX_DIGITS} digits, so these long numbers may be rounded")
         return np.where(is_blank, np.nan, numbers)
 
     def _may_be_days(self, values: Any) -> bool:
@@ -200,30 +185,28 @@ class _Conversion:
 
     def _likely_kind(self, texts: Texts) -> str | None:
         """The type to try, by the first shapes. It only saves work: `_parse` checks every value."""
-        shapes = [shape for shape in texts.shape_array[:_FIRST_SHAPES].to_pylist() if shape]
+        shapes = list(filter(None, first := texts.shape_array[:_FIRST_SHAPES].to_pylist()))
         if shapes and all(shape.lower() in _BOOLEANS for shape in shapes):
             return "boolean"
         looks = {shape: "lettered" if _LETTERED.fullmatch(shape) else kind_of(shape) for shape in shapes}
         kinds = Counter(looks.values())
         if len(kinds) > 1:
-            counts = dict(
-                zip(texts.shape_array[:_FIRST_SHAPES].to_pylist(), texts.counts.tolist(), strict=False)
-            )
+            counts = dict(zip(first, texts.counts.tolist(), strict=False))
             kinds = Counter({kind: sum(counts[s] for s in shapes if looks[s] == kind) for kind in kinds})
         del kinds["missing"]
         if kinds["lettered"] * 2 > kinds.total():
-            self.remarks.append("kept as text, since letters such as CR, DR or K follow its numbers")
+            self._say("kept as text, since letters such as CR, DR or K follow its numbers")
         likely = next((kind for kind in ("number", "date") if kinds[kind] * 2 >= kinds.total() > 0), None)
         if likely and self._holds_codes(texts.shapes):
             if not any(spelling.is_id for spelling in filter(None, map(spelling_of, texts.shapes))):
-                self.remarks.append("kept as text, as the name suggests codes. If they aren't, pass types=")
+                self._say("kept as text, as the name suggests codes. If they aren't, pass types=")
             return None
         return likely
 
     def _holds_codes(self, shapes: list[str]) -> bool:
         if not self._is_named(_CODE_NAME):
             return False
-        is_dashed = any(map(_SHORT_DATE.fullmatch, shapes)) and not self._is_named(_PERIOD_NAME)
+        is_dashed = any(map(_SHORT_DATE.fullmatch, shapes)) and not self._is_named(_PERIOD)
         return is_dashed or not all(map(_WHOLE.fullmatch, filter(spelling_of, shapes)))
 
     def _parse(self, column: Column, kind: str) -> Any:
@@ -243,14 +226,13 @@ class _Conversion:
             placeholders = _having(texts, [shape for shape in shapes if shape.lower() in PLACEHOLDERS])
             if misfit.flags is not None and placeholders[misfit.flags].all():
                 reason += f'. Those are placeholders like n/a, which types={{name: "{kind}"}} reads as blanks'
-            self.remarks += [f"kept as text: {reason}"] * bool(reason)
+            self._say(reason and f"kept as text: {reason}")
             return None
         if lost:
-            self.remarks.append(
-                Grave(f"errors or placeholders in {self._rows(_having(texts, lost))} became blanks")
-            )
-        if self.context.has_types and kind == "number" and not self.wanted:
-            self.remarks.append('numbers stored as text were converted (types={name: "text"} keeps them)')
+            rows = self._rows(_having(texts, lost))
+            self.remarks.append(Grave(f"errors or placeholders in {rows} became blanks"))
+        if self.sheet.has_types and kind == "number" and not self.wanted:
+            self._say('numbers stored as text were converted (types={name: "text"} keeps them)')
         return values
 
     def _booleans(self, texts: Texts, shapes: list[str]) -> Any:
@@ -264,7 +246,7 @@ class _Conversion:
         return pd.arrays.BooleanArray(is_true, ~_having(texts, shapes))
 
     def _numbers(self, column: Column, shapes: list[str]) -> Any:
-        texts, stated = column.stripped, self.context.overrides.decimal
+        texts, stated = column.stripped, self.overrides.decimal
         spellings = {shape: spelling for shape in shapes if (spelling := spelling_of(shape))}
         if not self.wanted:
             self._refuse_ids(texts, spellings)
@@ -281,18 +263,16 @@ class _Conversion:
         mark, is_open = max(marks), len(marks) == 2 and not set(".,").isdisjoint(digits)
         if is_open:
             # Money seldom has three decimals, so a file's commas don't settle whether $350.000 is 350.
-            likely = None if units - {"", "%"} and "." in digits else self.context.likely_decimal
-            if not (mark := self.context.proven_decimal or likely or ""):
+            likely = None if units - {"", "%"} and "." in digits else self.sheet.likely_decimal
+            if not (mark := self.proven_decimal or likely or ""):
                 raise _Misfit('"," or "." may mark decimals or thousands. Pass decimal="." or decimal=","')
         numbers = column.parsed(mark)
-        remarks = [
-            f"{unit} was dropped" if unit != "%" else "percentages became fractions" for unit in units - {""}
-        ]
+        remarks = ["percentages became fractions" if u == "%" else f"{u} was dropped" for u in units - {""}]
         if not stated and (mark == "," or (is_open and "," in digits)):
             remarks.append(f'read with decimal="{mark}"')
         if any(each.has_power for each in spellings.values()) and pc.max(pc.abs(numbers)).as_py() >= 1e11:
             remarks.append("large numbers are in E notation, so if they are ids their last digits are lost")
-        self.remarks += ["; ".join(remarks)] * bool(remarks)
+        self._say(*remarks)
         if all(_WHOLE.fullmatch(shape) and len(shape) < MAX_DIGITS + 3 for shape in shapes):  # As in 1001.0.
             numbers = numbers.cast(pa.int64())
         if pa.types.is_floating(numbers.type):
@@ -307,20 +287,13 @@ class _Conversion:
         if ids := [shape for shape, spelling in spellings.items() if spelling.is_id]:
             if not any(spellings[shape].has_mark for shape in ids):
                 raise _Misfit
-            raise _Misfit(
-                f"with their leading zeros or many digits, the values {advice}", _having(texts, ids)
-            )
+            raise _Misfit(f"with their leading zeros or many digits, they {advice}", _having(texts, ids))
         has_four_parts = shapes and all(shape.count(".") == 3 for shape in shapes)
-        if (
-            has_four_parts
-            and np.array(pc.match_substring_regex(texts.values, _IP_ADDRESS))[texts.filled].all()
-        ):
+        if has_four_parts and pd.Series(_text_array(texts)).dropna().str.match(_IP_ADDRESS).all():
             raise _Misfit
         # Telephone and tax numbers are all of one length, and amounts seldom are.
-        is_alike = all(
-            len(shape) == len(shapes[0]) >= 11 and _GROUPED_ID.fullmatch(shape) for shape in shapes
-        )
-        if shapes and is_alike and not self.context.overrides.decimal and texts.filled.sum() > 1:
+        is_alike = all(len(each) == len(shapes[0]) >= 11 and _GROUPED_ID.fullmatch(each) for each in shapes)
+        if shapes and is_alike and not self.overrides.decimal and texts.filled.sum() > 1:
             raise _Misfit(f"the values {advice}")
         # Versions and outlines count from 1.9 to 1.10, and never have a part such as .05.
         fractions = {shape.partition(".")[2] for shape in shapes}
@@ -331,7 +304,7 @@ class _Conversion:
                 raise _Misfit(f"as in 1.1 and 1.10, the values {advice}")
 
     def _dates(self, texts: Texts, shapes: list[str]) -> Any:
-        stated, is_value = self.context.overrides.date_order, _having(texts, shapes)
+        stated, is_value = self.overrides.date_order, _having(texts, shapes)
         if self.wanted and any(map(spelling_of, shapes)):
             texts = Texts.of(map(_respelled, texts.values.to_pylist()))
         dates = to_dates(texts, stated, is_past=self._is_named(_BIRTH_NAME))
@@ -345,24 +318,20 @@ class _Conversion:
             raise _Misfit("only some times have a time zone")
         if dates.is_century_open and not self.wanted:
             raise _Misfit('the years 50 to 68 may be in either century. types={name: "date"} reads 2050-2068')
-        remarks = [
-            f'dates were read {ORDERS[each]} (date_order="{each}")' for each in dates.orders if not stated
-        ]
+        remarks = [f'dates were read {ORDERS[o]} (date_order="{o}")' for o in dates.orders if not stated]
         if dates.last_year:
             remarks.append(f"two-digit years were read as {dates.last_year - 99}-{dates.last_year}")
         if len(dates.zones) > 1:
             remarks.append("times in several zones became UTC")
-        self.remarks += ["; ".join(remarks)] * bool(remarks)
+        self._say(*remarks)
         return dates.values
 
     def _tidy(self, texts: Texts) -> Any:
         """Text is changed only where two spellings that look alike would split one key in two."""
         if not unicodedata.is_normalized("NFC", buffers_of(texts.shape_array)[0].tobytes().decode()):
             texts = Texts.of(unicodedata.normalize("NFC", text) for text in texts.values.to_pylist())
-            self.remarks.append("separate accents were joined to their letters (Unicode NFC)")
-        is_padded = (
-            texts.by_value(pc.not_equal(_trimmed(texts.shape_array), texts.shape_array)) & texts.filled
-        )
+            self._say("separate accents were joined to their letters (Unicode NFC)")
+        is_padded = texts.filled & texts.by_value(pc.not_equal(_trimmed(shapes := texts.shape_array), shapes))
         if is_padded.any():
             trimmed = _trimmed(texts.values)
             # Exports put a tab beside each value to keep a spreadsheet from converting it.
@@ -371,19 +340,15 @@ class _Conversion:
             else:
                 is_trimmed = is_padded & np.array(pc.is_in(trimmed, texts.values.filter(~is_padded)))
                 remark = "spaces were trimmed from values that also occur without them"
-            self.remarks += [remark] * bool(is_trimmed.any())
+            self._say(remark if is_trimmed.any() else "")
             if (is_padded & ~is_trimmed).any():
-                self.remarks.append(
-                    "some values have spaces around them, so use .str.strip() before matching"
-                )
+                self._say("some values have spaces around them, so use .str.strip() before matching")
             texts = Texts(pc.if_else(is_trimmed, trimmed, texts.values))
         codes = texts.shape_array.filter(pc.ascii_is_decimal(texts.shape_array)).to_pylist()
         width = min((len(code) for code in codes if code.startswith("0") and code != "0"), default=0)
         if short := [code for code in codes if len(code) < width]:
             rows = self._rows(_having(texts, short))
-            self.remarks.append(
-                Grave(f"the ids in {rows} may have lost their leading zeros: .str.zfill() before matching")
-            )
+            self.remarks.append(Grave(f"the ids in {rows} may have lost their leading zeros: see .str.zfill"))
         return _text_array(texts)
 
 
@@ -406,9 +371,7 @@ def _having(texts: Texts, shapes: Collection[str]) -> Any:
 
 
 def _text_array(texts: Texts) -> Any:
-    return pd.arrays.ArrowStringArray(
-        pa.chunked_array([null_unless(texts.values, texts.filled)]), dtype=_TEXT
-    )
+    return pd.arrays.ArrowStringArray(null_unless(texts.values, texts.filled), dtype=_TEXT)
 
 
 def _as_texts(column: Column) -> Column:

@@ -19,15 +19,14 @@ from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.text.dates import is_date
 from toolscript_guest.tables.text.numbers import spelling_of, to_numbers
 from toolscript_guest.tables.text.shapes import Texts, buffers_of
+from toolscript_guest.tables.text.vocabulary import words
 
 MOST_CELLS = 30_000_000
 EPOCH, MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
 
 ERRORS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"})
-PLACEHOLDERS = frozenset(
-    {"na", "n/a", "n.a.", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", ".", "\\n"}
-)
-_STAND_INS = frozenset({"pending", "unknown", "missing", "tbd", "TBD", "tbc", "TBC"})
+PLACEHOLDERS = words("placeholder")
+_STAND_INS = {spelt for word in words("stand_in") for spelt in (word, word.upper())}
 _ONES = str.maketrans("23456789", "11111111")
 _NEVER_A_NAME = re.compile(r"(?i)true|false|\d\d?:\d\d(:\d\d)?|[^@\s]+@[^@\s]+\.\w+|https?://\S+")
 _BATCH = 128
@@ -68,11 +67,8 @@ class Column:
     def of(cls, values: Iterable[Any]) -> Self:
         """Make a column from Python values. One of a type that no cell has becomes text."""
         cells = np.fromiter(values, object)
-        stored, texts, numbers = (
-            np.zeros(len(cells), np.uint8),
-            np.full(len(cells), "", object),
-            np.zeros(len(cells)),
-        )
+        stored, numbers = np.zeros(len(cells), np.uint8), np.zeros(len(cells))
+        texts = np.full(len(cells), "", object)
         types = np.fromiter(map(type, cells), object, len(cells))
         for kind in set(types) - {NoneType}:
             at = np.flatnonzero(types == np.array([kind]))
@@ -88,11 +84,8 @@ class Column:
     @classmethod
     def joined(cls, columns: Sequence["Column"]) -> Self:
         """Put columns that have numbers end to end."""
-        return cls(
-            np.concatenate([column.stored for column in columns]),
-            Texts(pa.concat_arrays([column.texts.values for column in columns])),
-            np.concatenate([column.numbers for column in columns]),
-        )
+        stored, texts, numbers = zip(*((c.stored, c.texts.values, c.numbers) for c in columns), strict=True)
+        return cls(np.concatenate(stored), Texts(pa.concat_arrays(texts)), np.concatenate(numbers))
 
     def __len__(self) -> int:
         return len(self.stored)
@@ -186,11 +179,6 @@ class Grid:
         return cls.of_cells(rows, columns, Column.of(values.values()))
 
     @classmethod
-    def of_rows(cls, rows: Iterable[Iterable[Any]], top: int = 1, left: int = 1) -> Self:
-        """Make a grid from rows of Python values. `top` and `left` place the first."""
-        return cls.of({(n, at): v for n, row in enumerate(rows, top) for at, v in enumerate(row, left)})
-
-    @classmethod
     def of_cells(cls, rows: Any, columns: Any, cells: Column) -> Self:
         """Lay out cells, given each one's row and column. The grid is cut to those that aren't blank."""
         used = np.flatnonzero(cells.stored)
@@ -216,9 +204,7 @@ class Grid:
     @cached_property
     def filled(self) -> Any:
         """For each column, whether each row has a value in it."""
-        return np.array([each.filled for each in self.columns.values()], bool).reshape(
-            len(self.columns), len(self)
-        )
+        return np.array([column.filled for column in self.columns.values()], bool)
 
     @cached_property
     def widths(self) -> Any:
@@ -228,9 +214,8 @@ class Grid:
     def within(self, area: Area) -> Self:
         """Return the part of the grid that lies in an area."""
         columns = {at: column for at, column in self.columns.items() if area.left <= at <= area.right}
-        return type(self)(self.numbers, columns)[
-            slice(*self.numbers.searchsorted([area.top, area.bottom + 1]))
-        ]
+        start, end = self.numbers.searchsorted([area.top, area.bottom + 1])
+        return type(self)(self.numbers, columns)[start:end]
 
     def keeping(self, flags: Any) -> Self:
         """Return the rows whose flag is true."""
@@ -257,6 +242,11 @@ class Grid:
             positions = np.flatnonzero(np.any([column.stored for column in self.columns.values()], axis=0))
         for start in range(0, len(positions), _BATCH):
             yield from filter(None, self.rows(positions[start : start + _BATCH]))
+
+
+def by_position(rows: Iterable[Iterable[Any]], top: int = 1, left: int = 1) -> dict[Position, Any]:
+    """Return the values of some rows by row and column. `top` and `left` place the first."""
+    return {(n, at): value for n, row in enumerate(rows, top) for at, value in enumerate(row, left)}
 
 
 def check_cells(rows: int, columns: int) -> None:
@@ -287,9 +277,7 @@ def usual_kinds(rows: list[Row]) -> dict[int, Kind]:
             if kind != "missing":
                 seen.setdefault(at, []).append(kind)
     usual = {at: max(sorted(set(kinds)), key=kinds.count) for at, kinds in seen.items()}
-    return {
-        at: kind for at, kind in usual.items() if kind != "text" and seen[at].count(kind) > len(seen[at]) / 2
-    }
+    return {at: k for at, k in usual.items() if k != "text" and seen[at].count(k) > len(seen[at]) / 2}
 
 
 def cell_text(value: Any) -> str:

@@ -123,9 +123,7 @@ def _table_start(head: list[Row]) -> int:
             start = at
         widest = max(widest, len(row))
     # A sparse row right above the widest belongs to the header if it names what that one leaves blank.
-    while (
-        start and _stacks_on(head, start - 1) and (len(head[start - 1]) > 1 or 1 not in head[start - 1].cells)
-    ):
+    while start and _stacks_on(head, start - 1) and head[start - 1].cells.keys() != {1}:
         start -= 1
     return start
 
@@ -140,10 +138,9 @@ def _wide_titles(head: list[Row]) -> int:
         return 0
     upper, lower = head[at : at + 2]
     is_distinct = all(len(set(row.texts.values())) == len(row) for row in (upper, lower))
-    is_names = (
-        lower.is_words and is_mostly_naming(lower) and not is_mostly_naming(upper) and not _is_units(lower)
-    )
-    return at + 1 if is_distinct and is_names and words_over_values(lower, head[at + 2 :]) > 1 else 0
+    is_names = is_mostly_naming(lower) and not (is_mostly_naming(upper) or _is_units(lower))
+    stands_out = lower.is_words and words_over_values(lower, head[at + 2 :]) > 1
+    return at + 1 if is_distinct and is_names and stands_out else 0
 
 
 def _first_wide_row(head: list[Row]) -> int:
@@ -202,9 +199,8 @@ def _is_header(head: list[Row], at: int) -> bool:
     kinds = list(row.kinds.values())
     values = sum(kind not in ("text", "missing") for kind in kinds)
     if not values:
-        return words_over_values(row, below) > 0 or (
-            "text" in kinds and not _recurs(row, below) and not _is_like_values(row, below)
-        )
+        is_unlike = "text" in kinds and not _recurs(row, below) and not _is_like_values(row, below)
+        return is_unlike or words_over_values(row, below) > 0
     return _is_periods(row, below) or words_over_values(row, below) >= values
 
 
@@ -227,9 +223,7 @@ def _is_periods(row: Row, below: list[Row]) -> bool:
         return not any(_MONTH.fullmatch(other.texts[at]) for other, at in under)
     if all(_YEAR.fullmatch(text) for text in periods.values()):
         years = sum(bool(_YEAR.fullmatch(other.texts[at])) for other, at in under)
-        return (
-            years < len(under) / 2 and max(map(int, periods.values())) - min(map(int, periods.values())) < 80
-        )
+        return years < len(under) / 2 and int(max(periods.values())) - int(min(periods.values())) < 80
     counting = [str(n) for n in range(len(periods) + 1)]
     return len(periods) >= 7 and list(periods.values()) in (counting[1:], counting[:-1])
 
@@ -250,9 +244,7 @@ def _stacks_on(head: list[Row], at: int) -> bool:
         return False
     if any(map(_DETAIL.fullmatch, upper.texts.values())) and len(set(lower.texts.values())) == len(lower):
         return False
-    if not all(
-        kind in ("text", "date") or _YEAR.fullmatch(upper.texts[at]) for at, kind in upper.kinds.items()
-    ):
+    if not all(k in ("text", "date") or _YEAR.fullmatch(upper.texts[at]) for at, k in upper.kinds.items()):
         return False
     has_gaps = any(column not in upper.cells and column > min(upper.cells) for column in lower.cells)
     repeats = any(left == right for left, right in pairwise(upper.texts.values()))
@@ -348,21 +340,14 @@ def _shape(text: str) -> str:
 def _tell(titles: list[Row], rows: list[Row], start: int, notes: list[str]) -> None:
     numbers = [row.number for row in rows]
     if not rows:
-        notes.append(
-            f"No header: row {start} looks like data. If it names the columns, pass header_row={start}."
-        )
+        notes.append(f"No header: row {start} looks like data. If it has the names, pass header_row={start}.")
     elif len(rows) > 1:
-        notes.append(
-            f"Stacked header in {rows_named(numbers)}: names were joined. Check them, or pass header_row=."
-        )
+        notes.append(f"Stacked header in {rows_named(numbers)}: names were joined. Else pass header_row=.")
     elif numbers != [1] and not titles:
         notes.append(f"The header is row {numbers[0]}.")
     if titles:
-        what = (
-            "titles or group names"
-            if sum(len(row) > 1 for row in titles) < 3
-            else "details, or more than one table"
-        )
+        has_details = sum(len(row) > 1 for row in titles) > 2
+        what = "details, or more than one table" if has_details else "titles or group names"
         where = f"above the header in row {numbers[0]}" if rows else "above the data"
         left_out = rows_named(row.number for row in titles)
         notes.append(f"Left out {left_out}, {where}: {what}. To change that, pass header_row= or range=.")

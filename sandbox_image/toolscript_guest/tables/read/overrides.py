@@ -66,21 +66,16 @@ class Overrides:
         match = _RANGE.fullmatch(str(self.range).upper().replace("$", ""))
         if match:
             left, top, right, bottom = match.groups()
-            area = Area(
-                first or int(top or 1), column_number(left), int(bottom or _FAR), column_number(right)
-            )
+            first_row, last_row = first or int(top or 1), int(bottom or _FAR)
+            area = Area(first_row, column_number(left), last_row, column_number(right))
             if area.top <= area.bottom and area.left <= area.right:
                 return area
         raise TableError('range must look like "B4:F90", or "B4:F" to read to the last row.')
 
     def check_typed_names(self, names: Sequence[str]) -> None:
         """Raise `TableError` if `types` names a column that isn't among these."""
-        if isinstance(self.types, Mapping) and (
-            unknown := [name for name in self.types if name not in names]
-        ):
-            raise TableError(
-                f"types names no such column: {some(unknown)}. There are {some(names, most=30)}."
-            )
+        if isinstance(self.types, Mapping) and (odd := [name for name in self.types if name not in names]):
+            raise TableError(f"types names no such column: {some(odd)}. There are {some(names, most=30)}.")
 
     def type_of(self, column: str) -> str | None:
         """Return the type asked for a column. A single type, not in a dict, is asked of them all."""

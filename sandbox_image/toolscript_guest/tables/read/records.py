@@ -11,7 +11,7 @@ import pyarrow.parquet
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.values import MAX_DIGITS, as_text
 from toolscript_guest.tables.read.columns import typed_frame
-from toolscript_guest.tables.read.grid import Column, Grid
+from toolscript_guest.tables.read.grid import Column, Grid, by_position
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.source import MOST_UNPACKED, Source, damage_explained, undecodable
@@ -19,7 +19,7 @@ from toolscript_guest.tables.read.table import find_table
 from toolscript_guest.tables.read.wording import quoted, some
 
 ONE_OBJECT = "The file holds one object, which became one row."
-_MOST_PARQUET_CELLS = 500_000_000
+_MOST_CELLS = 500_000_000
 
 
 def read_json(source: Source, key: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
@@ -33,18 +33,14 @@ def read_json(source: Source, key: str | int | None, overrides: Overrides, notes
         raise TableError("there is no data: it holds an empty list.")
     with damage_explained(UnicodeError):  # An escape may spell half a character.
         if all(isinstance(record, list) for record in records):
-            rows = [
-                [as_text(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in records
-            ]
-            sheet = Sheet(Grid.of_rows(rows), likely_decimal=".")
+            cells = {at: _as_cell(value) for at, value in by_position(records).items()}
+            sheet = Sheet(Grid.of(cells), likely_decimal=".")
             return find_table(sheet, overrides, notes).to_frame(overrides, notes)
         flat = [_flattened(record) if isinstance(record, dict) else {"value": record} for record in records]
         names = dict.fromkeys(name for record in flat for name in record)
         if len(names) * len(flat) > max(len(text) * 10, 1_000_000):
             raise TableError("its records share too few keys to make a table. Use json.load.")
-        columns = {
-            name: _json_column([each.get(name) for each in flat], overrides.type_of(name)) for name in names
-        }
+        columns = {n: _json_column([each.get(n) for each in flat], overrides.type_of(n)) for n in names}
         return _finished(columns, len(flat), overrides, notes)
 
 
@@ -53,10 +49,8 @@ def read_parquet(source: Source, overrides: Overrides, notes: list[str]) -> pd.D
     parquet = open_parquet(source)
     facts = parquet.metadata
     unpacked = sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups))
-    if unpacked > 2 * MOST_UNPACKED or facts.num_rows * facts.num_columns > _MOST_PARQUET_CELLS:
-        raise TableError(
-            f"it unpacks past the limit of 2 GB or {_MOST_PARQUET_CELLS:,} cells. Query it with duckdb."
-        )
+    if unpacked > 2 * MOST_UNPACKED or facts.num_rows * facts.num_columns > _MOST_CELLS:
+        raise TableError(f"it unpacks past the limit of 2 GB or {_MOST_CELLS:,} cells. Query it with duckdb.")
     with damage_explained(OSError, ValueError):
         table = parquet.read()
     frame = table.to_pandas(date_as_object=False)
@@ -81,7 +75,8 @@ def _finished(columns: Mapping[str, Any], count: int, overrides: Overrides, note
         raise TableError("this format names its own columns. Leave header_row and range out.")
     overrides.check_typed_names(list(columns))
     untyped = {name: column for name, column in columns.items() if isinstance(column, Column)}
-    typed = typed_frame(untyped, np.arange(1, count + 1), overrides, notes, likely_decimal=".")
+    sheet = Sheet(Grid(np.arange(1, count + 1), {}), likely_decimal=".")
+    typed = typed_frame(untyped, sheet.grid.numbers, sheet, overrides, notes)
     return pd.DataFrame({name: typed.get(name, column) for name, column in columns.items()}, copy=False)
 
 
@@ -91,10 +86,14 @@ def _json_column(values: list[Any], wanted: str | None) -> Any:
     if types & {list, dict}:
         if not wanted:
             return pd.Series(values, dtype=object)
-        values = [as_text(value) if isinstance(value, list | dict) else value for value in values]
+        values = list(map(_as_cell, values))
     if types == {int} and not wanted and (most := max(abs(each or 0) for each in values)) >= 10**MAX_DIGITS:
         return pd.Series(values, dtype=object if most >= 2**63 else "Int64" if None in values else "int64")
     return Column.of(values)
+
+
+def _as_cell(value: Any) -> Any:
+    return as_text(value) if isinstance(value, list | dict) else value
 
 
 def _documents(text: str) -> list[Any]:
@@ -120,9 +119,7 @@ def _records(documents: list[Any], key: str | int | None, notes: list[str]) -> l
     if _is_split(top):
         return [dict(zip(top["columns"], row, strict=True)) for row in top["data"]]
     lists = {name: value for name, value in _flattened(top).items() if isinstance(value, list)}
-    tables = [
-        name for name, value in lists.items() if value and all(isinstance(each, dict) for each in value)
-    ]
+    tables = [name for name, items in lists.items() if set(map(type, items)) == {dict}]
     if isinstance(key, str) and key not in lists:
         raise TableError(f"no list is named {key!r}. There are: {some(list(lists))}.")
     if tables or isinstance(key, str):
@@ -157,8 +154,6 @@ def _flattened(record: dict[str, Any]) -> dict[str, Any]:
         return record
     flat: dict[str, Any] = {}
     for name, value in record.items():
-        inner = (
-            {f"{name}.{key}": each for key, each in _flattened(value).items()} if type(value) is dict else {}
-        )
+        inner = {f"{name}.{key}": v for key, v in _flattened(value).items()} if type(value) is dict else {}
         flat |= inner if inner and record.keys().isdisjoint(inner) else {name: value}
     return flat

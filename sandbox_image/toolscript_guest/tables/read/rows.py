@@ -1,7 +1,7 @@
 """Which rows below the header are data. A row that might be data is always kept."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -15,7 +15,7 @@ from toolscript_guest.tables.read.grid import Column, Grid, Row, Stored, kind_of
 from toolscript_guest.tables.read.header import Header, is_mostly_naming, is_naming, words_over_values
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
-from toolscript_guest.tables.read.totals import TOTAL_LABEL, find_totals
+from toolscript_guest.tables.read.totals import TOTAL_LABEL, Verdict, find_totals
 from toolscript_guest.tables.read.wording import rows_named
 from toolscript_guest.tables.text.shapes import Texts
 from toolscript_guest.tables.text.vocabulary import any_word
@@ -28,6 +28,12 @@ _FOOTNOTE = re.compile(
     r"|(total|count|(number|no\.?) of|records?|rows?)\b[^:]{0,24}: ?\W?\d"
     r"|\(?\d+ (rows?|records?|row\(s\))|confidential$|copyright (\(c\)|©|\d{4})"
 )
+_TOTALS: dict[Verdict, str] = {
+    "adding_up": "Left out {}: totals of other rows. To keep them, pass keep_totals=True.",
+    "not_adding_up": Grave("Left out {}: totals that do NOT match the sum of the rows above."),
+    "closing": "Left out {}: a closing balance or count. To keep it, pass keep_totals=True.",
+    "doubtful": Grave("Kept {}, which may be totals or summaries: check before summing."),
+}
 
 
 def data_rows(
@@ -67,22 +73,20 @@ def _repeated_headers(body: Grid, header: Header) -> list[int]:
     """Printed reports and joined exports repeat the header, and the titles with it."""
 
     def repeats(like: Row) -> list[int]:
-        alike = _starting_with(
-            body, like, [text for at, text in like.texts.items() if like.kinds[at] == "text"][:1]
-        )
+        alike = _starting_with(body, like)
         return [row.number for row in body.each_row(alike) if _folded(row) == _folded(like)]
 
     found = [number for row in header.rows if len(row) > 1 for number in repeats(row)]
     return sorted({*found, *(number for title in header.titles if found for number in repeats(title))})
 
 
-def _starting_with(body: Grid, like: Row, texts: list[str]) -> Any:
-    """The positions of the rows that may have one of the texts, in any case, where `like` has its first word."""
+def _starting_with(body: Grid, like: Row, texts: Iterable[str] = ()) -> Any:
+    """The positions of the rows that may have the first word of `like`, or one of the texts, in its place."""
     at = next((at for at, kind in like.kinds.items() if kind == "text"), None)
     if at is None:
         return np.arange(0)
     column = body.columns[at].stripped
-    wanted = pc.utf8_lower(Texts.of([*texts, like.cells[at]]).shape_array)
+    wanted = pc.utf8_lower(Texts.of([*texts, like.cells[at], like.texts[at]]).shape_array)
     return np.flatnonzero(column.by_value(pc.is_in(pc.utf8_lower(column.shape_array), wanted)))
 
 
@@ -105,16 +109,15 @@ def _next_table(body: Grid, header: Header, blanks: Any) -> int | None:
         is_title = ~has_value & (body.widths == 1)
         leads_on = is_title & (_of_next(is_block | is_title))
         gaps = np.flatnonzero(after_gap & (is_block | leads_on)).tolist()
-        starts += islice(
-            (at for at in gaps if _starts_table(body.rows(slice(at, at + 10)), header, first)), 1
-        )
+        blocks = ((at, body.rows(slice(at, at + 10))) for at in gaps)
+        starts += islice((at for at, block in blocks if _starts_table(block, header, first)), 1)
     is_odd, names = np.zeros(len(body), bool), {name.casefold() for name in header.names.values()}
     for texts in (body.columns[at].stripped for at in typed if may_be_names.any()):
         # A lone phrase in a column of numbers may be a value, such as "on order".
         shapes = [shape if len(typed) > 1 or " " not in shape else "" for shape in texts.shapes]
         is_odd |= may_be_names & texts.by_value([s.casefold() in names or is_naming(s) for s in shapes])
     for row in header.rows:
-        is_odd[_starting_with(body, row, list(row.texts.values()))] = True
+        is_odd[_starting_with(body, row, row.texts.values())] = True
     positions = np.flatnonzero(is_odd[1 : min(starts)]) + 1
     for at, row in zip(positions.tolist(), body.each_row(positions), strict=True):
         if _is_other_header(row, header, list(typed)):
@@ -130,10 +133,8 @@ def _of_next(flags: Any) -> Any:
 
 def _holds_value(column: Column) -> Any:
     """For each cell, whether it is a number, a date or the like. A year may be a column's name."""
-    shapes = column.stripped.shapes
-    flags = column.stripped.by_value(
-        [kind_of(s) not in ("text", "missing") and s not in ("", "1111") for s in shapes]
-    )
+    texts, shapes = column.stripped, column.stripped.shapes
+    flags = texts.by_value([kind_of(s) not in ("text", "missing") and s not in ("", "1111") for s in shapes])
     if column.numbers is None:
         return flags
     is_year = (column.stored == Stored.NUMBER) & (column.numbers >= 1900) & (column.numbers <= 2100)
@@ -227,9 +228,8 @@ def _may_be_record(row: Row, records: list[Row]) -> bool:
 def _starts_footer(row: Row, previous: Row, records: list[Row]) -> bool:
     column = min(row.cells)
     after_gap = row.number > previous.number + 1
-    after_total = (
-        len(previous) > 1 and bool(TOTAL_LABEL.fullmatch(previous.first)) and column == min(previous.cells)
-    )
+    is_total = len(previous) > 1 and bool(TOTAL_LABEL.fullmatch(previous.first))
+    after_total = is_total and column == min(previous.cells)
     if not (after_gap or after_total) and _may_be_record(row, records):
         return False
     if len(row) > 1:
@@ -246,24 +246,9 @@ def _starts_footer(row: Row, previous: Row, records: list[Row]) -> bool:
 def _without_totals(body: Grid, sum_rows: Sequence[int], overrides: Overrides, notes: list[str]) -> Grid:
     certain = np.intersect1d(sum_rows, body.numbers[1:]).astype(int).tolist() if sum_rows else []
     totals = find_totals(body.without(certain), overrides.decimal)
-    right, wrong, unsure = certain + totals.adding_up, totals.not_adding_up, totals.doubtful
-    if right:
-        notes.append(
-            f"Left out {rows_named(right)}: totals of other rows. To keep them, pass keep_totals=True."
-        )
-    if wrong:
-        notes.append(
-            Grave(f"Left out {rows_named(wrong)}: totals that do NOT match the sum of the rows above.")
-        )
-    if totals.closing:
-        notes.append(
-            f"Left out {rows_named(totals.closing)}: a closing balance or count. To keep it, pass keep_totals=True."
-        )
-    if unsure:
-        notes.append(
-            Grave(f"Kept {rows_named(unsure)}, which may be totals or summaries: check before summing.")
-        )
-    return body.without(right + wrong + totals.closing)
+    totals["adding_up"] += certain
+    notes += [type(text)(text.format(rows_named(totals[k]))) for k, text in _TOTALS.items() if totals[k]]
+    return body.without(totals["adding_up"] + totals["not_adding_up"] + totals["closing"])
 
 
 def _tell_of_gaps(body: Grid, blanks: Any, notes: list[str]) -> None:
@@ -294,9 +279,5 @@ def _check_field_counts(body: Grid, header: Header, sheet: Sheet, notes: list[st
     is_short = (counts < named) & ((counts > 1) | (body.widths.max() <= 2))  # A lone cell has its own note.
     for flags, what, cause in ((is_long, "More", "an unquoted"), (is_short, "Fewer", "a missing")):
         if flags.any():
-            where = (
-                f"than {'the header' if header.rows else 'the others'} in {rows_named(body.numbers[flags])}"
-            )
-            notes.append(
-                Grave(f"{what} fields {where}: {cause} separator may have shifted values. Check them.")
-            )
+            where = f"than {'the header' if header.rows else 'usual'} in {rows_named(body.numbers[flags])}"
+            notes.append(Grave(f"{what} fields {where}: {cause} separator may have shifted the values."))

@@ -20,14 +20,9 @@ from toolscript_guest.tables.read.wording import some
 MOST_UNPACKED = 1024**3
 _ALWAYS_UNPACKED, _MOST_RATIO = 100 * 1024**2, 200
 
-EXTENSIONS = {
-    extension: extensions.split()[0]
-    for extensions in (
-        *("csv tsv txt tab prn", "xlsx xlsm xltx xltm", "json jsonl ndjson", "html htm mht"),
-        *("xlsb", "xls", "ods", "xml", "parquet", "docx", "pdf"),
-    )
-    for extension in extensions.split()
-}
+EXTENSIONS = {kind: kind for kind in ("csv", "xlsx", "xlsb", "xls", "ods", "xml", "json", "parquet", "html")}
+EXTENSIONS |= {"docx": "docx", "pdf": "pdf", "htm": "html", "mht": "html", "jsonl": "json", "ndjson": "json"}
+EXTENSIONS |= {"xlsm": "xlsx", "xltx": "xlsx", "xltm": "xlsx", "tsv": "csv", "txt": "csv", "prn": "csv"}
 """The kind of file that each extension stands for. "xml" is SpreadsheetML 2003."""
 ARCHIVES = ("gz", "zip")
 
@@ -42,12 +37,8 @@ _SIGNATURES = {
     rb"\s*(?><[?!].*?>\s*)*<(html|head|meta|body|table|div|style|title|link|center|h\d|p|br)[\s/>]",
     "json": rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
 }
-_MAIN_PARTS = {
-    "xl/workbook.xml": "xlsx",
-    "xl/workbook.bin": "xlsb",
-    "content.xml": "ods",
-    "word/document.xml": "docx",
-}
+_MAIN_PARTS = {"xl/workbook.xml": "xlsx", "xl/workbook.bin": "xlsb", "content.xml": "ods"}
+_MAIN_PARTS |= {"word/document.xml": "docx"}
 _NOT_TABLES = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture",
     rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": "an archive other than zip or gz",
@@ -56,12 +47,8 @@ _NOT_TABLES = {
 }
 _UNPACKING_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError)
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_ENCODINGS = (
-    *_UNICODE,
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
-    "gb18030",
-    "big5hkscs",
-)
+_LEGACY = (*(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))), "gb18030", "big5hkscs")
+_TWO_ROWS = re.compile(rb"(?s)[,;\t|].*[\r\n].*[,;\t|]")
 _LEAD_BYTES, _SAMPLE_BYTES = 128, 1 << 14
 _NOT_LETTER = re.compile(rb"[!-?\x1a](?<![\x80-\xff].)")
 
@@ -135,18 +122,10 @@ def open_source(file: Path, member: str | int | None = None, stated: str | None 
             raise TableError("it is an archive inside an archive. Unpack it first.")
         claimed = EXTENSIONS.get((stated or PurePosixPath(name).suffix).lower().lstrip("."))
         # Text has no signature, so here the name decides. Web applications export text under the name .xls.
-        if (
-            claimed
-            and kind in ("csv", "json", "html")
-            and (stated or (kind == "csv" and claimed in ("json", "html")))
-        ):
-            kind = claimed if claimed in ("csv", "json", "html") else kind
-        elif kind == "csv" and claimed in ("parquet", "pdf", "docx", "xlsx", "xlsb", "ods"):
-            stream.seek(0)
-            if not re.search(rb"(?s)[,;\t|].*[\r\n].*[,;\t|]", stream.read(2048)):
-                raise TableError(
-                    f'mislabelled: it holds no {claimed} data. If it is text, pass format="csv".'
-                )
+        if claimed in ("csv", "json", "html") and (kind == "csv" or (stated and kind in ("json", "html"))):
+            kind = claimed
+        elif kind == "csv" and claimed not in (None, "xls") and not _TWO_ROWS.search(stream.read(2048)):
+            raise TableError(f'mislabelled: it holds no {claimed} data. If it is text, pass format="csv".')
         yield Source(stream, kind, is_chosen)
 
 
@@ -206,13 +185,11 @@ def _detect(data: bytes, is_markup: bool, notes: list[str]) -> str:
     start = first.start() // _LEAD_BYTES * _LEAD_BYTES if first else 0
     sample = data if is_markup else _NOT_LETTER.sub(b" ", data[start : start + _SAMPLE_BYTES + 1])
     most = len(data) if is_markup else _SAMPLE_BYTES
-    found = chardet.detect(sample, max_bytes=most, include_encodings=_ENCODINGS, compat_names=False)
+    found = chardet.detect(sample, max_bytes=most, include_encodings=_UNICODE + _LEGACY, compat_names=False)
     if (encoding := found["encoding"]) is None:
         raise TableError("mislabelled or damaged: it holds binary data. If it is text, pass encoding=.")
     if encoding not in _UNICODE:
-        notes.append(
-            f'Not Unicode: read as {encoding}. If letters look wrong, pass one such as encoding="cp1252".'
-        )
+        notes.append(f"Not Unicode: read as {encoding}. If letters look wrong, pass another encoding=.")
     return encoding
 
 

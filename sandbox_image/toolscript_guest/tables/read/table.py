@@ -1,6 +1,7 @@
 """From a sheet to the table on it, and from that to a DataFrame."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -20,23 +21,10 @@ from toolscript_guest.tables.read.wording import cells_named, some
 from toolscript_guest.tables.text.numbers import MONEY
 from toolscript_guest.tables.text.vocabulary import any_word
 
-_SCALE_SIGNS = {
-    "thousands": (
-        "[kK]",
-        r"|(?<![\d.,])(?<!\d[ '’])000(?:['’]?s)?(?![\w,.-])|\b(?:x ?|[iI]n )1[,.]?000s?\b(?![,.]\d)|T€",
-    ),
-    "ten thousands": ("万", ""),
-    "millions": ("[mM][mMn]?", ""),
-    "billions": ("[bB]n?", ""),
-    "lakhs": ("L", ""),
-    "crores": ("[cC]r", ""),
-}
-"""Apart from its words, each scale has letters beside a currency, and may have other spellings."""
-_SCALES = {
-    scale: rf"(?i:(?<!\d )(?<![\da-zа-я百]){any_word(scale)}(?![a-zа-я]))"
-    rf"|(?:{MONEY}) ?{letters}\b|(?<![\w.]){letters} ?(?:{MONEY}){other}"
-    for scale, (letters, other) in _SCALE_SIGNS.items()
-}
+_SCALES = {"thousands": "[kK]", "ten thousands": "万", "millions": "[mM][mMn]?", "billions": "[bB]n?"}
+_SCALES |= {"lakhs": "L", "crores": "[cC]r"}
+"""Apart from its words, each scale has letters that stand beside a currency."""
+_THOUSANDS = r"(?<![\d.,])(?<!\d[ '’])000(?:['’]?s)?(?![\w,.-])|\b(?:x ?|[iI]n )1[,.]?000s?\b(?![,.]\d)|T€"
 
 
 @dataclass(frozen=True)
@@ -53,37 +41,24 @@ class Table:
         """Give each column its type. Raises `TableError` if a column can't have the type that is asked for."""
         overrides.check_typed_names(list(self.columns))
         body = _with_merges_filled(self.body, self.sheet, notes)
-        if errors := _cells_stored_as(Stored.ERROR, body):
-            notes.append(
-                Grave(
-                    f"Error cells such as #N/A became blanks, so sums miss them: {cells_named(errors, 20)}."
-                )
-            )
-        if formulas := _cells_stored_as(Stored.FORMULA, body):
-            notes.append(
-                Grave(
-                    "Formulas that have no saved value and couldn't be calculated are given as their text: "
-                    f"{cells_named(formulas)}. Work the values out, or recalculate the workbook and save it."
-                )
-            )
-        if mixed := [at for at in self.columns.values() if len(self.sheet.units.get(at, ())) > 1]:
-            notes.append(
-                Grave(
-                    f"Do NOT sum column {some(mixed, column_letters)} as it is: its cells' formats show different "
-                    "currencies, or Dr and Cr, which the numbers lack. openpyxl gives each cell's number_format."
-                )
-            )
+        notes += map(Grave, self._gaps_in_figures(body))
         if not len(body):
             notes.append("There is a header but no data rows.")
         elif _labels_groups(body.columns[first := min(body.columns)]):
-            notes.append(
-                f"Column {column_letters(first)} may label only the first row of each group. "
-                "If so, .ffill() it before grouping."
-            )
+            notes.append(f"Column {column_letters(first)} may label only a group's first row: .ffill() it.")
         columns = {name: body.columns[at] for name, at in self.columns.items()}
-        return typed_frame(
-            columns, body.numbers, overrides, notes, self.sheet.has_types, self.sheet.likely_decimal
-        )
+        return typed_frame(columns, body.numbers, self.sheet, overrides, notes)
+
+    def _gaps_in_figures(self, body: Grid) -> Iterator[str]:
+        if errors := _cells_stored_as(Stored.ERROR, body):
+            yield f"Error cells such as #N/A became blanks, so sums miss them: {cells_named(errors, 20)}."
+        if formulas := cells_named(_cells_stored_as(Stored.FORMULA, body)):
+            yield f"Formulas that have no saved value and can't be calculated are left as text: {formulas}."
+        if mixed := [at for at in self.columns.values() if len(self.sheet.units.get(at, ())) > 1]:
+            yield (
+                f"Do NOT sum column {some(mixed, column_letters)} as it is: its cells' formats show different "
+                "currencies, or Dr and Cr, which the numbers lack. openpyxl gives each cell's number_format."
+            )
 
 
 def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> Table:
@@ -94,21 +69,23 @@ def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> Table:
     body, footer = data_rows(below, header, sheet, overrides, notes)
     left_out = {f"Row {row.number}": [*row.texts.values()] for row in (*header.titles, *footer)}
     for place, texts in (left_out | {"Text beside the table": [*sheet.captions]}).items():
-        for scale, pattern in _SCALES.items():
-            if any(re.search(pattern, text) for text in texts):
-                notes.append(
-                    Grave(f"{place} suggests that figures are in {scale}. They were NOT multiplied.")
-                )
+        for scale in _scales_named(texts):
+            notes.append(Grave(f"{place} suggests that figures are in {scale}. They were NOT multiplied."))
     used = [at for at, column in body.columns.items() if at in header.names or column.filled.any()]
     gaps = [left + 1 for left, right in pairwise(used) if right > left + 1]
     if gaps and overrides.range is None:
-        notes.append(
-            Grave(
-                f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one "
-                "table, side by side. All were read as one: pass range= to read each."
-            )
-        )
+        cause = f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one"
+        notes.append(Grave(f"{cause} table, side by side. All were read as one: pass range= to read each."))
     return Table(sheet, header, body, dict(zip(column_names(header, used, notes), used, strict=True)))
+
+
+def _scales_named(texts: Iterable[str]) -> Iterator[str]:
+    """A title or footnote such as "EUR '000" changes what every figure means."""
+    for scale, letters in _SCALES.items() if (text := "\n".join(texts)) else ():
+        patterns = [rf"(?i)(?<!\d )(?<![\da-zа-я百]){any_word(scale)}(?![a-zа-я])"]
+        patterns += [rf"(?:{MONEY}) ?{letters}\b|(?<![\w.]){letters} ?(?:{MONEY})"]
+        if any(re.search(each, text) for each in patterns + [_THOUSANDS] * (scale == "thousands")):
+            yield scale
 
 
 def _with_merges_filled(body: Grid, sheet: Sheet, notes: list[str]) -> Grid:

@@ -1,8 +1,7 @@
 """Totals rows. A label alone proves nothing, as a customer may be called Total: the sums must agree."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,7 @@ from toolscript_guest.tables.text.vocabulary import any_word, words
 
 _TOTAL, _RESULT, _STATISTIC = any_word("total", "subtotal"), any_word("result"), any_word("statistic")
 _CARRIED, _CLOSING = rf"(?:\w+ )?{any_word('carried')}", any_word("closing")
-_UNSPACED = "|".join(
-    sorted(word for word in words("total", "subtotal") if re.match("[\u0e00-\u0e7f\u2e80-\ud7af]", word))
-)
+_UNSPACED = "|".join(filter(re.compile("[\u0e00-\u0e7f\u2e80-\ud7af]").match, words("total", "subtotal")))
 """The totals of languages that put no space between words."""
 
 TOTAL_LABEL = re.compile(rf"(?i)\W*{_TOTAL}\W*")
@@ -37,22 +34,12 @@ _SUMMED = words("summed")
 _RECENT_GROUPS = 60
 _FIRST_REACH = 64
 
-_Verdict = Literal["adding_up", "not_adding_up", "doubtful", "closing"] | None
+Verdict = Literal["adding_up", "not_adding_up", "doubtful", "closing"]
+"""What a row is. "closing" is a closing balance or a trailer record."""
 
 
-@dataclass(frozen=True)
-class Totals:
-    """The numbers of the rows that are, or may be, summaries of others."""
-
-    adding_up: list[int] = field(default_factory=list)
-    not_adding_up: list[int] = field(default_factory=list)
-    doubtful: list[int] = field(default_factory=list)
-    closing: list[int] = field(default_factory=list)
-    """Closing balances and trailer records."""
-
-
-def find_totals(body: Grid, decimal: str | None) -> Totals:
-    """Find the totals among rows that aren't blank. `decimal` is the decimal mark, if the caller gave one."""
+def find_totals(body: Grid, decimal: str | None) -> dict[Verdict, list[int]]:
+    """Return the numbers of the rows that sum up others. `decimal` is the decimal mark, if the caller gave one."""
     return _Ledger(body, dict.fromkeys(_only_amounts(body), "") | _labels(body), decimal).totals()
 
 
@@ -95,9 +82,8 @@ class _Ledger:
         kinds = usual_kinds(body.rows(records[:12]))
         self.dates = [at for at, kind in kinds.items() if kind == "date"]
         self.amounts = [at for at, kind in kinds.items() if kind == "number"]
-        self.values = (
-            np.array([_amounts(body.columns[at], decimal) for at in self.amounts]).reshape(-1, len(body)).T
-        )
+        amounts = np.array([_amounts(body.columns[at], decimal) for at in self.amounts])
+        self.values = amounts.reshape(-1, len(body)).T
         self.running = np.zeros((len(self.amounts), len(body) + 1)).T
         """For each position, the sums of all the rows before it."""
         for values, running in zip(self.values.T, self.running.T, strict=True):
@@ -115,12 +101,12 @@ class _Ledger:
         self.outer_starts = self.starts[:]
         """Those after a total of totals, where a group of many groups may start."""
 
-    def totals(self) -> Totals:
-        found = Totals()
+    def totals(self) -> dict[Verdict, list[int]]:
+        found: dict[Verdict, list[int]] = {verdict: [] for verdict in get_args(Verdict)}
         for at, row in zip(self.positions, self.body.each_row(self.positions), strict=True):
             verdict = self._verdict(at, row)
             if verdict:
-                getattr(found, verdict).append(row.number)
+                found[verdict].append(row.number)
             if verdict == "doubtful":  # If it is a total after all, the next group starts below it.
                 count, sums = self._so_far(at)
                 self.starts.append((count + 1, sums + np.nan_to_num(self.values[at])))
@@ -130,13 +116,13 @@ class _Ledger:
                     self.outer_starts.append(self.starts[-1])
                 self.summaries.append(at)
                 self.left_out = self.left_out + np.nan_to_num(self.values[at])
-        if not found.adding_up or found.adding_up == [self.body.numbers[-1]]:
-            known = {*found.adding_up, *found.doubtful}
+        if found["adding_up"] in ([], [self.body.numbers[-1]]):
+            known = {*found["adding_up"], *found["doubtful"]}
             repeated = max(map(_repeated_sums, self.values.T, self.running.T), key=len, default=[])
-            found.doubtful.extend(row for row in self.body.numbers[repeated].tolist() if row not in known)
+            found["doubtful"] += [row for row in self.body.numbers[repeated].tolist() if row not in known]
         return found
 
-    def _verdict(self, at: int, row: Row) -> _Verdict:
+    def _verdict(self, at: int, row: Row) -> Verdict | None:
         if at not in self.labels:
             return self._unlabelled(at, row)
         label = self.labels[at]
@@ -153,11 +139,9 @@ class _Ledger:
                 return "closing"
         return self._labelled(at, row)
 
-    def _labelled(self, at: int, row: Row) -> _Verdict:
+    def _labelled(self, at: int, row: Row) -> Verdict | None:
         label = self.labels[at]
-        others = [
-            column for column, text in row.texts.items() if column not in self.amounts and text != label
-        ]
+        others = [place for place, text in row.texts.items() if place not in self.amounts and text != label]
         details = sum(bool(row.texts[column].strip("-–—")) for column in others)
         gaps = self._gaps(at) + len(others) - details  # A dash fills a cell that has nothing to say.
         is_last, is_bare = at > self.last_record, gaps > 0 and not details
@@ -171,9 +155,7 @@ class _Ledger:
         is_plain = is_exact or bool(_PLAIN_LABEL.search(label)) or _names_group(label, row)
         agreeing, stated = self._agreement(at, fewest=1 if is_bare or (is_plain and self.summaries) else 2)
         if agreeing and (agreeing == stated or is_bare or (is_plain and not details)):
-            is_clear = (
-                gaps or (is_plain and self._new_details(at, row, others) < 2) or (is_last and not details)
-            )
+            is_clear = gaps or (is_last and not details) or (is_plain and self._changed(at, row, others) < 2)
             return "adding_up" if is_clear and self._is_no_name(at, row) else "doubtful"
         if is_exact and is_last and not details:
             if not stated and self.amounts and (gaps or "missing" in row.kinds.values()):
@@ -183,8 +165,8 @@ class _Ledger:
         is_odd = gaps or agreeing or (not details and (is_plain or is_last)) or (is_exact and is_last)
         return "doubtful" if is_odd or _SUBTOTAL.search(label) else None
 
-    def _new_details(self, at: int, row: Row, columns: list[int]) -> int:
-        """How many of these cells say something of their own. A subtotal may repeat the keys of its group."""
+    def _changed(self, at: int, row: Row, columns: list[int]) -> int:
+        """How many of these cells differ from the row above. A subtotal may repeat the keys of its group."""
         [above] = self.body.rows([at - 1]) if at else [Row(0, {})]
         return sum(row.texts[column] != above.texts.get(column) for column in columns)
 
@@ -197,13 +179,11 @@ class _Ledger:
         cells = (text.casefold() for each in nearby for text in each.texts.values())
         if any(set(_WORD.findall(text)) == rest for text in cells):
             return True
-        digits = max(
-            len(f"{abs(value):.2f}".replace(".", "").strip("0")) for value in np.nan_to_num(self.values[at])
-        )
+        digits = max(len(f"{abs(v):.2f}".replace(".", "").strip("0")) for v in np.nan_to_num(self.values[at]))
         agreeing, stated = self._agreement(at, fewest=2)
         return agreeing == stated and digits + agreeing > 4
 
-    def _unlabelled(self, at: int, row: Row) -> _Verdict:
+    def _unlabelled(self, at: int, row: Row) -> Verdict | None:
         (agreeing, stated), gaps = self._agreement(at, fewest=2), self._gaps(at)
         if not agreeing or not (agreeing == stated or gaps):
             return None
@@ -238,10 +218,8 @@ class _Ledger:
         return pd.DataFrame(np.delete(self.values[:at], self.summaries, axis=0))
 
     def _is_statistic(self, at: int) -> bool:
-        statistics = (
-            self._records(at).agg(["mean", "median", "count", "min", "max"]) if self.amounts else None
-        )
-        return statistics is not None and bool(_agree(self.values[at], statistics.to_numpy(float)).any())
+        names = ["mean", "median", "count", "min", "max"]
+        return bool(self.amounts and _agree(self.values[at], self._records(at).agg(names).to_numpy()).any())
 
     def _is_near_sum(self, at: int) -> bool:
         count, sums = self._so_far(at)
@@ -290,6 +268,5 @@ def _amounts(column: Column, decimal: str | None) -> Any:
     """The column as floats, with NaN for whatever isn't a number."""
     mark = decimal or max(possible_marks(map(spelling_of, column.stripped.shapes)), default=".")
     spelt = column.parsed(mark).to_numpy(zero_copy_only=False).astype(float, copy=False)
-    return (
-        spelt if column.numbers is None else np.where(column.stored == Stored.NUMBER, column.numbers, spelt)
-    )
+    is_stored = column.stored == Stored.NUMBER
+    return np.where(is_stored, column.numbers, spelt) if is_stored.any() else spelt

@@ -4,9 +4,10 @@ import re
 from copy import deepcopy
 from dataclasses import dataclass
 
-from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.number_formats import BUILT_IN_TIMES, shown_as
 from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, Element, Package, add_child, child_of, remove
 
 _SECTIONS = (
@@ -46,13 +47,7 @@ _LEAST = {
     "cellXfs": ["xf"],
 }
 _FIRST_CUSTOM_FORMAT = 164
-_BUILT_IN_FORMATS = {
-    **dict.fromkeys((*range(27, 32), 36, *range(50, 59), *range(71, 75), 77, 81), "yyyy-mm-dd"),
-    **dict.fromkeys((*range(32, 36), 75, 76, 78, 80), "h:mm:ss"),
-    79: "[h]:mm:ss",
-    **BUILTIN_FORMATS,
-}
-"""By number. The East Asian and Thai ones look different in each language, so they have a stand-in."""
+_BUILT_IN_FORMATS = BUILT_IN_TIMES | BUILTIN_FORMATS
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +91,7 @@ class Styles:
         return self._formats[style]
 
     def shows_date(self, style: int) -> bool:
-        return style != 0 and bool(is_date_format(self.number_format(style)))
+        return style != 0 and shown_as(self.number_format(style)) != "number"
 
     def changed(self, style: int, look: Look) -> int:
         """Return the number of a style like `style`, but with `look`."""

@@ -1,6 +1,5 @@
-"""Turns each kind of file into sheets. A format's libraries are imported only when it is read."""
+"""Turns each kind of file into sheets."""
 
-from collections.abc import Callable
 from functools import partial
 
 from toolscript_guest.tables.read.formats.delimited import read_text
@@ -9,30 +8,18 @@ from toolscript_guest.tables.read.formats.pdf import pdf_tables
 from toolscript_guest.tables.read.formats.workbooks import calamine_sheets, spreadsheetml_sheets, xls_sheets
 from toolscript_guest.tables.read.formats.xlsx import xlsx_sheets
 from toolscript_guest.tables.read.overrides import Overrides
-from toolscript_guest.tables.read.sheet import Sheet, SheetEntry
+from toolscript_guest.tables.read.sheet import SheetEntry
 from toolscript_guest.tables.read.source import Source
-
-_WORKBOOKS = {
-    "xlsx": xlsx_sheets,
-    "xls": xls_sheets,
-    "xlsb": calamine_sheets,
-    "ods": calamine_sheets,
-    "xml": spreadsheetml_sheets,
-}
-_OTHERS: dict[str, Callable[[Source, Overrides], list[Sheet]]] = {
-    "csv": lambda source, overrides: [read_text(source, overrides)],
-    "html": html_tables,
-    "docx": lambda source, _: docx_tables(source),
-    "pdf": lambda source, _: pdf_tables(source),
-}
 
 
 def list_sheets(source: Source, overrides: Overrides) -> list[SheetEntry]:
     """Return a workbook's sheets, a document's tables, or the one sheet of a text file."""
-    if source.kind in _WORKBOOKS:
-        return _WORKBOOKS[source.kind](source)
-    return [SheetEntry(partial(_loaded, sheet)) for sheet in _OTHERS[source.kind](source, overrides)]
-
-
-def _loaded(sheet: Sheet) -> Sheet:
-    return sheet
+    if source.kind in ("xlsb", "ods"):
+        return calamine_sheets(source)
+    if source.kind in ("xlsx", "xls", "xml"):
+        return {"xlsx": xlsx_sheets, "xls": xls_sheets, "xml": spreadsheetml_sheets}[source.kind](source)
+    if source.kind in ("docx", "pdf"):
+        sheets = docx_tables(source) if source.kind == "docx" else pdf_tables(source)
+    else:
+        sheets = html_tables(source, overrides) if source.kind == "html" else [read_text(source, overrides)]
+    return [SheetEntry(partial(sheets.__getitem__, at)) for at in range(len(sheets))]

@@ -18,6 +18,8 @@ class Word(NamedTuple):
     left: float
     right: float
     text: str
+    space: float = 1
+    """The widest gap after it that is only a space."""
 
 
 Phrase = list[Word]
@@ -25,20 +27,15 @@ Phrase = list[Word]
 Line = list[Phrase]
 
 
-def to_phrases(words: Iterable[Word], widest_space: float) -> Line:
+def to_phrases(words: Iterable[Word]) -> Line:
     """Group a line's words, given from left to right."""
     line: Line = []
     for word in words:
-        if line and word.left - line[-1][-1].right <= widest_space:
+        if line and word.left - line[-1][-1].right <= line[-1][-1].space:
             line[-1].append(word)
         else:
             line.append([word])
     return line
-
-
-def phrase_text(phrase: Phrase) -> str:
-    """Join a phrase's words with single spaces."""
-    return " ".join(word.text for word in phrase)
 
 
 def fixed_width_grid(text: str) -> Grid:
@@ -48,8 +45,12 @@ def fixed_width_grid(text: str) -> Grid:
         words = [Word(*match.span(), match[0]) for match in re.finditer(r"\S+", line)]
         if RULE.fullmatch(line):
             ruled, words = max(ruled, words, key=len), []
-        lines.append(to_phrases(words, widest_space=1))
-    cells = to_cells(lines, ruled if len(ruled) > 1 else ())
+        lines.append(to_phrases(words))
+    return cell_grid(to_cells(lines, ruled if len(ruled) > 1 else ()))
+
+
+def cell_grid(cells: list[dict[int, str]]) -> Grid:
+    """Make a grid from each row's texts by column."""
     return Grid.of({(row, at): text for row, texts in enumerate(cells, 1) for at, text in texts.items()})
 
 
@@ -90,14 +91,19 @@ class _Columns:
             at = min(found.start, max(len(self._lefts) - 1, 0))
             is_split = len(found) > 1 and (len(line) > 1 or self._parts_at_gaps(phrase))
             for word in phrase:
-                at = next(iter(self._overlapping(word.left, word.right)), at) if is_split else at
+                at = self._most_covered(word, at) if is_split else at
                 cells.setdefault(at + 1, []).append(word)
-        return {at: phrase_text(words) for at, words in cells.items()}
+        return {at: " ".join(word.text for word in words) for at, words in cells.items()}
 
     def _parts_at_gaps(self, phrase: Phrase) -> bool:
         """Whether each word is in one column and each column has a word, as in a record that fills its fields."""
         found = [self._overlapping(word.left, word.right) for word in phrase]
         return all(len(each) == 1 for each in found) and len(set(found)) == len(self._lefts)
+
+    def _most_covered(self, word: Word, default: int) -> int:
+        found = self._overlapping(word.left, word.right)
+        covered = {at: min(word.right, self._rights[at]) - max(word.left, self._lefts[at]) for at in found}
+        return max(covered, key=covered.__getitem__, default=default)
 
     def _overlapping(self, left: float, right: float) -> range:
         return range(bisect_right(self._rights, left), bisect_left(self._lefts, right))
@@ -112,8 +118,7 @@ def _with_names_joined(rows: list[dict[int, str]]) -> list[dict[int, str]]:
     numbers, count, was_joined = {}, 0, False
     for at in sorted({at for row in rows for at in row}):
         is_name = 1 in (len(texts.get(at, ())), len(texts.get(at - 1, ())))
-        was_joined = (
-            count > 0 and is_name and not was_joined and not any(at in row and at - 1 in row for row in rows)
-        )
+        is_apart = not any(at in row and at - 1 in row for row in rows)
+        was_joined = count > 0 and is_name and is_apart and not was_joined
         numbers[at] = count = count + (not was_joined)
     return [{numbers[at]: text for at, text in row.items()} for row in rows]

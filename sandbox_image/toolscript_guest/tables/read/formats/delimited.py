@@ -126,7 +126,7 @@ def _split(data: bytes, dialect: _Dialect, width: int) -> list[Any]:
     """The columns as Arrow strings, with a null where a row ends early. `width` is a guess at their number."""
     if width > 64 and (lines := max(data.count(b"\n"), data.count(b"\r"))) * width > 4 * len(data):
         check_cells(lines, width)
-    wider: set[int] = set()
+    names, wider = list(map(str, range(width))), set[int]()
 
     def skip(row: Any) -> str:
         wider.add(row.actual_columns)
@@ -135,9 +135,7 @@ def _split(data: bytes, dialect: _Dialect, width: int) -> list[Any]:
     try:
         table = csv.read_csv(
             pa.BufferReader(data or b"\n"),
-            csv.ReadOptions(
-                use_threads=False, block_size=_BLOCK_BYTES, column_names=[*map(str, range(width))]
-            ),
+            csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
             csv.ParseOptions(
                 delimiter=dialect.separator,
                 quote_char=dialect.has_quotes and '"',
@@ -209,9 +207,7 @@ def _check_quotes(data: bytes, dialect: _Dialect, fields: list[Any], notes: list
         text = buffers_of(column)[0]
         if len(text) and text.min() <= ord("\r"):
             has_lines = pc.or_(pc.match_substring(column, "\n"), pc.match_substring(column, "\r"))
-            has_fields = pc.greater_equal(
-                pc.count_substring(column, dialect.separator), max(len(fields) - 1, 1)
-            )
+            has_fields = pc.greater(pc.count_substring(column, dialect.separator), max(len(fields) - 2, 0))
             swallowed |= np.array(pc.and_(has_lines, has_fields).fill_null(False))
     last = next((column[-1].as_py() for column in reversed(fields) if column[-1].is_valid), "")
     may_be_open = data.endswith(b'"' + last.replace('"', '""').encode())
@@ -223,9 +219,7 @@ def _check_quotes(data: bytes, dialect: _Dialect, fields: list[Any], notes: list
             raise TableError(f"a stray quote in row {row} joins several rows. Close it or remove it.")
     if swallowed.any():
         rows = rows_named(np.flatnonzero(swallowed) + 1)
-        notes.append(
-            Grave(f"A cell in {rows} holds lines that look like records: a stray quote may join rows.")
-        )
+        notes.append(Grave(f"A cell in {rows} holds lines that look like records. Check for a stray quote."))
 
 
 def _misquoted(data: bytes, dialect: _Dialect) -> int | None:
@@ -247,9 +241,7 @@ def _find_dialect(sample: bytes, stated: str | None) -> _Dialect | None:
     fits = {}
     for separator in stated or [each for each in _SEPARATORS if each.encode() in sample]:
         # In a column of names such as "Doe, Jo", a space follows the comma.
-        records = sum(
-            line.count(separator.encode()) > line.count(f"{separator} ".encode()) for line in wrapped
-        )
+        records = sum(w.count(separator.encode()) > w.count(f"{separator} ".encode()) for w in wrapped)
         endings = (each for each in _SEPARATORS if all(line.endswith(each.encode()) for line in lines))
         padding = "".join(endings).replace(separator, "") if len(lines) > 1 else ""
         dialect = _Dialect(separator, padding, is_wrapped=records > 0.7 * len(lines))
@@ -274,7 +266,7 @@ def _fit(sample: bytes, dialect: _Dialect) -> float:
     even = [record for record in records if len(record) == width]
     if _is_one_column(records, dialect, even):
         return 0
-    fields = [field.strip(" ") for record in even[:8] for field in record[:20]]
+    fields = [field for record in even[:8] for field in record[:20]]
     others = re.compile(f'^"|"$|,$|[{re.escape(_SEPARATORS[:-1].replace(dialect.separator, ""))}].*\\S')
     leftovers = sum(bool(others.search(field.strip())) for field in fields) / len(fields)
     splits_nothing = sum(map(any, zip(*even, strict=True))) < 2

@@ -16,6 +16,7 @@ from toolscript_guest.tables.read.grid import Grid
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.source import Source, damage_explained
+from toolscript_guest.tables.xlsx.package import tag_of
 
 _CAPTION_LENGTH = 120
 """A longer text is prose, in which "millions" says nothing of a table's figures."""
@@ -32,9 +33,7 @@ def import_extra(module: str, what: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise TableError(
-            f'reading {what} needs the documents extra: pip install "toolscript[documents]".'
-        ) from None
+        raise TableError(f'reading {what} needs an extra: pip install "toolscript[documents]".') from None
 
 
 def captions(texts: Iterable[str]) -> list[str]:
@@ -48,9 +47,7 @@ def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     if source.read().startswith(b"MIME-Version:"):  # A page saved with its pictures, as one file.
         parts = email.message_from_bytes(source.read()).walk()
-        pages: Any = (
-            part.get_payload(decode=True) for part in parts if part.get_content_type() == "text/html"
-        )
+        pages: Any = (p.get_payload(decode=True) for p in parts if p.get_content_type() == "text/html")
         source = replace(source, stream=io.BytesIO(b"".join(pages).replace(b"</html>", b"") + b"</html>"))
     data = source.utf8(overrides.encoding, notes)
     with damage_explained(lxml.etree.LxmlError):
@@ -67,9 +64,8 @@ def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
         if len(rows) > 2 * len(table.findall(".//table")):
             around = table.xpath("caption | preceding-sibling::*[position() < 4] | following-sibling::*[1]")
             texts = [each.text_content() for each in around if each.tag != "table"]
-            sheets.append(
-                _sheet((map(_html_cell, row.iterchildren("td", "th")) for row in rows), texts, notes)
-            )
+            cells = (map(_html_cell, row.iterchildren("td", "th")) for row in rows)
+            sheets.append(_sheet(cells, texts, notes))
     return [sheet for sheet in sheets if len(sheet.grid)]
 
 
@@ -113,9 +109,7 @@ def _docx_rows(rows: list[Any]) -> list[list[_Cell]]:
 def _docx_text(element: Any) -> str:
     """python-docx's own `text` leaves out tracked insertions and content controls."""
     parts = element.iter("{*}t", "{*}p", "{*}br", "{*}tab", "{*}noBreakHyphen")
-    return "".join(
-        {"t": part.text or "", "noBreakHyphen": "-"}.get(part.tag.rpartition("}")[2], " ") for part in parts
-    )
+    return "".join({"t": p.text or "", "noBreakHyphen": "-"}.get(tag_of(p), " ") for p in parts)
 
 
 def _sheet(rows: Iterable[Iterable[_Cell]], around: Iterable[str], notes: list[str]) -> Sheet:

@@ -7,15 +7,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise, zip_longest
 from statistics import median
-from typing import Any
+from typing import Any, Self
 
 from toolscript_guest.notes import Grave
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.read.formats.aligned import RULE, Line, Word, phrase_text, to_cells, to_phrases
+from toolscript_guest.tables.read.formats.aligned import RULE, Line, Word, cell_grid, to_cells, to_phrases
 from toolscript_guest.tables.read.formats.documents import captions, import_extra
-from toolscript_guest.tables.read.grid import Grid, Row, kind_of, usual_kinds
+from toolscript_guest.tables.read.grid import Row, kind_of, usual_kinds
 from toolscript_guest.tables.read.header import is_naming
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.source import Source, damage_explained, encrypted
@@ -26,7 +26,7 @@ _MOST_PAGES = 1000
 _FIRST_PAGES = 5
 """All that is read of a source with `most_bytes`."""
 _PAGE_NUMBER = re.compile(rf"(?i)\b{any_word('page')}:? *\d+")
-_BARE_PAGE_NUMBER = re.compile(r"\W*\d+(?: ?(?:/|of) ?\d+)?\W*")
+_BARE_NUMBER = re.compile(r"\W*\d+(?: ?(?:/|of) ?\d+)?\W*")
 _MARGIN_LINES = 3
 
 _Rows = list[dict[int, str]]
@@ -45,7 +45,7 @@ class _TextLine:
 
     @cached_property
     def row(self) -> Row:
-        return Row.of(0, enumerate(map(phrase_text, self.phrases)))
+        return Row.of(0, enumerate(" ".join(word.text for word in phrase) for phrase in self.phrases))
 
     @cached_property
     def text(self) -> str:
@@ -55,15 +55,15 @@ class _TextLine:
     def is_record(self) -> bool:
         return len(self.row) > 1 and not {"number", "date"}.isdisjoint(self.row.kinds.values())
 
+    def follows(self, above: Self) -> bool:
+        return 0 < self.top - above.top < 2.2 * self.height
+
 
 def pdf_tables(source: Source) -> list[Sheet]:
     """Return a PDF's tables in the order in which they start. Raises `TableError` if it is a scan."""
     pdfplumber = import_extra("pdfplumber", "a PDF")
     lines, ruled, scans = list[_TextLine](), dict[_Place, list[list[str]]](), list[int]()
-    with (
-        damage_explained(Exception),
-        _opened(pdfplumber, source) as pdf,
-    ):  # pdfminer raises errors of any kind.
+    with damage_explained(Exception), _opened(pdfplumber, source) as pdf:  # pdfminer raises any kind.
         if len(pdf.pages) > _MOST_PAGES:
             raise TableError(f"it has {len(pdf.pages):,} pages, past the limit of {_MOST_PAGES:,}. Split it.")
         pages = pdf.pages[: _FIRST_PAGES if source.most_bytes else None]
@@ -77,25 +77,19 @@ def pdf_tables(source: Source) -> list[Sheet]:
             lines += found
             page.close()
     if not lines or len(scans) == len(pages):
-        raise TableError(
-            "it has no text layer, so it is probably a scan. Run OCR on it, or ask for the data as xlsx or csv."
-        )
+        raise TableError("it has no text layer, so it may be a scan. Run OCR on it, or ask for xlsx or csv.")
     around = captions(line.text for line in lines if not line.is_ruled and len(line.row) == 1)
     lines = _without_margins(lines)
     # If records lie outside the rules, those only box a header or shade some rows.
     widest = max((len(rows[0]) for rows in ruled.values()), default=0)
-    if (
-        sum(not line.is_ruled and line.is_record and len(line.row) >= widest - (widest > 3) for line in lines)
-        > 1
-    ):
+    outside = [line for line in lines if not line.is_ruled]
+    if sum(line.is_record and len(line.row) >= widest - (widest > 3) for line in outside) > 1:
         ruled = {}
     tables = {place: (rows, list[str]()) for place, rows in _joined(ruled).items()}
-    tables |= _aligned_tables(
-        [line for line in lines if not (ruled and line.is_ruled)], needs_header=bool(ruled)
-    )
+    tables |= _aligned_tables(outside if ruled else lines, needs_header=bool(ruled))
     missed = [Grave(f"Page {some(scans, str)} is a scan with no text layer, and was NOT read.")] * bool(scans)
     return [
-        Sheet(_grid(rows), [*missed, *notes], captions=around, share_read=share_read)
+        Sheet(cell_grid(rows), [*missed, *notes], captions=around, share_read=share_read)
         for _, (rows, notes) in sorted(tables.items())
     ]
 
@@ -109,42 +103,34 @@ def _opened(pdfplumber: Any, source: Source) -> Any:
         raise
 
 
-def _grid(rows: _Rows) -> Grid:
-    return Grid.of({(number, at): text for number, row in enumerate(rows, 1) for at, text in row.items()})
-
-
 def _text_lines(pdfplumber: Any, page: Any, boxes: list[tuple[float, ...]]) -> list[_TextLine]:
-    lines, upright = [], [word for word in page.extract_words() if word["upright"]]
-    for words in pdfplumber.utils.cluster_objects(upright, "bottom", 3):
-        top, height = words[0]["top"], median(word["height"] for word in words)
-        phrases = to_phrases(
-            sorted(Word(word["x0"], word["x1"], word["text"]) for word in words), 0.7 * height
-        )
+    # On a page that has spaces, words with none between them are in different cells, however close they are.
+    spaces = {(round(each["x0"]), round(each["bottom"])) for each in page.chars if each["text"].isspace()}
+    lines, upright = [], [word for word in page.extract_words(x_tolerance_ratio=0.15) if word["upright"]]
+    for found in pdfplumber.utils.cluster_objects(upright, "bottom", 3):
+        top, height, words = found[0]["top"], median(word["height"] for word in found), []
+        for word in found:
+            has_space = any((round(word["x1"]) + off, round(word["bottom"])) in spaces for off in (-1, 0, 1))
+            words.append(Word(word["x0"], word["x1"], word["text"], 0.7 * height * (has_space or not spaces)))
         is_ruled = any(box[1] <= top + height / 2 <= box[3] for box in boxes)
-        lines.append(_TextLine(page.page_number, top, height, phrases, is_ruled))
+        lines.append(_TextLine(page.page_number, top, height, to_phrases(sorted(words)), is_ruled))
     return [line for line in lines if not RULE.fullmatch(line.text)]
 
 
 def _without_margins(lines: list[_TextLine]) -> list[_TextLine]:
-    """Without page numbers, and the words that top or tail every page."""
-    pages: dict[int, list[_TextLine]] = {}
-    for line in lines:
-        pages.setdefault(line.page, []).append(line)
-    margins = [page[:_MARGIN_LINES] + page[-_MARGIN_LINES:] for page in pages.values()]
-    counts = Counter(text for margin in margins for text in {line.text for line in margin})
-    dropped = set[_Place]()
-    for margin in margins:
-        for line in margin:
-            is_alone, is_outermost = len(line.row) == 1, line in (margin[0], margin[-1])
-            is_running = is_alone and counts[line.text] == len(pages) > 1
-            is_numbered = _PAGE_NUMBER.search(line.text) and "number" not in line.row.kinds.values()
-            if (
-                is_running
-                or is_numbered
-                or (is_outermost and is_alone and _BARE_PAGE_NUMBER.fullmatch(line.text))
-            ):
-                dropped.add((line.page, line.top))
-    return [line for line in lines if (line.page, line.top) not in dropped]
+    """Without page numbers, and the words at one place on every page. A header is right above its records."""
+    pages = [list(page) for _, page in groupby(lines, lambda line: line.page)]
+    counts = Counter((line.text, round(line.top)) for line in lines)
+    kept = []
+    for page in pages:
+        for at, (line, below) in enumerate(zip_longest(page, page[1:])):
+            depth, is_words = min(at, len(page) - 1 - at), "number" not in line.row.kinds.values()
+            is_in_table = len(line.row) > 1 and below and below.is_record and below.follows(line)
+            is_running = counts[line.text, round(line.top)] == len(pages) > 1 and not is_in_table
+            is_margin = depth < _MARGIN_LINES and is_words and (is_running or _PAGE_NUMBER.search(line.text))
+            if not (is_margin or (depth == 0 and len(line.row) == 1 and _BARE_NUMBER.fullmatch(line.text))):
+                kept.append(line)
+    return kept
 
 
 # Tables with rules
@@ -169,18 +155,13 @@ def _joined(ruled: dict[_Place, list[list[str]]]) -> dict[_Place, _Rows]:
     for place, rows in sorted(ruled.items()):
         first = Row.of(0, enumerate(rows[0]))
         is_new_header = first.is_words and sum(map(is_naming, first.texts.values())) * 2 >= len(first) > 1
-        if (
-            place[0] == last_page + 1
-            and len(rows[0]) == len(current[0])
-            and (rows[0] in current[:3] or not is_new_header)
-        ):
+        is_alike = place[0] == last_page + 1 and len(rows[0]) == len(current[0])
+        if is_alike and (rows[0] in current[:3] or not is_new_header):
             current += rows[rows[0] == current[0] :]
         else:
             tables[place] = current = rows[:]
         last_page = place[0]
-    return {
-        place: [dict(enumerate(row, 1)) for row in rows] for place, rows in tables.items() if len(rows) > 1
-    }
+    return {at: [dict(enumerate(row, 1)) for row in rows] for at, rows in tables.items() if len(rows) > 1}
 
 
 # Tables without rules
@@ -213,7 +194,7 @@ def _starts_table(line: _TextLine, above: list[_TextLine], below: list[_TextLine
         return False
     if not above:
         return True
-    stands_apart = len(above[-1].row) == 1 or not 0 < line.top - above[-1].top < 2.2 * line.height
+    stands_apart = len(above[-1].row) == 1 or not line.follows(above[-1])
     return stands_apart and (is_first or len(names) >= len(above[0].row) or any(map(is_naming, names)))
 
 
@@ -222,9 +203,7 @@ def _unwrapped(lines: list[_TextLine]) -> tuple[_Rows, list[str]]:
     cells = to_cells([line.phrases for line in lines])
     records = [Row.of(0, row.items()) for line, row in zip(lines, cells, strict=True) if line.is_record]
     typed = usual_kinds(records[:40])
-    pitches = [
-        line.top - above.top for above, line in pairwise(lines) if line.is_record and line.page == above.page
-    ]
+    pitches = [b.top - a.top for a, b in pairwise(lines) if b.is_record and b.page == a.page]
     usual_pitch = median(pitches or [0])
     rows, joined, follows_record = cells[:1], set[int](), lines[0].is_record
     for (above, line), row in zip(pairwise(lines), cells[1:], strict=True):
@@ -236,9 +215,7 @@ def _unwrapped(lines: list[_TextLine]) -> tuple[_Rows, list[str]]:
         else:
             rows.append(row)
             follows_record = line.is_record
-    while (
-        len(rows[-1]) == 1 and len(rows) > 2 and kind_of(*rows[-1].values()) == "text"
-    ):  # The text that follows.
+    while len(rows) > 2 and len(rows[-1]) == 1 and kind_of(*rows[-1].values()) == "text":  # Closing words.
         rows.pop()
     notes = ["The table has no rules, so its columns were found by how the words line up. Check its totals."]
     if joined:

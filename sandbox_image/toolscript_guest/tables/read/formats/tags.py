@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from toolscript_guest.tables.excel.values import unescape_controls
+from toolscript_guest.tables.excel.values import escape_xml, unescape_controls
 from toolscript_guest.tables.text.shapes import STRING, Texts, buffers_of, from_buffers
 
 _PIECE_BYTES = 1 << 20
@@ -48,9 +48,7 @@ class Tags:
 
     def __init__(self, xml: bytes) -> None:
         if b"!" in xml and b"<!" in xml:
-            xml = _COMMENT_OR_CDATA.sub(
-                lambda m: (m[1] or b"").replace(b"&", b"&amp;").replace(b"<", b"&lt;"), xml
-            )
+            xml = _COMMENT_OR_CDATA.sub(lambda m: escape_xml((m[1] or b"").decode()).encode(), xml)
         self.data = np.frombuffer(xml + _PADDING, np.uint8)
         self.starts = np.flatnonzero(self.data == ord("<"))
         """The offset of each tag, and then that of the end."""
@@ -92,10 +90,8 @@ class Tags:
         runs = self.named(b"t")
         runs = runs[~np.isin(runs - 1, self.named(b"rPh"))]
         bounds = np.append(runs.searchsorted(owners), len(runs))
-        joined = pc.binary_join(
-            pa.LargeListArray.from_arrays(bounds, self.contents(runs)), pa.scalar("", STRING)
-        )
-        return unescaped(joined)
+        texts = pa.LargeListArray.from_arrays(bounds, self.contents(runs))
+        return unescaped(pc.binary_join(texts, pa.scalar("", STRING)))
 
 
 def unescaped(strings: Any) -> Any:
@@ -103,9 +99,8 @@ def unescaped(strings: Any) -> Any:
     strings.validate(full=True)
     raw = buffers_of(strings)[0].tobytes()
     if b"&#" in raw or b"_x" in raw:
-        return Texts.of(
-            [unescape_controls(re.sub(r"&[^;]*;|\r\n", _letter, s)) for s in strings.to_pylist()]
-        ).values
+        texts = (re.sub(r"&[^;]*;|\r\n", _letter, text) for text in strings.to_pylist())
+        return Texts.of(map(unescape_controls, texts)).values
     for entity, letter in _ENTITIES.items():
         if entity.encode() in raw:
             strings = pc.replace_substring(strings, entity, letter)

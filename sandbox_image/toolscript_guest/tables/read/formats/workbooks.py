@@ -3,41 +3,29 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from itertools import product
 from typing import Any
 
-import numpy as np
 import python_calamine as calamine
 from lxml import etree
 
 from toolscript_guest.tables.errors import TableError, damaged
 from toolscript_guest.tables.excel.addresses import Area, Position
+from toolscript_guest.tables.excel.number_formats import BUILT_IN_TIMES
 from toolscript_guest.tables.excel.values import CellError
 from toolscript_guest.tables.formula import Formula
-from toolscript_guest.tables.read.formats.number_formats import BUILT_IN, as_shown, shown_units
-from toolscript_guest.tables.read.grid import Column, Grid, check_cells
+from toolscript_guest.tables.read.formats.cells import Cells
+from toolscript_guest.tables.read.grid import Grid, by_position, check_cells
 from toolscript_guest.tables.read.sheet import HIDDEN_CELLS, Sheet, SheetEntry
 from toolscript_guest.tables.read.source import Source, damage_explained, encrypted
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _SS = "{urn:schemas-microsoft-com:office:spreadsheet}"
-
-
-def _formatted_sheet(
-    cells: Mapping[Position, tuple[Any, str]], merges: list[Area], hides_cells: bool, date1904: bool = False
-) -> Sheet:
-    """A sheet from each cell's value and number format."""
-    rows, columns = np.array(list(cells), np.int64).reshape(-1, 2).T
-    codes: dict[str, int] = {"": 0}
-    styles = np.array([codes.setdefault(code, len(codes)) for _, code in cells.values()], np.int32)
-    shown = as_shown(Column.of(value for value, _ in cells.values()), styles, list(codes), date1904)
-    units = shown_units(shown, columns, styles, list(codes))
-    return Sheet(Grid.of_cells(rows, columns, shown), [HIDDEN_CELLS] * hides_cells, merges, True, units=units)
 
 
 # xls
@@ -49,31 +37,23 @@ def xls_sheets(source: Source) -> list[SheetEntry]:
 
     with damage_explained(Exception):  # xlrd raises whatever its first bad read happens to cause.
         try:
-            book = xlrd.open_workbook(
-                file_contents=source.read(), logfile=io.StringIO(), formatting_info=True
-            )
+            book = xlrd.open_workbook(None, io.StringIO(), file_contents=source.read(), formatting_info=True)
         except xlrd.XLRDError as error:
             raise encrypted() if "encrypted" in str(error) else error from None
-    keys = [style.format_key for style in book.xf_list]
-    codes = [getattr(book.format_map.get(key), "format_str", None) or BUILT_IN.get(key, "") for key in keys]
-    convert: dict[int, Any] = {
-        xlrd.XL_CELL_BOOLEAN: bool,
-        xlrd.XL_CELL_ERROR: lambda code: CellError(xlrd.error_text_from_code.get(code)),
-    }
+    known = BUILT_IN_TIMES | {key: f.format_str for key, f in book.format_map.items() if f.format_str}
+    codes = [known.get(style.format_key, "") for style in book.xf_list]
+
+    def value_of(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return CellError(xlrd.error_text_from_code.get(cell.value, "#N/A"))
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
 
     def load(sheet: Any) -> Sheet:
-        cells = {
-            (row, at): (
-                convert[cell.ctype](cell.value) if cell.ctype in convert else cell.value,
-                codes[cell.xf_index],
-            )
-            for row, line in enumerate(sheet.get_rows(), 1)
-            for at, cell in enumerate(line, 1)
-            if cell.value != ""
-        }
+        found = by_position(sheet.get_rows())
+        cells = Cells.of({at: value_of(c) for at, c in found.items()}, [c.xf_index for c in found.values()])
         merges = [Area(top + 1, left + 1, bottom, right) for top, bottom, left, right in sheet.merged_cells]
         hides_cells = any(each.hidden for each in (*sheet.rowinfo_map.values(), *sheet.colinfo_map.values()))
-        return _formatted_sheet(cells, merges, hides_cells, bool(book.datemode))
+        return cells.to_sheet(codes or [""], book.datemode, notes=[HIDDEN_CELLS] * hides_cells, merges=merges)
 
     return [SheetEntry(partial(load, sheet), sheet.name, bool(sheet.visibility)) for sheet in book.sheets()]
 
@@ -84,48 +64,48 @@ def xls_sheets(source: Source) -> list[SheetEntry]:
 def spreadsheetml_sheets(source: Source) -> list[SheetEntry]:
     """Return the sheets of an XML Spreadsheet 2003."""
     with damage_explained(etree.LxmlError):
-        book = etree.fromstring(
-            source.read().lstrip(), etree.XMLParser(resolve_entities=False, huge_tree=True)
-        )
-    formats = book.iterfind(f"{_SS}Styles/{_SS}Style/{_SS}NumberFormat")
-    codes = {each.getparent().get(_SS + "ID"): each.get(_SS + "Format", "") for each in formats}
-    return [
-        SheetEntry(
-            partial(_spreadsheetml_sheet, sheet, codes),
-            sheet.get(_SS + "Name", ""),
-            "Hidden" in sheet.findtext("{*}WorksheetOptions/{*}Visible", ""),
-        )
-        for sheet in book.iterfind(_SS + "Worksheet")
-    ]
+        book = etree.fromstring(source.read().lstrip(), etree.XMLParser(resolve_entities=False))
+    codes, entries = {"": ""}, []
+    for each in book.iterfind(f"{_SS}Styles/{_SS}Style/{_SS}NumberFormat"):
+        # Formats also go by names, such as "Fixed" and "Percent", whose letters aren't those of a date.
+        code = each.get(_SS + "Format", "")
+        codes[each.getparent().get(_SS + "ID")] = "" if re.fullmatch(r"([A-Z][a-z]+\W?)+", code) else code
+    for sheet in book.iterfind(_SS + "Worksheet"):
+        name, state = sheet.get(_SS + "Name", ""), sheet.findtext("{*}WorksheetOptions/{*}Visible", "")
+        entries.append(SheetEntry(partial(_spreadsheetml_sheet, sheet, codes), name, "Hidden" in state))
+    return entries
 
 
 def _spreadsheetml_sheet(sheet: Any, codes: dict[str, str]) -> Sheet:
-    cells, merges, number = dict[Position, tuple[Any, str]](), list[Area](), 0
-    with damage_explained(ValueError):
+    values, styles, merges, number = dict[Position, Any](), dict[Position, int](), list[Area](), 0
+    indexes = {style: index for index, style in enumerate(codes)}
+    with damage_explained(ValueError, OverflowError):
         for row in sheet.iterfind(f"{_SS}Table/{_SS}Row"):
             number, at = int(row.get(_SS + "Index", number + 1)), 0
             for cell in row.iterfind(_SS + "Cell"):
                 at = int(cell.get(_SS + "Index", at + 1))
-                cells[number, at] = _spreadsheetml_cell(cell, codes.get(cell.get(_SS + "StyleID"), ""))
+                values[number, at] = _spreadsheetml_value(cell)
+                styles[number, at] = indexes.get(cell.get(_SS + "StyleID"), 0)
                 if down := int(cell.get(_SS + "MergeDown", 0)):
                     merges.append(Area(number, at, number + down, at))
                 at += int(cell.get(_SS + "MergeAcross", 0))
             number += int(row.get(_SS + "Span", 0))
-    return _formatted_sheet(cells, merges, sheet.find(f"{_SS}Table/*[@{_SS}Hidden='1']") is not None)
+        cells = Cells.of(values, list(styles.values()))
+    hides_cells = sheet.find(f"{_SS}Table/*[@{_SS}Hidden='1']") is not None
+    return cells.to_sheet(list(codes.values()), notes=[HIDDEN_CELLS] * hides_cells, merges=merges)
 
 
-def _spreadsheetml_cell(cell: Any, code: str) -> tuple[Any, str]:
+def _spreadsheetml_value(cell: Any) -> Any:
     data, formula = cell.find(_SS + "Data"), cell.get(_SS + "Formula", "")
     text, kind = ("", "") if data is None else ("".join(data.itertext()), data.get(_SS + "Type"))
     if not text.strip():
-        return Formula(formula) if formula.strip("= ") and kind != "String" else None, ""
+        return Formula(formula) if formula.strip("= ") and kind != "String" else None
     if kind == "DateTime":  # A time alone is on the last day of 1899.
         moment = datetime.fromisoformat(text.strip())
-        return moment.time() if moment.year < 1900 else moment, ""
+        return moment.time() if moment.year < 1900 else moment
     if kind == "Number" and re.fullmatch(r"\s*[-+]?\d*\.?\d+([eE][-+]?\d+)?\s*", text):
-        # Formats also go by names, such as "Fixed" and "Percent", whose letters aren't those of a date.
-        return float(text), "" if re.fullmatch(r"[A-Z][a-z]+([ /][A-Z][a-z]+)*", code) else code
-    return {"Boolean": text.strip() == "1", "Error": CellError(text)}.get(kind, text), ""
+        return float(text)
+    return {"Boolean": text.strip() == "1", "Error": CellError(text)}.get(kind, text)
 
 
 # xlsb and OpenDocument
@@ -135,15 +115,9 @@ def calamine_sheets(source: Source) -> list[SheetEntry]:
     """Return the sheets of an xlsb or OpenDocument workbook."""
     with _calamine_explained():
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
-    return [
-        SheetEntry(
-            partial(_calamine_sheet, source, book, sheet.name),
-            sheet.name,
-            sheet.visible != calamine.SheetVisibleEnum.Visible,
-        )
-        for sheet in book.sheets_metadata
-        if sheet.typ == calamine.SheetTypeEnum.WorkSheet
-    ]
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+    load, visible = partial(_calamine_sheet, source, book), calamine.SheetVisibleEnum.Visible
+    return [SheetEntry(partial(load, each.name), each.name, each.visible != visible) for each in sheets]
 
 
 def _calamine_sheet(source: Source, book: calamine.CalamineWorkbook, name: str) -> Sheet:
@@ -151,12 +125,8 @@ def _calamine_sheet(source: Source, book: calamine.CalamineWorkbook, name: str) 
         sheet = book.get_sheet_by_name(name, load_merged_cells=source.kind == "xlsb")
         check_cells(sheet.height, sheet.width)
         top, left = sheet.start or (0, 0)
-        values = {
-            (row, at): CellError(value.value) if isinstance(value, calamine.CellError) else value
-            for row, line in enumerate(sheet.to_python(preserve_errors=True, empty_as_none=True), top + 1)
-            for at, value in enumerate(line, left + 1)
-            if value is not None
-        }
+        found = by_position(sheet.to_python(preserve_errors=True, empty_as_none=True), top + 1, left + 1)
+        values = {at: CellError(v.value) if type(v) is calamine.CellError else v for at, v in found.items()}
         if source.kind == "ods":
             return _ods_sheet(source, name, values)
     merges = [Area(a + 1, b + 1, c + 1, d + 1) for (a, b), (c, d) in sheet.merged_cell_ranges]
@@ -170,11 +140,8 @@ def _ods_sheet(source: Source, name: str, values: dict[Position, Any]) -> Sheet:
     merges = []
     has_any = re.search(rb"<text:p>0\d|table:formula=|number-rows-spanned=", xml)
     for rows, columns, cell in _ods_cells(xml, name) if has_any else ():
-        shown, formula = (
-            "".join(cell.itertext()).strip(),
-            cell.get(_TABLE + "formula", "").removeprefix("of:"),
-        )
-        kind = cell.get(_OFFICE + "value-type")
+        formula = cell.get(_TABLE + "formula", "").removeprefix("of:")
+        shown, kind = "".join(cell.itertext()).strip(), cell.get(_OFFICE + "value-type")
         if (span := int(cell.get(_TABLE + "number-rows-spanned", 1))) > 1:
             merges.append(Area(rows[0], columns[0], rows[0] + span - 1, columns[0]))
         is_uncalculated = formula.strip("= ") and not len(cell) and kind is None
