@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.backends.old_kernels import ask_for_landlock
+
 
 @cache
 def engine_answers():
@@ -21,6 +23,15 @@ def pytest_runtest_setup(item):
         if os.environ.get("TOOLSCRIPT_REQUIRE_DOCKER"):
             pytest.fail("No Docker engine answers, and TOOLSCRIPT_REQUIRE_DOCKER is set.")
         pytest.skip("no Docker engine answers")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def landlock_version():
+    """TOOLSCRIPT_LANDLOCK=1 runs the local backend as a kernel with that version of Landlock would."""
+    with pytest.MonkeyPatch.context() as patch:
+        if version := os.environ.get("TOOLSCRIPT_LANDLOCK"):
+            ask_for_landlock(patch, int(version))
+        yield
 
 
 @pytest.fixture(scope="session", params=[pytest.param("docker", marks=pytest.mark.docker), "local"])

@@ -7,12 +7,19 @@ import sys
 
 import pytest
 
+from tests.backends.old_kernels import ask_for_landlock
 from toolscript import Sandbox, UsageError
 
 
-@pytest.fixture(scope="module")
-def box(backend, tmp_path_factory):
+@pytest.fixture(
+    scope="module", params=[pytest.param("docker", marks=pytest.mark.docker), "local", 1, 2], ids=str
+)
+def box(request, tmp_path_factory):
+    """A number stands for the local backend under that version of Landlock."""
+    backend = request.param if isinstance(request.param, str) else "local"
     with pytest.MonkeyPatch.context() as patch:
+        if backend != request.param:
+            ask_for_landlock(patch, request.param)
         patch.setenv("CANARY_VARIABLE", "canary-value")
         with Sandbox(backend=backend, policy=False, output_dir=tmp_path_factory.mktemp("out")) as box:
             assert box.run("import os, shutil, signal, socket").error is None
@@ -37,6 +44,8 @@ def refused(box, code):
         "os.setxattr(p, 'user.x', b'x')",
         "os.unlink(p)",
         "os.rename(p, 'taken')",
+        "open('mine', 'w').close(); os.replace('mine', p)",
+        "os.symlink(os.path.dirname(p), 'd'); os.rename('d/canary', 'taken')",
         "os.link(p, 'taken')",
         "os.listdir(os.path.dirname(p))",
         "open(p + '.new', 'w')",
@@ -59,6 +68,23 @@ def test_modes_and_times_of_its_own_files_can_change(box):
         "s = os.stat(shutil.copy2('own', 'copy')); print(s.st_mtime, oct(s.st_mode))"
     )
     assert run.stdout == "7.0 0o100640\n"
+
+
+def test_its_own_files_move_between_folders(box):
+    run = box.run("""
+import pandas, tempfile
+os.makedirs('from/inner'); os.mkdir('to'); draft = tempfile.mkstemp()[1]
+os.replace(draft, 'from/inner/moved'); os.rename('from/inner/', 'to/inner')
+os.rename('moved', 'renamed', src_dir_fd=os.open('to/inner', os.O_RDONLY), dst_dir_fd=os.open('to', os.O_RDONLY))
+write_table(pandas.DataFrame({'a': [1]}), 'to/table.xlsx')
+print(sorted(os.listdir('to')), os.listdir('from'), read_table('to/table.xlsx')['a'].tolist())
+""")
+    assert run.stdout.splitlines()[0] == "['inner', 'renamed', 'table.xlsx'] [] [1]"
+
+
+@pytest.mark.parametrize("folder", ["/", "/run", "/var/tmp", "/dev"])
+def test_no_other_folder_takes_files(box, folder):
+    assert refused(box, f"open('{folder}/toolscript-canary', 'x')")
 
 
 @pytest.mark.parametrize("family", ["AF_INET", "AF_UNIX"])

@@ -128,6 +128,19 @@ with toolscript.Sandbox(backend="local") as box:
     assert not os.listdir(temporary)
 
 
+def test_doctor_names_wsl_when_another_listens_to_system_calls(temporary):
+    host = """
+from toolscript.cli import main
+from toolscript_guest.lock import seccomp, syscalls
+syscalls.prctl(syscalls.PR_SET_NO_NEW_PRIVS, 1)
+seccomp.install([seccomp.Rule("mknodat", seccomp.ASK_BROKER)], otherwise=seccomp.ALLOW, listen=True)
+main(["doctor", "--backend", "local", "--json"])
+"""
+    run = subprocess.run([sys.executable, "-c", host], capture_output=True, text=True)
+    assert run.returncode == 1 and "WSL 2" in run.stdout and "networkingMode=nat" in run.stdout
+    assert not os.listdir(temporary)
+
+
 HOST_WITH_WORKERS = """
 import multiprocessing, os, sys
 from concurrent.futures import ProcessPoolExecutor

@@ -55,6 +55,15 @@ def test_disk(box, code):
     assert error.kind == "limit" and "disk" in error.message
 
 
+@pytest.mark.docker
+def test_shared_segments_go_with_their_worker():
+    libc = "__import__('ctypes').CDLL(None)"
+    with Sandbox(backend="docker", policy=False) as box:
+        assert box.run(f"{libc}.shmget(7, 1 << 20, 0o1600) >= 0").value == "True"
+        box.run("__import__('os')._exit(1)")
+        assert box.run(f"{libc}.shmget(7, 0, 0)").value == "-1"
+
+
 def test_a_check_catches_a_program_that_ends_between_two_looks(box):
     run = box.run(
         "held = [tempfile.TemporaryFile() for _ in range(2)]\nfor f in held: f.write(bytes(9 << 20))"

@@ -3,13 +3,11 @@
 A `Backend` starts an `Environment` for each sandbox, and that runs one worker process at a time.
 """
 
-import logging
-from functools import cache
-
+from toolscript.backends.auto import Auto
 from toolscript.backends.docker import Docker
 from toolscript.backends.interface import Backend, Environment, Exit, worker_arguments
 from toolscript.backends.local import Local
-from toolscript.errors import SandboxUnavailable, UsageError
+from toolscript.errors import UsageError
 
 __all__ = ["Backend", "Docker", "Environment", "Exit", "Local", "choose_backend", "worker_arguments"]
 
@@ -22,10 +20,7 @@ def choose_backend(backend: str | Backend) -> Backend:
     if backend == "local":
         return Local()
     if backend == "auto":
-        try:
-            return choose_backend("docker")
-        except SandboxUnavailable as no_docker:
-            return _local_instead(no_docker)
+        return Auto()
     if backend == "docker":
         backend = Docker()
     if isinstance(backend, Docker):
@@ -35,17 +30,3 @@ def choose_backend(backend: str | Backend) -> Backend:
             f"backend must be 'auto', 'docker', 'local', Docker(...) or a Backend, not {backend!r}."
         )
     return backend
-
-
-def _local_instead(no_docker: SandboxUnavailable) -> Backend:
-    try:
-        local = choose_backend("local")
-    except SandboxUnavailable as no_local:
-        raise SandboxUnavailable(f"No sandbox can be started. {no_docker} {no_local}") from no_docker
-    _warn_of_local()
-    return local
-
-
-@cache
-def _warn_of_local() -> None:
-    logging.getLogger("toolscript").warning("No Docker engine answers, so programs run on the local backend.")

@@ -45,6 +45,7 @@ _NOTABLE_IF_INSTALLED = {
     "tabulate": "tabulate",
 }
 """The distribution of each import name."""
+_LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}  # Whatever the host is.
 _METADATA_FILES = ("METADATA", "entry_points.txt", "top_level.txt")
 
 
@@ -58,19 +59,16 @@ class Distribution:
     extensions: list[Path]
     record: str
     editable: bool
+    is_compiled: bool
+    """Whether it has code for this platform only."""
 
 
-def notable_modules(packages: Sequence[str], *, must_be_installed: bool = True) -> list[str]:
+def notable_modules(packages: Sequence[str]) -> list[str]:
     """The import names worth telling the model."""
     names = [*_ALWAYS_NOTABLE, *(name for name, of in _NOTABLE_IF_INSTALLED.items() if is_installed(of))]
     for package in map(parse_requirement, packages):
-        if must_be_installed or is_installed(package.name):
-            modules = {
-                re.split(r"[/.]", path)[0] for path in _describe(_find(package)).paths if _is_code(path)
-            }
-            names += sorted(name for name in modules if name.isidentifier() and not name.startswith("_"))
-        else:
-            names.append(package.name)
+        modules = {re.split(r"[/.]", path)[0] for path in _describe(_find(package)).paths if _is_code(path)}
+        names += sorted(name for name in modules if name.isidentifier() and not name.startswith("_"))
     return list(dict.fromkeys(names))
 
 
@@ -123,7 +121,9 @@ def _dependencies(installed: metadata.Distribution, extras: set[str]) -> Iterato
         # Most lines are for extras, and parsing them all would triple the time that this module takes.
         if "extra ==" not in line or extras != {""}:
             needed = Requirement(line)
-            if not needed.marker or any(needed.marker.evaluate({"extra": extra}) for extra in extras):
+            if not needed.marker or any(
+                needed.marker.evaluate({**_LINUX, "extra": extra}) for extra in extras
+            ):
                 yield needed
 
 
@@ -140,7 +140,8 @@ def _describe(installed: metadata.Distribution) -> Distribution:
         extensions = [
             file for path in paths.values() for file in (path, *path.rglob("*.so")) if file.suffix == ".so"
         ]
-    return Distribution(headers["Name"], headers["Version"], paths, extensions, record, editable)
+    is_compiled = bool(extensions) or any(file.endswith((".pyd", ".dll", ".dylib")) for file in files)
+    return Distribution(headers["Name"], headers["Version"], paths, extensions, record, editable, is_compiled)
 
 
 def _roots(files: list[str]) -> list[str]:

@@ -66,6 +66,30 @@ class Backend(Protocol):
         """Make an environment that has `packages`. `emit` takes progress events. Raises `SandboxUnavailable`."""
 
 
+class StartedEnvironment:
+    """An `Environment` whose first worker is running already. Raises `SandboxUnavailable` if that can't start."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self.interrupt = environment.interrupt
+        self.wait_for_interrupts = environment.wait_for_interrupts
+        self.stop_worker = environment.stop_worker
+        try:
+            self._worker: socket.socket | None = environment.start_worker()
+        except BaseException:
+            environment.close()
+            raise
+
+    def start_worker(self) -> socket.socket:
+        worker, self._worker = self._worker, None
+        return worker or self._environment.start_worker()
+
+    def close(self) -> None:
+        self._environment.close()
+        if self._worker is not None:
+            self._worker.close()
+
+
 def worker_arguments(descriptor: int) -> list[str]:
     """The arguments that make a Python interpreter a worker, on the connected socket `descriptor`.
 

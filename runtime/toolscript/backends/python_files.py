@@ -50,7 +50,12 @@ class PythonFiles:
 
 def can_be_copied() -> bool:
     """Whether this Python's shared libraries can be listed, which takes the GNU C library."""
-    return sys.platform == "linux" and "CS_GNU_LIBC_VERSION" in os.confstr_names and _is_glibc()
+    if sys.platform != "linux":
+        return False
+    try:
+        return bool(os.confstr("CS_GNU_LIBC_VERSION"))
+    except (OSError, ValueError):
+        return False
 
 
 @cache
@@ -89,13 +94,6 @@ def _can_cache(source: str, bytecode: str) -> bool:
 def loader_environment() -> dict[str, str]:
     """Some builds of Python can't start without this."""
     return {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
-
-
-def _is_glibc() -> bool:
-    try:
-        return bool(os.confstr("CS_GNU_LIBC_VERSION"))
-    except OSError:
-        return False
 
 
 def _stdlib() -> dict[str, Path]:

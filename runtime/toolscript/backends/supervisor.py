@@ -5,6 +5,7 @@ import math
 import os
 import re
 import socket
+import sys
 import threading
 from contextlib import suppress
 from queue import Empty, Full, Queue, SimpleQueue
@@ -163,6 +164,9 @@ class SupervisedEnvironment:
         else:
             with no_fork:
                 worker, relayed = map(keep_from_forks, socket.socketpair())
+            if sys.platform == "win32":  # The pair is TCP there, which would hold small messages back.
+                for end in (worker, relayed):
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             relayed.setblocking(True)
             self._relay = Relay(relayed, self._channel)
         worker.setblocking(True)

@@ -1,9 +1,7 @@
 """Asking the person at the terminal about a batch of calls."""
 
-import asyncio
 import os
 import re
-import sys
 from collections.abc import Awaitable, Callable, Mapping
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -13,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from toolscript.cli import keyboard
 from toolscript.cli.progress import Progress
 from toolscript.cli.terminal import Terminal
 from toolscript.observe.text import counted, one_line
@@ -34,12 +33,10 @@ def approver(terminal: Terminal, progress: Progress) -> Callable[..., Awaitable[
         return None
 
     async def approve(requests: list["ApprovalRequest"]) -> "Decision":
-        import termios
-
         with terminal.deferring_output(), progress.paused():
             # What was typed before the question appeared is no answer to it.
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
-            return await ApprovalPrompt(requests, terminal.console).ask(_read_line)
+            keyboard.discard_typed()
+            return await ApprovalPrompt(requests, terminal.console).ask(keyboard.read_line)
 
     return approve
 
@@ -170,14 +167,3 @@ def _as_plain_data(value: Any) -> Any:
     if (fields := fields_of_record(value)) is not None:
         return _as_plain_data(fields)
     return rows_of(value) if is_table(value) else value
-
-
-async def _read_line() -> str:
-    """Wait for a line with no thread, which would outlive a cancelled question and take the next line."""
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(0, typed.set)
-    try:
-        await typed.wait()
-    finally:
-        loop.remove_reader(0)
-    return os.read(0, 4096).decode(errors="replace")

@@ -12,6 +12,7 @@ from typing import Self
 
 from toolscript.backends import Backend, Environment, choose_backend
 from toolscript.backends.forks import no_fork
+from toolscript.backends.interface import StartedEnvironment
 from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import Listener
 from toolscript.limits import Limits
@@ -57,10 +58,14 @@ class Pool:
         self.packages = tuple(packages)
         self._size = size
         self._backend = choose_backend(backend)
-        self.name = self._backend.name
         self._queues: dict[int, _ReadyQueue] = {}
         self._finalizer = weakref.finalize(self, _close_own, self._queues)
         self._own_queue()
+
+    @property
+    def name(self) -> str:
+        """The name of the backend that the sandboxes run on."""
+        return self._backend.name
 
     def wait(self) -> None:
         """Block until the pool is full. Raises `SandboxUnavailable` if it can't be filled."""
@@ -104,15 +109,11 @@ def _close_own(queues: "dict[int, _ReadyQueue]") -> None:
         queue.close()
 
 
-class _WarmEnvironment:
-    """An `Environment` whose first worker is running already, with pandas imported."""
+class _WarmEnvironment(StartedEnvironment):
+    """An `Environment` whose first worker has imported pandas."""
 
     def __init__(self, environment: Environment) -> None:
-        self._environment = environment
-        self._worker: socket.socket | None = None
-        self.interrupt = environment.interrupt
-        self.wait_for_interrupts = environment.wait_for_interrupts
-        self.stop_worker = environment.stop_worker
+        super().__init__(environment)
         try:
             self._warm_up()
         except BaseException:
@@ -128,17 +129,9 @@ class _WarmEnvironment:
             return isinstance(error, BlockingIOError)
         return False
 
-    def start_worker(self) -> socket.socket:
-        worker, self._worker = self._worker, None
-        return worker or self._environment.start_worker()
-
-    def close(self) -> None:
-        self._environment.close()
-        if self._worker is not None:
-            self._worker.close()
-
     def _warm_up(self) -> None:
-        self._worker = worker = self._environment.start_worker()
+        worker = self._worker
+        assert worker is not None
         worker.settimeout(_WARM_UP_SECONDS)
         worker.sendall(frames.frame([make_encoder()([frames.ORDER, "preload", []])]))
         reader = frames.FrameReader(frames.SHARED_FRAME)

@@ -1,8 +1,9 @@
 """Answers the system calls that neither Landlock nor a filter can judge. See seccomp_unotify(2).
 
 A thread may start while there is room for it. A file's mode and times may change if it is the worker's
-own; `shutil.copy` and XlsxWriter need that. The broker makes such a change itself, on a file that it holds
-open, so the worker gains nothing by swapping a path after the check.
+own; `shutil.copy` and XlsxWriter need that. Under the first version of Landlock, a file may be moved if both
+folders are the worker's own. The broker makes such a change itself, on a file or folder that it holds open, so
+the worker gains nothing by swapping a path after the check.
 """
 
 import errno
@@ -12,7 +13,7 @@ import select
 import stat
 import struct
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from ctypes import c_int
 
 from toolscript_guest.lock.syscalls import call, machine, syscall
@@ -23,6 +24,7 @@ _RESPONSE = struct.Struct("QqiI")
 _CONTINUE = 1
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 _PATH_MAX, _TWO_TIMES = 4096, 32
+_NOREPLACE_OR_EXCHANGE = 0b11
 
 
 class Broker:
@@ -59,7 +61,7 @@ class Broker:
         fcntl.ioctl(self._listener, _ANSWER, _RESPONSE.pack(identity, 0, -failure, flags))
 
     def _perform(self, name: str, arguments: list[int]) -> int:
-        first, second, third, fourth = arguments[:4]
+        first, second, third, fourth, fifth = arguments[:5]
         match name:
             case "clone":
                 if len(os.listdir(f"{self._process}/task")) >= self._threads:
@@ -74,15 +76,25 @@ class Broker:
             case "utimensat":
                 times = self._read(third, _TWO_TIMES).ljust(_TWO_TIMES, b"\0") if third else None
                 self._change_times(self._open(first, second, follow=not fourth & _AT_SYMLINK_NOFOLLOW), times)
+            case "rename":
+                self._move((_AT_FDCWD, first), (_AT_FDCWD, second), flags=0)
+            case "renameat" | "renameat2":
+                self._move((first, second), (third, fourth), flags=c_int(fifth).value * (name == "renameat2"))
         return 0
 
     def _open(self, folder: int, path_address: int, *, follow: bool = True) -> int:
         """Find a file as the worker would, and hold it if it is one of the worker's own."""
+        return self._hold(self._path(folder, path_address), follow=follow or not path_address)
+
+    def _path(self, folder: int, path_address: int) -> bytes:
         folder = c_int(folder).value
         start = os.fsencode(f"{self._process}/cwd" if folder == _AT_FDCWD else f"{self._process}/fd/{folder}")
-        if path_address:
-            start = os.path.join(start, self._read(path_address, _PATH_MAX).partition(b"\0")[0])
-        target = os.open(start, os.O_PATH | (0 if follow or not path_address else os.O_NOFOLLOW))
+        if not path_address:
+            return start
+        return os.path.join(start, self._read(path_address, _PATH_MAX).partition(b"\0")[0])
+
+    def _hold(self, path: bytes, *, follow: bool = True) -> int:
+        target = os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
         try:
             if not f"{os.readlink(f'/proc/self/fd/{target}')}/".startswith(self._writable):
                 raise OSError(errno.EPERM, "not the worker's file")
@@ -94,6 +106,18 @@ class Broker:
     def _read(self, address: int, size: int) -> bytes:
         with open(f"{self._process}/mem", "rb", buffering=0) as memory:
             return os.pread(memory.fileno(), size, address)
+
+    def _move(self, *ends: tuple[int, int], flags: int) -> None:
+        """Each of the two `ends` is a folder's descriptor and the address of a path."""
+        if flags & ~_NOREPLACE_OR_EXCHANGE:
+            raise OSError(errno.EINVAL, "not a plain move")
+        arguments: list[int | bytes] = []
+        with ExitStack() as held:
+            for end in ends:
+                parent, name = os.path.split(self._path(*end).rstrip(b"/"))
+                held.callback(os.close, folder := self._hold(parent))
+                arguments += [folder, name]
+            syscall("renameat2", *arguments, flags)
 
     def _change_mode(self, target: int, mode: int) -> None:
         try:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from toolscript_guest.lock.syscalls import syscall
 
-TRUNCATE_VERSION = 3
+REFER_VERSION, TRUNCATE_VERSION = 2, 3
 
 _WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_DIR, _REMOVE_FILE = (1 << bit for bit in range(1, 6))
 _MAKE_DIR, _MAKE_REG, _MAKE_SYM, _REFER, _TRUNCATE = (1 << bit for bit in (7, 8, 12, 13, 14))
@@ -35,15 +35,19 @@ _MACHINE_FACTS = (
 _CGROUP_LIMITS = ("cpu.max", "memory.max", "cpu.cfs_quota_us", "cpu.cfs_period_us", "memory.limit_in_bytes")
 
 
-def restrict(readable: Sequence[str], writable: Sequence[str]) -> int:
-    """Allow these files and folders, and no others. Returns the kernel's version of Landlock."""
+def kernel_version() -> int:
+    """The kernel's version of Landlock. Raises `OSError` if it has none."""
     try:
-        version = syscall("landlock_create_ruleset", None, 0, _GET_VERSION)
+        return syscall("landlock_create_ruleset", None, 0, _GET_VERSION)
     except OSError as error:
         raise OSError(
             f"Landlock is not available ({error.strerror}). It needs Linux 5.13 or later, with 'landlock' in "
             "the lsm= boot option, and in a container a seccomp profile that allows it"
         ) from None
+
+
+def restrict(readable: Sequence[str], writable: Sequence[str], version: int) -> None:
+    """Allow these files and folders and no others, with the rights that this version of Landlock knows."""
     known = (1 << _RIGHTS_BY_VERSION.get(version, 16)) - 1
     ruleset = syscall("landlock_create_ruleset", struct.pack("Q", known), 8, 0)
     for path in filter(os.path.exists, (*readable, *_MACHINE_FACTS, *_cgroup_limits())):
@@ -52,7 +56,6 @@ def restrict(readable: Sequence[str], writable: Sequence[str]) -> int:
         _allow(ruleset, path, _WRITE & known)
     syscall("landlock_restrict_self", ruleset, 0)
     os.close(ruleset)
-    return version
 
 
 def _cgroup_limits() -> list[str]:

@@ -34,6 +34,7 @@ _ITSELF = """
 """
 # Landlock has no say over these, so the supervisor decides.
 _BROKERED = "clone chmod fchmod fchmodat utimensat"
+_MOVES = "rename renameat renameat2"
 _FORBIDDEN = """
     socket socketpair connect bind clone fork vfork execve execveat kill tgkill ptrace truncate
     chown fchown lchown fchownat mknod mknodat prlimit64 sched_setaffinity setpriority prctl fcntl
@@ -66,18 +67,21 @@ def lock_this_process(readable: Sequence[str], writable: Sequence[str], broker: 
     `broker` is sent the descriptor that a `Broker` listens on.
     """
     prctl(PR_SET_NO_NEW_PRIVS, 1)
-    version = landlock.restrict(readable, writable)
+    version = landlock.kernel_version()
+    landlock.restrict(readable, writable, version)
     syscall("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
     prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    listener = seccomp.install(brokered(), otherwise=seccomp.ALLOW, listen=True)
+    listener = seccomp.install(brokered(version), otherwise=seccomp.ALLOW, listen=True)
     socket.send_fds(broker, [b"."], [listener])
     os.close(listener)
     rules = allow_list(os.getpid(), landlock_guards_truncate=version >= landlock.TRUNCATE_VERSION)
     seccomp.install(rules, otherwise=seccomp.UNKNOWN)
 
 
-def brokered() -> list[Rule]:
-    return _each(_BROKERED, ASK_BROKER)
+def brokered(landlock_version: int) -> list[Rule]:
+    # Version 1 refuses every move between folders, even the worker's own.
+    moves = _MOVES if landlock_version < landlock.REFER_VERSION else ""
+    return _each(f"{_BROKERED} {moves}", ASK_BROKER)
 
 
 def allow_list(pid: int, *, landlock_guards_truncate: bool) -> list[Rule]:

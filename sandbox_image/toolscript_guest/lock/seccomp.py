@@ -45,9 +45,13 @@ def install(rules: Iterable[Rule], *, otherwise: int, listen: bool = False) -> i
     try:
         return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER if listen else 0, program)
     except OSError as error:
+        if error.errno == errno.EBUSY:
+            raise OSError(
+                "seccomp allows one listener, and something around this process has it (EBUSY). On WSL 2 that is "
+                "mirrored networking: set networkingMode=nat in .wslconfig and run `wsl --shutdown`, or use Docker"
+            ) from None
         raise OSError(
-            f"seccomp refused the filter ({error.strerror}). It needs a kernel with CONFIG_SECCOMP_FILTER, "
-            "and no outer sandbox that listens to system calls"
+            f"seccomp refused the filter ({error.strerror}). It needs a kernel with CONFIG_SECCOMP_FILTER"
         ) from None
 
 

@@ -26,6 +26,11 @@ class Settings(NamedTuple):
     """What else it may read: shared libraries and data."""
 
     @property
+    def entries(self) -> int:
+        """How many files and folders a container may hold: one for each block of `disk`, and a few more."""
+        return self.disk // 4096 + 16
+
+    @property
     def work(self) -> str:
         return f"{self.folder}/work"
 

@@ -28,6 +28,11 @@ def used(folders: Sequence[str], pid: int) -> int:
     return sum(sizes.values()) + names * _BLOCK
 
 
+def count(folder: str) -> int:
+    """How many files and folders are under a folder."""
+    return sum(_UNMEASURABLE if status is None else 1 for _, status in _entries([folder]))
+
+
 def trim(folders: Sequence[str], limit: int) -> None:
     """Remove what was written last, until the rest fits. No worker may be running."""
     entries = []

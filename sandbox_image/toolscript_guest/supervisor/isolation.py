@@ -30,8 +30,8 @@ class Isolation(Protocol):
     def kill(self, pid: int) -> None:
         """Kill the worker and all that it started."""
 
-    def free_space(self) -> None:
-        """Make room for the next worker, after one went over a limit."""
+    def clean_up(self, exceeded: str | None) -> None:
+        """Make room for the next worker, after one has ended. `exceeded` names the limit that it went over."""
 
     def remove(self) -> None:
         """Remove the sandbox's files. Called once, after the last worker."""

@@ -67,8 +67,9 @@ class LocalIsolation:
     def kill(self, pid: int) -> None:
         os.kill(pid, signal.SIGKILL)
 
-    def free_space(self) -> None:
-        disk.trim(self._writable, self.settings.disk)
+    def clean_up(self, exceeded: str | None) -> None:
+        if exceeded:
+            disk.trim(self._writable, self.settings.disk)
 
     def remove(self) -> None:
         disk.remove_tree(self.settings.folder)

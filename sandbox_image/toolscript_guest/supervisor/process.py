@@ -75,8 +75,8 @@ class WorkerProcess:
         with suppress(ChildProcessError):
             while True:
                 os.wait()
+        self._isolation.clean_up(self._exceeded)
         if self._exceeded:
-            self._isolation.free_space()
             return self._exceeded
         if code == -signal.SIGKILL and was_running:
             return "stopped"

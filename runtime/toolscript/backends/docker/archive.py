@@ -15,7 +15,7 @@ from toolscript.backends.python_files import PythonFiles
 ENVIRONMENT = ["ENV PATH=/usr/local/bin", "ENV LD_LIBRARY_PATH=/usr/local/lib"]
 
 _STDLIB = f"usr/local/{sys.platlibdir}/{Path(os.__file__).parent.name}"
-_PACKAGES = "opt/toolscript/packages"
+PACKAGES = "opt/toolscript/packages"
 _LEFT_OUT = ("/__pycache__", "/.git", "/.env", "/pandas/tests", "/pyarrow/tests", "/pyarrow/include")
 _PIECE = 1 << 20
 
@@ -26,10 +26,10 @@ File = tuple[str, bytes, int]
 def python_archive(python: PythonFiles) -> Iterator[bytes]:
     roots = {"usr/local/bin/python3": python.interpreter}
     roots |= {f"{_STDLIB}/{name}": path for name, path in python.stdlib.items()}
-    roots |= {f"{_PACKAGES}/{name}": path for name, path in python.packages.items()}
+    roots |= {f"{PACKAGES}/{name}": path for name, path in python.packages.items()}
     roots |= {os.path.join("/usr/local/lib", name)[1:]: path for name, path in python.libraries.items()}
     roots |= {str(path)[1:]: path for path in python.data}
-    return archive(file for name, path in roots.items() for file in _files(name, path))
+    return archive(file for name, path in roots.items() for file in files_under(name, path))
 
 
 def archive(files: Iterable[File]) -> Iterator[bytes]:
@@ -57,13 +57,14 @@ def _header(name: str, kind: bytes, size: int, changed: int) -> bytes:
     return info.tobuf()
 
 
-def _files(name: str, path: Path) -> Iterator[File]:
+def files_under(name: str, path: Path) -> Iterator[File]:
+    """The host's file or folder `path`, with its bytecode, to be packed as `name`."""
     if f"/{name}".endswith(_LEFT_OUT):
         return
     if path.is_dir():
         for child in path.iterdir():
             if not (child.is_symlink() and child.is_dir()):  # It may lead in a circle.
-                yield from _files(f"{name}/{child.name}", child)
+                yield from files_under(f"{name}/{child.name}", child)
     elif path.is_file():
         data, changed = path.read_bytes(), int(path.stat().st_mtime)
         yield name, data, changed

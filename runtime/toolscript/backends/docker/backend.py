@@ -1,16 +1,17 @@
 """The Docker backend: one container for each sandbox."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from toolscript.backends.distributions import notable_modules
-from toolscript.backends.docker.container import FOLDER, Container, NoImage, NoSocket
-from toolscript.backends.docker.engine import connect, inspect_engine
+from toolscript.backends.docker.container import FOLDER, Container, NoImage
+from toolscript.backends.docker.engine import Engine, connect, inspect_engine
 from toolscript.backends.docker.image import Recipe, choose_base, ensure_image, make_recipe
 from toolscript.backends.interface import Environment
 from toolscript.backends.supervisor import SupervisedEnvironment, settings_for
-from toolscript.errors import UsageError
+from toolscript.errors import SandboxUnavailable, UsageError
 from toolscript.events import Listener
 from toolscript.limits import Limits
 
@@ -49,34 +50,33 @@ class Docker:
             inspect_engine(api)
 
     def importable(self, packages: Sequence[str]) -> list[str]:
-        with connect() as api:
-            base = choose_base(self.base, inspect_engine(api))
-        return notable_modules(packages, must_be_installed=base is None)
+        return notable_modules(packages)
 
     def build_image(self, packages: Sequence[str] = (), emit: Listener = _ignore) -> str:
         """Build the image unless it is there, and return its tag."""
         with connect() as api:
-            recipe = make_recipe(choose_base(self.base, inspect_engine(api)), packages)
+            recipe = make_recipe(choose_base(self.base, inspect_engine(api).is_local), packages)
             ensure_image(api, recipe, emit)
         return recipe.tag
 
     def start(self, limits: Limits, packages: Sequence[str], emit: Listener) -> Environment:
         with connect() as api:
-            is_local = inspect_engine(api)
-            recipe = make_recipe(choose_base(self.base, is_local), packages)
-            mount = self.link == "socket" or (self.link == "auto" and not self.runtime and is_local)
-            try:
-                container = self._run(recipe, limits, mount)
-            except NoImage:
+            engine = inspect_engine(api)
+            recipe = make_recipe(choose_base(self.base, engine.is_local), packages)
+            container = None
+            with suppress(NoImage):
+                container = self._run(engine, recipe, limits)
+            if container is None:
                 ensure_image(api, recipe, emit)
-                container = self._run(recipe, limits, mount)
+                container = self._run(engine, recipe, limits)
         return SupervisedEnvironment(container, settings_for(limits, FOLDER))
 
-    def _run(self, recipe: Recipe, limits: Limits, mount: bool) -> Container:
-        try:
-            return Container(recipe.tag, limits, self.runtime, mount)
-        except NoSocket:
-            # The engine may not see this process's files, or a security module may forbid the socket.
-            if self.link == "socket":
+    def _run(self, engine: Engine, recipe: Recipe, limits: Limits) -> Container:
+        if self.link == "auto" and engine.is_local and not self.runtime:
+            try:
+                return Container(engine, recipe.tag, limits, self.runtime, mount=True)
+            except NoImage:
                 raise
-            return Container(recipe.tag, limits, self.runtime, mount=False)
+            except SandboxUnavailable:
+                pass  # The engine may not see this process's files, or a security module may forbid the socket.
+        return Container(engine, recipe.tag, limits, self.runtime, mount=self.link == "socket")

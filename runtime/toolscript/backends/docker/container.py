@@ -5,7 +5,6 @@ import secrets
 import selectors
 import shutil
 import socket
-import struct
 import subprocess
 import sys
 import tempfile
@@ -14,39 +13,39 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from toolscript.backends.docker.engine import Api, as_unavailable, explanation, open_api
+from toolscript.backends.docker.attachment import Attachment
+from toolscript.backends.docker.engine import Engine, as_unavailable, cannot_limit, faults, open_api
 from toolscript.backends.forks import keep_from_forks, no_fork
 from toolscript.backends.supervisor import printable, settings_for
 from toolscript.errors import SandboxUnavailable
 from toolscript.limits import Limits
-from toolscript_guest.supervisor.channel import Channel, SocketChannel, read_exactly
+from toolscript_guest.supervisor.channel import Channel, SocketChannel
 
 FOLDER = "/tmp"
 
 _SOCKET = "/run/toolscript.sock"
 _SUPERVISOR_MEMORY = 64 << 20
-_SUPERVISOR_THREADS = 4  # Its main thread, one that waits and two that monitor; a relay adds two.
+_SUPERVISOR_THREADS = (
+    4  # Its main thread, one that waits and two that monitor. A relay adds two, and Podman one.
+)
 _CPU_PERIOD, _LEAST_CPU_QUOTA = 100_000, 1000
 _BLOCK = 4096
 _WAIT_SECONDS = 60
-_HEADER = struct.Struct(">BxxxI")
-_STDOUT = 1
-_KEPT_ERRORS = 2000
-_PIECE = 1 << 16
+# Unless it is told otherwise, Podman gives a container two more writable folders, the host's subscription keys
+# and the host's proxy settings.
+_PODMAN_FOLDERS = ("/run", "/var/tmp", "/run/secrets")
+_PODMAN_VARIABLES = [f"{kind}_proxy" for kind in ("http", "https", "ftp", "no")]
+_LIMITS = {"Memory": "memory", "CpuQuota": "cpu", "PidsLimit": "pids"}
 
 
 class NoImage(SandboxUnavailable):
     """The engine lacks the image."""
 
 
-class NoSocket(SandboxUnavailable):
-    """The container can't reach a socket of this process."""
-
-
 class Container:
     """A `SupervisorHandle` for a container. The channel is a mounted unix socket, or else attached stdio."""
 
-    def __init__(self, image: str, limits: Limits, runtime: str | None, mount: bool) -> None:
+    def __init__(self, engine: Engine, image: str, limits: Limits, runtime: str | None, mount: bool) -> None:
         self._name = f"toolscript-{secrets.token_hex(8)}"
         self._link: socket.socket | None = None
         folder = os.path.join(tempfile.gettempdir(), self._name)
@@ -54,8 +53,8 @@ class Container:
             self._api = undo.enter_context(open_api())
             listener = starting.enter_context(_listen(folder)) if mount else None
             undo.callback(self._remove)
-            self._create(image, limits, runtime, listener.getsockname() if listener else None)
-            self._attached = _AttachedStreams(self._api, self._name)
+            self._create(engine, image, limits, runtime, listener.getsockname() if listener else None)
+            self._attached = Attachment(self._api, self._name)
             undo.callback(self._attached.close)
             self._api.start(self._name)
             if listener:
@@ -77,29 +76,39 @@ class Container:
         self._undo.close()
         return self._attached.errors.decode(errors="replace")
 
-    def _create(self, image: str, limits: Limits, runtime: str | None, path: str | None) -> None:
-        from docker.errors import APIError, NotFound
+    def _create(
+        self, engine: Engine, image: str, limits: Limits, runtime: str | None, path: str | None
+    ) -> None:
+        from docker.errors import NotFound
 
+        confinement = self._api.create_host_config(runtime=runtime, **_confinement(engine, limits, path))
+        blanked = [*_PODMAN_VARIABLES, *map(str.upper, _PODMAN_VARIABLES)] if engine.is_podman else []
         try:
             self._api.create_container(
                 image,
                 name=self._name,
                 entrypoint=["python3", "-X", "utf8", "-m", "toolscript_guest"],
                 command=[_SOCKET if path else "stdio"],
+                environment=dict.fromkeys(blanked, ""),
                 user="65534:65534",
                 working_dir="/",
                 stdin_open=True,
                 network_disabled=True,
                 use_config_proxy=False,
                 labels={"toolscript.host": str(os.getpid())},
-                host_config=self._api.create_host_config(runtime=runtime, **_confinement(limits, path)),
+                host_config=confinement,
             )
         except NotFound as error:
             raise NoImage(f"The image {image} has gone. Run `toolscript build-image`.") from error
-        except APIError as error:
-            if path and path in explanation(error):
-                raise _no_socket(explanation(error)) from error
-            raise
+        # An engine drops a limit that it can't enforce, with no more than a warning.
+        granted = self._api.inspect_container(self._name)["HostConfig"]
+        if dropped := [name for key, name in _LIMITS.items() if granted.get(key) != confinement[key]]:
+            raise cannot_limit(dropped)
+        if runtime and granted.get("Runtime") != runtime:
+            raise SandboxUnavailable(
+                f"The engine ignores runtime={runtime!r}, as Podman does. Make it the engine's default runtime, "
+                "in containers.conf, and leave the option out."
+            )
 
     def _accept(self, listener: socket.socket) -> socket.socket:
         with selectors.DefaultSelector() as selector:
@@ -118,7 +127,7 @@ class Container:
 
     def _remove(self) -> None:
         # A conflict means that the engine is removing it already.
-        with suppress(OSError):
+        with suppress(*faults()):
             try:
                 self._api.remove_container(self._name, force=True, v=True)
             except OSError as error:
@@ -126,12 +135,16 @@ class Container:
                     self._api.wait(self._name, timeout=_WAIT_SECONDS, condition="removed")
 
 
-def _confinement(limits: Limits, socket_path: str | None) -> dict[str, Any]:
+def _confinement(engine: Engine, limits: Limits, socket_path: str | None) -> dict[str, Any]:
     """The engine's options that isolate the container and limit it."""
     settings = settings_for(limits, FOLDER)
     # Files count as the container's memory. The supervisor holds programs to their own share.
     memory = settings.memory + settings.disk + _SUPERVISOR_MEMORY
-    files = f"size={max(settings.disk, _BLOCK)},nr_inodes={settings.disk // _BLOCK + 16},mode=1777"
+    files = f"noexec,size={max(settings.disk, _BLOCK)},mode=1777"
+    if engine.is_podman:  # It rejects `nr_inodes`, so the supervisor counts the files itself.
+        folders = {FOLDER: files, **dict.fromkeys(_PODMAN_FOLDERS, "noexec,size=64k,mode=755")}
+    else:
+        folders = {FOLDER: f"{files},nr_inodes={settings.entries}"}
     mount = {"Type": "bind", "Source": socket_path, "Target": _SOCKET, "ReadOnly": True}
     return {
         "auto_remove": True,
@@ -144,22 +157,25 @@ def _confinement(limits: Limits, socket_path: str | None) -> dict[str, Any]:
         "memswap_limit": memory,
         "cpu_period": _CPU_PERIOD,
         "cpu_quota": max(int(min(limits.cpus, 1024) * _CPU_PERIOD), _LEAST_CPU_QUOTA),
-        "pids_limit": settings.threads + _SUPERVISOR_THREADS + (0 if socket_path else 2),
-        "tmpfs": {FOLDER: files},
+        "pids_limit": settings.threads + _SUPERVISOR_THREADS + (0 if socket_path else 2) + engine.is_podman,
+        "tmpfs": folders,
         "shm_size": 8 << 20,
-        "sysctls": {"kernel.shm_rmid_forced": "1"},  # Shared segments go with the worker that made them.
         "log_config": {"type": "none"},
         "mounts": [mount] if socket_path else [],
     }
 
 
-def _no_socket(reason: str) -> NoSocket:
-    return NoSocket(f"The container can't reach this process's socket: {reason}. Use Docker(link='stdio').")
+def _no_socket(reason: str) -> SandboxUnavailable:
+    return SandboxUnavailable(
+        f"The container can't reach this process's socket: {reason}. Use Docker(link='stdio')."
+    )
 
 
 @contextmanager
 def _listen(folder: str) -> Iterator[socket.socket]:
     """Only the socket is mounted. Any user may connect to it, but no other can enter its folder."""
+    if sys.platform == "win32":
+        raise _no_socket("Windows has no unix sockets")
     with ExitStack() as stack:
         try:
             os.mkdir(folder, 0o700)
@@ -192,39 +208,3 @@ def _reaper(container: str, folder: str) -> Iterator[None]:
             yield
         finally:
             reaper.kill()
-
-
-class _AttachedStreams:
-    """A container's standard streams, which the engine sends as frames on one connection.
-
-    `read` gives stdout. The end of stderr is kept in `errors`.
-    """
-
-    def __init__(self, api: Api, container: str) -> None:
-        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-        with no_fork:
-            self._stream = api.attach_socket(container, streams)
-            # Over a unix socket or plain TCP, the client gives a read-only wrapper.
-            self.socket = keep_from_forks(getattr(self._stream, "_sock", self._stream))
-        self.socket.settimeout(None)
-        self.errors = b""
-        self._source = self._left = 0
-
-    def read(self, size: int) -> bytes:
-        while True:
-            while not self._left:
-                self._source, self._left = _HEADER.unpack(read_exactly(self.socket.recv, _HEADER.size))
-            data: bytes = self.socket.recv(min(self._left, size if self._source == _STDOUT else _PIECE))
-            self._left -= len(data)
-            if self._source == _STDOUT or not data:
-                return data
-            self.errors = (self.errors + data)[-_KEPT_ERRORS:]
-
-    def disconnect(self) -> None:
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        self._stream._response.close()
-        self._stream.close()
-        self.socket.close()

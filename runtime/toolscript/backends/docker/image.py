@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import re
 import sys
@@ -11,22 +12,40 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 
-from toolscript.backends import distributions
-from toolscript.backends.docker.archive import ENVIRONMENT, archive, python_archive
+from packaging.version import Version
+
+from toolscript.backends.distributions import Distribution, wanted
+from toolscript.backends.docker import install
+from toolscript.backends.docker.archive import (
+    ENVIRONMENT,
+    PACKAGES,
+    File,
+    archive,
+    files_under,
+    python_archive,
+)
 from toolscript.backends.docker.engine import Api, explanation, faults
 from toolscript.backends.forks import keep_from_forks
 from toolscript.backends.python_files import GUEST, can_be_copied, python_files
-from toolscript.errors import ImageBuildError
+from toolscript.errors import ImageBuildError, UsageError
 from toolscript.events import ImageBuildProgress, Listener
 
 IMAGES, BASES = "toolscript-sandbox", "toolscript-python"
 DEFAULT_BASE = "python:3.13-slim"
 
 _PACKING_CODE = (Path(__file__).with_name("archive.py"), Path(__file__).parents[1] / "python_files.py")
+_ENGINES_PREFIX = re.compile(r"^(docker\.io/library|localhost)/")  # Podman's, on the name of a local image.
 _KEPT_BASES, _KEPT_FOR_EACH_BASE = 4, 3
 _REPORT_EVERY = 100 << 20
+_ADD_PACKAGES = f"""
+USER 0
+COPY added /
+RUN ["python3", "-I", "/opt/toolscript/install.py", "/opt/toolscript/compiled.json", "/{PACKAGES}"]
+USER 65534:65534
+"""
 _building = threading.Lock()
 
 
@@ -39,6 +58,8 @@ class Recipe:
     packages: tuple[str, ...]
     requirements: tuple[str, ...]
     context: dict[str, bytes]
+    added: tuple[Distribution, ...] = ()
+    """What `packages` adds to a base that isn't made from this machine's Python."""
 
 
 def choose_base(base: str | None, engine_is_local: bool) -> str | None:
@@ -49,24 +70,44 @@ def choose_base(base: str | None, engine_is_local: bool) -> str | None:
 def make_recipe(base: str | None, packages: Sequence[str]) -> Recipe:
     """The recipe for a `base` from `choose_base`. It is cheap enough to work out at every start."""
     requirements: tuple[str, ...] = ()
+    added: tuple[Distribution, ...] = ()
+    context = _context()
     if base:
-        requirements = _requirements(packages)
-        base_hash = _hash(part.encode() for part in (base, *requirements))
+        ours = {distribution.name: _pinned(distribution) for distribution in wanted(())}
+        requirements = tuple(ours.values())
+        added = tuple(each for each in wanted(tuple(packages)) if each.name not in ours)
+        base_hash = _hash(part.encode() for part in (base, *requirements, *_stamps(added)))
     else:
         base_hash = _hash(part.encode() for part in _this_python(tuple(packages)))
         base = f"{BASES}:{base_hash}"
-    context = _context()
+    if added:
+        context["Dockerfile"] += _ADD_PACKAGES.encode()
+        context["added/opt/toolscript/install.py"] = Path(install.__file__).read_bytes()
     guest_hash = _hash(part for name, data in context.items() for part in (name.encode(), data))
-    return Recipe(f"{IMAGES}:{base_hash}-{guest_hash}", base, tuple(packages), requirements, context)
+    return Recipe(f"{IMAGES}:{base_hash}-{guest_hash}", base, tuple(packages), requirements, context, added)
 
 
-def _requirements(packages: Sequence[str]) -> tuple[str, ...]:
-    """For pip: ours at this machine's versions, so that host and guest agree, and the user's as given."""
-    theirs = [distributions.parse_requirement(package) for package in packages]
-    ours = [*distributions.REQUIRED, *filter(distributions.is_installed, distributions.OPTIONAL)]
-    named = {package.name.lower() for package in theirs}
-    pinned = [f"{name}=={metadata.version(name)}" for name in ours if name.lower() not in named]
-    return (*pinned, *(str(package).replace(" ", "") for package in theirs))
+def _pinned(distribution: Distribution) -> str:
+    return f"{distribution.name}=={Version(distribution.version).public}"
+
+
+def _added_files(added: Sequence[Distribution]) -> Iterator[File]:
+    """A package of pure Python is copied from this machine. A compiled one is listed for `install.py`."""
+    compiled = {}
+    for distribution in added:
+        if not distribution.is_compiled:
+            for name, path in distribution.paths.items():
+                yield from files_under(f"added/{PACKAGES}/{name}", path)
+            continue
+        installed = metadata.distribution(distribution.name)
+        if installed.read_text("direct_url.json") and "conda" not in (installed.read_text("INSTALLER") or ""):
+            raise UsageError(
+                f"{distribution.name} is compiled for this machine and came from no package index, so the sandbox "
+                "can't have it. Install it in an image, and pass that as Docker(base=...) in place of packages=."
+            )
+        compiled[_pinned(distribution)] = install.fingerprint(installed)
+    if added:
+        yield "added/opt/toolscript/compiled.json", json.dumps(compiled).encode(), 0
 
 
 def _this_python(packages: tuple[str, ...]) -> Iterable[str]:
@@ -74,7 +115,11 @@ def _this_python(packages: tuple[str, ...]) -> Iterable[str]:
     yield sys.version
     yield _stamp(Path(sys.executable).resolve())
     yield from (path.read_text("utf-8") for path in _PACKING_CODE)
-    for distribution in distributions.wanted(packages):
+    yield from _stamps(wanted(packages))
+
+
+def _stamps(distributions: Iterable[Distribution]) -> Iterator[str]:
+    for distribution in distributions:
         yield from (distribution.name, distribution.version, distribution.record)
         if distribution.editable:
             yield from (_stamp(file) for path in distribution.paths.values() for file in _sources(path))
@@ -147,7 +192,7 @@ def stale_tags(newest_first: list[str]) -> list[str]:
 
 def _tags_newest_first(api: Api) -> list[str]:
     images = sorted(api.images(IMAGES) + api.images(BASES), key=lambda image: -image["Created"])
-    tags = [tag for image in images for tag in image["RepoTags"] or []]
+    tags = [_ENGINES_PREFIX.sub("", tag) for image in images for tag in image["RepoTags"] or []]
     return [tag for tag in tags if tag.partition(":")[0] in (IMAGES, BASES)]
 
 
@@ -175,17 +220,19 @@ def _import_python(api: Api, recipe: Recipe, emit: Listener) -> None:
             sent += len(piece)
             yield piece
 
-    repository, tag = recipe.base.split(":")
-    reply = api.import_image(with_progress(), repository, tag, changes=ENVIRONMENT, stream_src=True)
+    # The tag goes as a part of the name, since Podman ignores one that is given apart.
+    reply = api.import_image(with_progress(), recipe.base, changes=ENVIRONMENT, stream_src=True)
     if not api.images(recipe.base, quiet=True):
         raise _failure(recipe, reply)
 
 
 def _build(api: Api, recipe: Recipe, emit: Listener) -> None:
-    context = b"".join(archive((name, data, 0) for name, data in recipe.context.items()))
+    files = ((name, data, 0) for name, data in recipe.context.items())
+    context = b"".join(archive(chain(files, _added_files(recipe.added))))
     arguments = {"BASE": recipe.base, "REQUIREMENTS": " ".join(recipe.requirements)}
     log: deque[str] = deque(maxlen=6)
     layers: list[str] = []
+    _keep_only_credentials_for(api, recipe)
     for entry in api.build(
         fileobj=io.BytesIO(context),
         custom_context=True,
@@ -202,9 +249,20 @@ def _build(api: Api, recipe: Recipe, emit: Listener) -> None:
             raise _failure(recipe, "\n".join([*log, entry["error"][-100:]]))
         if line := entry.get("stream", "").strip()[-300:]:
             log.append(line)
-            layers += re.findall(r"^---> ([0-9a-f]{12})$", line)
-            if line.startswith(("Step", "Collecting")):
+            layers += re.findall(r"^-?--> ([0-9a-f]{11,12})$", line)
+            if line.startswith(("Step", "STEP", "Collecting")):
                 emit(ImageBuildProgress(line[:80]))
+
+
+def _keep_only_credentials_for(api: Api, recipe: Recipe) -> None:
+    """A build would ask every credential helper for every registry, and fail if one of them is missing."""
+    from docker import auth
+
+    registry, credentials = auth.resolve_repository_name(recipe.base)[0], None
+    if recipe.requirements:  # Else the base was made here.
+        with suppress(*faults(), ValueError):  # A public base needs none, and a private one is then refused.
+            credentials = api._auth_configs.resolve_authconfig(registry)
+    api._auth_configs = auth.AuthConfig({"auths": {registry: credentials or {}}})
 
 
 def _remove_layers(api: Api, layers: list[str]) -> None:
@@ -220,6 +278,6 @@ def _failure(recipe: Recipe, reason: str) -> ImageBuildError:
     fix = (
         f"The base {recipe.base} needs Python 3.11 or later as `python3`, pip, libstdc++ and a package index."
         if recipe.requirements
-        else "Check that the engine has 2 GB of disk free, or use backend='local'."
+        else "Check that the engine can run containers and has 2 GB of disk free, or use backend='local'."
     )
     return ImageBuildError(f"The sandbox image could not be built:\n{reason}\n{fix}")

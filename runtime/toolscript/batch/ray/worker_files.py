@@ -1,14 +1,15 @@
 """A task's folder on a worker: filled from the driver, and sent back to it as it changes."""
 
-import fcntl
 import itertools
-import os
+import secrets
 import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from toolscript.batch.ray.channel import Channel
 from toolscript.batch.ray.driver_files import CHUNK, INPUTS, OUTPUTS, WORKER_FOLDER
@@ -73,12 +74,12 @@ class WorkerFiles:
 def open_worker_files(channel: Channel) -> Iterator[WorkerFiles]:
     """The folder is locked while in use, so that a later task can tell and remove that of a killed worker."""
     temporary = Path(tempfile.gettempdir()).resolve()
-    for left in temporary.glob(f"{WORKER_FOLDER}*"):
+    for left in filter(Path.is_dir, temporary.glob(f"{WORKER_FOLDER}*")):
         with suppress(OSError), _locked(left):
             shutil.rmtree(left)
-    new = Path(tempfile.mkdtemp(prefix=f".{WORKER_FOLDER}", dir=temporary))
-    with _locked(new):
-        folder = new.rename(temporary / new.name.removeprefix("."))
+    folder = temporary / f"{WORKER_FOLDER}{secrets.token_hex(8)}"
+    with _locked(folder):
+        folder.mkdir(0o700)
         try:
             with closing(WorkerFiles(folder, channel)) as files:
                 yield files
@@ -93,9 +94,13 @@ def _version(path: Path) -> tuple[int, int]:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    """Raises `OSError` if it is in use. The lock is a file beside it, since Windows can't remove an open one."""
+    path = folder.with_suffix(".lock")
+    lock = FileLock(path, timeout=0, mode=0o600, thread_local=False)
+    lock.acquire()
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
     finally:
-        os.close(descriptor)
+        lock.release()
+        with suppress(OSError):
+            path.unlink()
