@@ -1,6 +1,8 @@
 import base64
+import io
 import json
 
+import PIL.Image
 import pytest
 
 from toolscript.testing import ScriptedModel
@@ -18,9 +20,10 @@ def history(*turns):
     return {"messages": [{"role": r, "content": c} for r, c in zip(roles, [[TEXT], *turns], strict=False)]}
 
 
-def png(side):
-    header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + side.to_bytes(4) * 2
-    return {"type": "image", "source": {"type": "base64", "data": base64.b64encode(header).decode()}}
+def picture(side, kind="PNG"):
+    file = io.BytesIO()
+    PIL.Image.new("RGB", (side, 1)).save(file, kind)
+    return {"type": "image", "source": {"type": "base64", "data": base64.b64encode(file.getvalue()).decode()}}
 
 
 def schema(**keywords):
@@ -56,13 +59,13 @@ REFUSED = [
     (history([TEXT | {"parsed_output": None}], [TEXT]), "Extra inputs"),
     (history([{"type": "redacted_thinking", "data": "x"}], [TEXT]), "end in thinking"),
     (history([USE], [RESULT | {"is_error": True, "content": ""}]), "With is_error"),
-    (history([USE], [RESULT | {"is_error": True, "content": [png(9)]}]), "With is_error"),
+    (history([USE], [RESULT | {"is_error": True, "content": [picture(9)]}]), "With is_error"),
     (history([USE], [RESULT | {"is_error": True, "status": "failed"}]), "cannot be sent together"),
     (history([USE], [RESULT | {"status": "running"}]), "wait_20261101"),
     (history([USE], [RESULT | {"content": [TEXT | MARK]}]), "inside tool_result"),
     (history([USE], [RESULT | {"content": [{"type": "tool_reference", "tool_name": "x"}]}]), "unknown tool"),
-    (history([TEXT], [png(8001)]), "8000 pixels"),
-    (history([TEXT], [png(2001)] * 21), "2000 pixels"),
+    (history([TEXT], [picture(8001)]), "8000 pixels"),
+    (history([TEXT], [picture(2001)] * 21), "2000 pixels"),
     (history([TEXT], [TEXT | MARK] * 4) | MARK, "At most 4"),
     (history([TEXT], [TEXT | MARK]) | {"cache_control": {"type": "ephemeral", "ttl": "1h"}}, "1h"),
     (history([TEXT], [TEXT | {"text": "x" * 300_000}]), "prompt is too long"),
@@ -89,6 +92,10 @@ REFUSED = [
     (schema(properties={"$top": {}}), "Property keys"),
     (schema(properties={"a": {"items": {"properties": {"x" * 65: {}}}}}), "Property keys should"),
     (schema(properties=[]), "properties must be an object"),
+    (history([TEXT], [picture(8001, "JPEG")]), "or 8000 pixels"),
+    ({"messages": []}, "messages: Field required"),
+    ({"max_tokens": None}, "max_tokens: Field required"),
+    ({"messages": [{"role": "tool", "content": "3"}]}, "Unexpected role"),
     ({"temperature": 0}, "temperature"),
     ({"thinking": {"type": "enabled"}}, "not supported"),
     ({"thinking": {"type": "disabled"}}, "not supported"),

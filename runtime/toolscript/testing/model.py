@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolscript.testing import transport
 from toolscript.testing.prompt import Cache, PromptBlock, count_tokens, prompt_blocks, thinking_block
-from toolscript.testing.rules import MODEL, violations
+from toolscript.testing.rules import MODEL, missing_fields, violations
 from toolscript.testing.script import Block, HttpError, Reply, Request, Step, blocks_of
 from toolscript.testing.transport import Response, event_stream
 
@@ -79,6 +79,9 @@ class ScriptedModel:
             return _error(HttpError(404, f"The scripted model serves only /v1/messages, not {path}."))
         request = Request(json.loads(data), len(data))
         self.requests.append(request)
+        if missing := missing_fields(request.body):
+            self.rejections.append(f"{missing[0]}: Field required")
+            return _error(HttpError(400, self.rejections[-1]))
         prompt = prompt_blocks(request.body)
         step = self._rejection(request, prompt) or self._step(request)
         if isinstance(step, HttpError):

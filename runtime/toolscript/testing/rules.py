@@ -4,6 +4,7 @@ These rules share nothing with the agent, so that a mistake there can't hide its
 """
 
 import base64
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,7 +20,8 @@ PROPERTY_KEY = "[a-zA-Z0-9_.-]{1,64}"
 FIELDS = {
     "request": "model max_tokens messages system tools tool_choice stream cache_control container "
     "diagnostics inference_geo metadata output_config service_tier speed stop_sequences thinking "
-    "context_management",
+    "context_management compaction mcp_servers thread fallbacks fallback_credit_token billing_policy "
+    "resumption server_timeout_minutes",
     "output_config": "effort format task_budget",
     "format": "type schema",
     "message": "role content",
@@ -38,6 +40,11 @@ FIELDS = {
 }
 NOT_STRICT = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 NOT_STRICT |= {"minLength", "maxLength", "maxItems"}
+
+
+def missing_fields(body: Body) -> list[str]:
+    """The fields that every request needs, and this one lacks. No other rule can be checked without them."""
+    return [field for field in ("model", "max_tokens", "messages") if not body.get(field)]
 
 
 def violations(body: Body, prompt: list[PromptBlock], window: int) -> Iterator[str]:
@@ -187,6 +194,8 @@ def _parts(schema: Any) -> Iterator[Block]:
 def _turn_rules(body: Body) -> Iterator[str]:
     for message in body["messages"]:
         yield from _unknown_fields("message", message)
+        if message["role"] not in ("user", "assistant", "system"):
+            yield f"Unexpected role: {message['role']}"
         if not message["content"]:
             yield "A message must have content."
         elif message["role"] == "assistant" and "thinking" in blocks_of(message["content"])[-1]["type"]:
@@ -266,7 +275,16 @@ def _image_rules(prompt: list[PromptBlock]) -> Iterator[str]:
     if len(images) > 100:
         yield "A request may hold at most 100 images."
     for data in images:
-        header = base64.b64decode(data[:32])
-        sides = [int.from_bytes(header[16:20]), int.from_bytes(header[20:24])]
-        if len(data) > 10_000_000 or (header.startswith(b"\x89PNG") and max(sides) > longest_side):
+        if len(data) > 10_000_000 or _longest_side(data) > longest_side:
             yield f"An image is over 10 MB or {longest_side} pixels."
+
+
+def _longest_side(data: str) -> int:
+    """In pixels, or 0 where that can't be read."""
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(data))) as image:
+            return max(image.size)
+    except (OSError, ValueError):
+        return 0
