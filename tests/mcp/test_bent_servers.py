@@ -90,6 +90,25 @@ def test_a_server_that_exits_unless_it_is_first_sent_initialize():
         assert call("echo", word="hi") == {"word": "hi"}
 
 
+@pytest.mark.parametrize(
+    "handshake",
+    [
+        {"capabilities": {"tools": [], "logging": [], "prompts": True}},
+        {"capabilities": []},
+        {"serverInfo": {"name": "bent", "version": 2}},
+        {"serverInfo": None, "protocolVersion": "2024-11-05"},
+    ],
+)
+def test_a_flawed_handshake_does_no_harm(handshake):
+    with calling(spec_of(handshake=handshake)) as call:
+        assert call("echo", word="hi") == {"word": "hi"}
+
+
+def test_a_server_with_no_tools_has_none():
+    with MCPServer(command=command({"pages": {}, "handshake": {"capabilities": {}}})) as server:
+        assert server.tools() == []
+
+
 RECORD = {"type": "object", "properties": {"page": {"type": "integer"}}}
 COUNTS = {"type": "object", "additionalProperties": {"type": "integer"}}
 
@@ -165,6 +184,34 @@ def test_auth_signs_each_request_and_renews_a_token_between_calls():
             server.token = "new"
             call("echo", word="two")
     assert server.calls == [{"word": "one"}, {"word": "two"}]
+
+
+def test_a_write_has_only_failed_if_no_new_token_can_be_had():
+    auth = Renewing("old")
+    with bent.over_http(spec_of()) as server, closing(caller([MCPServer(url=server.url, auth=auth)])) as call:
+        server.token = "new"
+        with pytest.raises(ToolError, match="signing in failed") as failure:
+            call("echo", word="pay")
+        auth.tokens = ["new"]
+        call("echo", word="pay")
+    assert server.calls == [{"word": "pay"}] and "unknown" not in str(failure.value)
+
+
+def test_a_write_that_ran_before_auth_raised_is_not_sent_again():
+    class Late(httpx2.Auth):
+        def auth_flow(self, request):
+            yield request
+            if b"tools/call" in request.content:
+                raise RuntimeError("The answer's signature is wrong.")
+
+    with (
+        bent.over_http(spec_of()) as server,
+        closing(caller([MCPServer(url=server.url, auth=Late())])) as call,
+    ):
+        for _ in range(2):
+            with pytest.raises(ToolError, match="Outcome unknown"):
+                call("echo", word="pay")
+    assert server.calls == [{"word": "pay"}]
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,22 @@
-"""The client's connection to one MCP server: a transport, a session over it, and reconnecting.
+"""The client's connection to one MCP server: a session, and a new one when it is lost.
 
 A call that may have arrived is never sent again.
 """
 
 import asyncio
-import json
 import logging
 import os
-import sys
 import threading
 import time
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import anyio
 import httpx2
 import mcp_types as types
 from mcp import Client, MCPError
-from mcp.client.stdio import StdioServerParameters, stdio_client
-from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -31,12 +25,11 @@ from pydantic import ValidationError
 from toolscript.errors import ServerError, ToolError
 from toolscript.mcp.address import Command, Endpoint
 from toolscript.mcp.repairs import Repairs
+from toolscript.mcp.transport import Transport, http_status
 
 logger = logging.getLogger("toolscript.mcp")
 
-_MAX_EVENT_BYTES = 256 * 2**20
 _NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout)
-_HTTP_STATUS = "toolscript/http-status"
 T = TypeVar("T")
 CHECK_AFTER_IDLE = 30.0
 CHECK_TIMEOUT = 5.0
@@ -51,93 +44,6 @@ class _HttpStatusError(Exception):
         super().__init__(message)
         self.status_code = status_code
         self.retry_after = retry_after
-
-
-class _HttpClient(httpx2.AsyncClient):
-    """Puts the HTTP status of a failed call or listing in its JSON-RPC error, since the SDK would drop it."""
-
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        response = await super().send(request, **options)
-        # The SDK needs a 404 as it is, to tell that its session has expired.
-        if not response.is_error or response.status_code == 404 or request.method != "POST":
-            return response
-        if json.loads(request.content).get("method") not in ("tools/call", "tools/list"):
-            return response
-        message = f"HTTP {response.status_code} {response.reason_phrase}"
-        with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
-            message += f": {json.loads(await response.aread())['error']['message']}"
-        await response.aclose()
-        data = {_HTTP_STATUS: [response.status_code, response.headers.get("retry-after")]}
-        error = {"code": types.INTERNAL_ERROR, "message": message, "data": data}
-        body = {"jsonrpc": "2.0", "id": None, "error": error}
-        return httpx2.Response(response.status_code, json=body, request=request)
-
-
-class Transport:
-    """The streams of one session: a child's stdio, or HTTP. `exited` is set once a child has gone."""
-
-    def __init__(self, address: Command | Endpoint) -> None:
-        self._address = address
-        self.exited = threading.Event()
-        self._recent_errors: deque[str] = deque(maxlen=10)
-
-    def streams(self) -> AbstractAsyncContextManager[Any]:
-        address = self._address
-        return self._stdio(address) if isinstance(address, Command) else self._http(address)
-
-    def recent_errors(self) -> str:
-        """The end of the child's stderr, or the last HTTP error. For the developer: it may hold secrets."""
-        if isinstance(self._address, Command):
-            self.exited.wait(1)
-        return "\n".join(self._recent_errors.copy())
-
-    @asynccontextmanager
-    async def _stdio(self, command: Command) -> AsyncIterator[Any]:
-        words = list(command.words)
-        if sys.platform != "win32":  # There, the SDK's job object ends the child with the host.
-            watchdog = str(Path(__file__).with_name("watchdog.py"))
-            words = [sys.executable, "-I", "-S", watchdog, str(os.getpid()), *words]
-        parameters = StdioServerParameters(
-            command=words[0], args=words[1:], env=dict(command.env), cwd=command.cwd
-        )
-        reading, writing = os.pipe()
-        threading.Thread(target=self._read_stderr, args=[reading], daemon=True, name="toolscript-mcp").start()
-        with open(writing, "w") as stderr:
-            async with stdio_client(parameters, stderr) as streams:
-                stderr.close()
-                yield streams
-
-    def _read_stderr(self, descriptor: int) -> None:
-        with open(descriptor, encoding="utf-8", errors="replace") as stderr:
-            while line := stderr.readline(1000):
-                self._recent_errors.append(line.rstrip())
-                logger.debug("%s: %s", self._address.label, line.rstrip())
-        self.exited.set()
-
-    @asynccontextmanager
-    async def _http(self, endpoint: Endpoint) -> AsyncIterator[Any]:
-        async with (
-            _HttpClient(
-                headers=endpoint.headers,
-                auth=endpoint.auth,
-                timeout=None,  # Each call has a deadline of its own, and a subscription has none.
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2),
-                event_hooks={"response": [self._note_status]},
-            ) as client,
-            streamable_http_client(
-                endpoint.url,
-                http_client=client,
-                max_sse_event_size=_MAX_EVENT_BYTES,
-                keep_open_on_network_error=True,
-            ) as streams,
-        ):
-            yield streams
-
-    async def _note_status(self, response: httpx2.Response) -> None:
-        """The SDK's error leaves the status out, although a 401 is what the developer needs to see."""
-        self._recent_errors.clear()
-        if response.is_error:
-            self._recent_errors.append(f"HTTP {response.status_code} {response.reason_phrase}")
 
 
 class Session:
@@ -204,7 +110,7 @@ class Session:
             return False
         except MCPError as error:
             # For a session that they have lost, many servers answer 400 where the protocol says 404.
-            return _http_status(error)[:1] != [400]
+            return http_status(error)[:1] != [400]
         return True
 
     async def wait_for_tool_list(self, within: float) -> None:
@@ -238,25 +144,29 @@ class Session:
 
     async def _list(self) -> None:
         self._stale.clear()
-        self._on_tools(await self._all_pages() if self.client.server_capabilities.tools is not None else [])
+        self._on_tools(await self._all_pages())
         if not self._stale.is_set():
             self._current.set()
 
     async def _all_pages(self) -> list[types.Tool]:
-        """Follow the cursors until there is none, or until one leads to nothing but tools already listed."""
-        page = await self.client.list_tools()
-        tools, followed = {tool.name: tool for tool in page.tools}, set()
-        while (cursor := page.next_cursor) is not None and cursor not in followed:
-            followed.add(cursor)
+        """Follow the cursors until there is none, or until one leads to nothing new."""
+        tools: dict[str, types.Tool] = {}
+        cursor: str | None = None
+        followed: set[str | None] = set()
+        while True:
             try:
                 page = await self.client.list_tools(cursor=cursor)
             except MCPError:
-                if cursor:
-                    raise
-                break  # An empty cursor ends some servers' lists, and others have a page behind it.
-            if page.tools and all(tool.name in tools for tool in page.tools):
+                # These two were only worth a try: an empty cursor, and a server that declares no tools.
+                if cursor == "" or (not followed and self.client.server_capabilities.tools is None):
+                    break
+                raise
+            new = {tool.name: tool for tool in page.tools if tool.name not in tools}
+            tools |= new
+            if page.next_cursor is None or (not new and (page.tools or cursor in followed)):
                 break
-            tools |= {tool.name: tool for tool in page.tools}
+            followed.add(cursor)
+            cursor = page.next_cursor
         return list(tools.values())
 
     async def _follow_changes(self) -> None:
@@ -299,11 +209,6 @@ def _first_error(error: BaseException) -> BaseException:
 def _first_cause(error: BaseException) -> str:
     error = _first_error(error)
     return str(error.__cause__ or error) or type(error).__name__
-
-
-def _http_status(error: MCPError) -> list[Any]:
-    """The status and the Retry-After header that `_HttpClient` has put in an error. Empty if it hasn't."""
-    return list(error.data.get(_HTTP_STATUS, ())) if isinstance(error.data, dict) else []
 
 
 class Connection:
@@ -353,7 +258,7 @@ class Connection:
                 f"The MCP server {self.name!r} can't be reached: {error}. Check its {check}, or raise "
                 f"start_timeout if it is only slow.\n{said}".strip()
             ) from None
-        self.name = self._given_name or (info.name if info else self.name)
+        self.name = self._given_name or (info and info.name) or self.name
 
     def close(self) -> None:
         self._submit(self._shut_down()).result()
@@ -431,7 +336,7 @@ class Connection:
             return ConnectionAbortedError(f"{server} died or hung up before it answered.")
         if isinstance(error, ValidationError):
             return ConnectionAbortedError(f"{server} gave an answer that is not valid MCP.")
-        if status := _http_status(error):
+        if status := http_status(error):
             return _HttpStatusError(f"{server} says: {error.message}", *status)
         kind = ConnectionAbortedError if error.code in _OUTCOME_UNKNOWN else ToolError
         return kind(f"{server} says: {error.message}")

@@ -28,6 +28,8 @@ class Repairs:
 
     async def __call__(self, message: MCPMessage[ClientSession], call_next: SendNext) -> Json:
         result = await call_next(message)
+        if message.method == "initialize":
+            return _mended_handshake(result)
         if message.method == "tools/call":
             return _mended_result(result)
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
@@ -58,6 +60,15 @@ class Repairs:
 
 def _without_nulls(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _mended_handshake(given: Json) -> Json:
+    """Of the capabilities, only that of tools is used, so a flaw in another one doesn't matter."""
+    result, capabilities = _without_nulls(given), as_schema(given.get("capabilities"))
+    tools = {"tools": _without_nulls(as_schema(capabilities["tools"]))} if "tools" in capabilities else {}
+    info = as_schema(given.get("serverInfo"))
+    names = {key: str(info.get(key) or "") for key in ("name", "version")}
+    return result | {"capabilities": tools, "serverInfo": names}
 
 
 def _mended_tool(listed: Json) -> Json:
