@@ -59,7 +59,8 @@ def compare(work: str, source: Path, jobs: dict[str, Job], column: int, repeats:
         job(source, target)
         seconds[name] = min(seconds[name], time.process_time() - start)
     for name in jobs:
-        rows = CalamineWorkbook.from_path(source.with_name(f"{name}.xlsx")).get_sheet_by_index(0).to_python()
+        saved = CalamineWorkbook.from_path(source.with_name(f"{name}.xlsx"))
+        rows = saved.get_sheet_by_index(0, load_merged_cells=False).to_python()
         totals.append(sum(row[column] for row in rows[1:]))
     if not math.isclose(*totals):
         raise AssertionError(f"The results differ: {totals}")

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import formualizer
 import pytest
+import xlsxwriter
 
 from tests.tables.edit.samples import SHEET, cells, sales
 from tests.tables.write.workbooks import assert_sound, formula, notes, part, parts, rewrite_part, saved, value
@@ -319,6 +320,13 @@ def test_a_formula_that_is_overwritten_leaves_the_notes():
         assert book.get("S", "B1") == "#VALUE!"
         book.set("S", "B1", 1)
     assert "formula(s) " not in notes().replace("replacing 1 formula(s)", "")
+
+
+def test_a_table_column_as_xlsxwriter_spells_it_is_calculated():
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        columns = [{"header": "a"}, {"header": "b"}, {"header": "c", "formula": "=[@a]*[@b]"}]
+        book.add_worksheet("S").add_table("A1:C3", {"data": [[1, 2], [3, 4]], "columns": columns})
+    assert formula_values(Path("book.xlsx")) == {"S": {(2, 3): 2, (3, 3): 12}}
 
 
 def test_a_spill_never_overwrites_a_cell():

@@ -192,6 +192,8 @@ class _Resolver:
             return token[0]
         if token["sheet"] and "[" in sheet_of(token):
             return self._refused("a link to another workbook")
+        if token["spill"]:
+            return self._refused(f"{token[0]}, which a file must spell with _xlfn.ANCHORARRAY")
         if token["error"]:
             return token["error"]
         if token["function"]:

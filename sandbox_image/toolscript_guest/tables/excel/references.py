@@ -84,8 +84,9 @@ def function_name(token: Token) -> str:
 
 def table_specifiers(columns: str) -> list[str]:
     """Return the column names and TABLE_PARTS in a text such as "[[#This Row],[Price]]", in lower case."""
-    items = re.findall(rf"\[({_IN_BRACKETS}+)\]", columns)
-    return [re.sub("'(.)", r"\1", item).lower() for item in items]
+    # XlsxWriter leaves the last name out of brackets, as in "[[#This Row],Price]".
+    items = re.findall(rf"\[({_IN_BRACKETS}+)\]|(?<=\],) *({_IN_BRACKETS}+)\]$", columns)
+    return [re.sub("'(.)", r"\1", inside or bare).lower() for inside, bare in items]
 
 
 def escape_column(name: str) -> str:

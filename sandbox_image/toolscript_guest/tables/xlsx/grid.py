@@ -23,10 +23,7 @@ _FORMULA = re.compile(r"<f\b[^>]*?(?:/>|>[^<]*</f>)")
 _FORMULA_START = re.compile(r"<f[ />]")
 _STYLE = re.compile(r' s="\d+"(?=[^<>]*></?(?:[vfc]|is|row)\b)')
 _SPANS = re.compile(r' spans="[^"]*"')
-_UTF8 = re.compile(
-    rb'(?:\xef\xbb\xbf)?(?:<\?xml version="1.0"(?: encoding="utf-8")?[^e>]*(?:e="\w+")? ?\?>)?\s*(?=<\w)',
-    re.I,
-)
+_UTF8 = re.compile(rb"(?:\xef\xbb\xbf)?(?:<\?xml (?![^>]*encoding=.(?!utf-8))[^>]*>)?\s*(?=<\w)", re.IGNORECASE)
 _UNUSUAL_SPACING = (("'", "='"), ("\n", '"\n'), ("\t", '"\t'), ("\r", "\r"), ("=", " ="))
 _UNUSUAL_TAG = re.compile(r'<(?:[!?]|c(?! r="[A-Z])[\s/>]|row(?! r="\d))')
 
@@ -259,7 +256,7 @@ def _put_addresses_first(number: int, row: Element) -> None:
     """A cell may leave its address out, and then follows the one before it."""
     column = 0
     for cell in row.iterfind("{*}c"):
-        column = Area.of(cell.get("r")).left if cell.get("r") else column + 1
+        column = column_number(cell.get("r", "").rstrip("0123456789")) or column + 1
         if cell.items()[:1] != [("r", address := f"{column_letters(column)}{number}")]:
             others = [(key, value) for key, value in cell.items() if key != "r"]
             cell.attrib.clear()
