@@ -163,6 +163,9 @@ def test_sumif_over_an_error_is_left_to_the_spreadsheet():
         ('=ROUND(1.005*COUNTIF(A1:A4,"b"),2)', 1.01),
         ("=ROUND(IRR({-100,60,60}),4)", 0.1307),
         ('=COUNT(MATCH("z",A1:A4,0))&LEFT(TRUE)', "0T"),
+        ('=IFERROR(AGGREGATE(15,6,ROW(A1:A9)/(A1:A4="a"),2),"")', 3),
+        ('=SUM(IF(A1:A3="a",B1:C3))', 45),
+        ("=SMALL(B1:B4,5)", "#NUM!"),
         ("=REDUCE(0,B1:B4,LAMBDA(a,b,a+b))", 100),
     ],
 )

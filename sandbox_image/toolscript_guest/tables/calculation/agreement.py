@@ -17,7 +17,7 @@ from toolscript_guest.tables.calculation.engines import (
     SheetCopy,
     bare_copy,
 )
-from toolscript_guest.tables.calculation.formulas import FormulaCell, Place
+from toolscript_guest.tables.calculation.formulas import FormulaCell, Pattern, Place
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, Area
 from toolscript_guest.tables.excel.references import copied
 from toolscript_guest.tables.excel.values import CellError
@@ -28,8 +28,6 @@ from toolscript_guest.tables.xlsx.workbook import Workbook
 UNSAVED_ERROR = "an error that Excel may not give"
 
 _MOST_ROUNDS = 5
-_SURE_ERRORS = ("#DIV/0!", "#N/A", "#REF!")
-"""The others are also what an engine gives when it lacks something."""
 _UNROUNDED = re.compile(r"\d\.\d{16}")
 
 
@@ -104,7 +102,9 @@ def calculate(
         blocks = tuple([_filled(found[at], formula.cell) for found in results.values() if at in found])
         answers[at] = Answer(
             blocks,
-            doubts.get(at) or formula.pattern.translation.obstacle or _doubt(formula, blocks, is_rounding),
+            doubts.get(at)
+            or formula.pattern.translation.obstacle
+            or _doubt(formula.pattern, blocks, is_rounding),
         )
     return answers
 
@@ -152,28 +152,25 @@ def _filled(block: Block, cell: Cell) -> Block:
     return block if (len(block), len(block[0])) == (len(area.rows), len(area.columns)) else [[None]]
 
 
-def _doubt(formula: FormulaCell, blocks: tuple[Block, ...], is_rounding: bool) -> str:
-    if not blocks:
-        return ""
+def _doubt(pattern: Pattern, blocks: tuple[Block, ...], is_rounding: bool) -> str:
+    """Return why the engines' results for a formula can't be saved, or nothing."""
+    if any(None in row for block in blocks for row in block):
+        return "a cycle, a blocked spill, or a result that depends on Excel's language or rounding"
     if len(blocks) > 1 and not are_equal(*blocks):
         return "two engines giving different results"
-    pattern = formula.pattern
     is_confirmed = len(blocks) > 1 or pattern.translation.is_basic
-    for row in blocks[0]:
-        for value in row:
-            if value is None:
-                return "a cycle, a blocked spill, or a result that depends on Excel's language or rounding"
-            if isinstance(value, CellError) and not (is_confirmed and value in _SURE_ERRORS):
-                return UNSAVED_ERROR
-            if isinstance(value, str) and not is_confirmed and _UNROUNDED.search(value):
-                return "a number with too many digits in a text"
-            if isinstance(value, float) and is_rounding:
-                return "the workbook's setting to round numbers as they are shown"
-            if (
-                isinstance(value, float)
-                and abs(value) < 1e-8
-                and any("SUM" in name for name in pattern.functions)
+    for value in (value for block in blocks[:1] for row in block for value in row):
+        match value:
+            # An engine also gives #VALUE! or #NUM! when it lacks something, and both may lack a conversion.
+            case CellError() if (
+                not is_confirmed or value == "#VALUE!" or (value == "#NUM!" and len(blocks) == 1)
             ):
+                return UNSAVED_ERROR
+            case str() if not is_confirmed and _UNROUNDED.search(value):
+                return "a number with too many digits in a text"
+            case float() if is_rounding:
+                return "the workbook's setting to round numbers as they are shown"
+            case float() if abs(value) < 1e-8 and any("SUM" in name for name in pattern.functions):
                 return "a sum that is zero but for rounding error"
     return ""
 

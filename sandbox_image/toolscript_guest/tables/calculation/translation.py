@@ -23,6 +23,7 @@ from toolscript_guest.tables.excel.syntax import (
     Expression,
     FormulaSyntaxError,
     Node,
+    lone_token,
     parse_formula,
     sign_of,
     text_of,
@@ -88,6 +89,8 @@ class _Term:
     may_be_text: bool = True
     is_exact: bool = False
     """It is a number with no rounding error."""
+    size: tuple[int, int] = (1, 1)
+    """Its rows and columns, as far as the formula's text shows them."""
 
 
 def translate(tree: Expression, position: Position, cell: Cell, data_end: int) -> Translation:
@@ -143,7 +146,15 @@ class _Translator:
             else:
                 terms += [_Term(sign_of(node), may_be_text=False) for node in run]
         shape = max(term.shape for term in terms)
-        return replace(self._operation(terms, is_whole_formula and shape is _Shape.SINGLE), shape=shape)
+        operation = self._operation(terms, is_whole_formula and shape is _Shape.SINGLE)
+        return replace(operation, shape=shape, size=self._common_size(terms))
+
+    def _common_size(self, terms: list[_Term]) -> tuple[int, int]:
+        """Excel pads the smaller of two arrays with #N/A. formualizer gives one error for the whole."""
+        heights, widths = ({1, *(term.size[axis] for term in terms)} for axis in (0, 1))
+        if self._engine is FORMUALIZER and max(len(heights), len(widths)) > 2:
+            raise _UnsupportedError("arrays of different sizes")
+        return max(heights), max(widths)
 
     def _operation(self, terms: list[_Term], snaps_to_zero: bool = False) -> _Term:
         """Join operands and operators, starting with the operator that binds least."""
@@ -201,7 +212,8 @@ class _Translator:
             return _Term(node[0], self._variables.get(node[0].upper(), _Shape.SINGLE))
         if wanted.is_single and not on_arrays:
             return _Term(self._cell_in_line(node))
-        return _Term(node[0] if wanted is Parameter.RANGE else _cut(node, self._column_end), _Shape.REFERENCE)
+        text = node[0] if wanted is Parameter.RANGE else _cut(node, self._column_end)
+        return _Term(text, _Shape.REFERENCE, size=_size(node))
 
     def _cell_in_line(self, token: Token) -> str:
         self.has_narrowed = True
@@ -224,7 +236,9 @@ class _Translator:
                 self._measure(name, given, on_arrays) if is_measure else equivalent(self._engine, name, given)
             )
             if other:
-                return self._brackets(Call("", "(", [parse_formula(other)]), wanted, on_arrays)
+                term = self._brackets(Call("", "(", [parse_formula(other)]), wanted, on_arrays)
+                token = lone_token(call.arguments[0]) if name == "ROW" and given and on_arrays else None
+                return replace(term, size=(_size(token)[0], 1)) if token and token["area"] else term
         if missing := lack(self._engine, name, given):
             raise _UnsupportedError(missing)
         self.is_basic &= name in _BASIC or name == f"{PREFIX}REMAINDER"
@@ -237,6 +251,7 @@ class _Translator:
         if self._is_wrong_on_arrays(call, terms, {at: given[at] for at in spread}):
             raise _UnsupportedError(f"{name} over an array")
         shape = _Shape.ARRAY if spread else _shape_of(name, parameters, terms)
+        size = self._common_size([terms[at] for at in spread])
         terms = [self._adapted(name, *pair) for pair in zip(parameters, terms, strict=True)]
         if self._engine is FORMUALIZER and spread and name not in _SPREAD_THEMSELVES:
             arguments = ",".join(term.text or f"{BLANK_SHEET}!$A$1" for term in terms)
@@ -245,7 +260,9 @@ class _Translator:
             arguments = ",".join(self._converted(*pair).text for pair in zip(parameters, terms, strict=True))
             is_in_python = self._engine is FORMUALIZER and name in _IN_PYTHON
             text = f'{PREFIX}{name}({arguments}&"")' if is_in_python else f"{name}({arguments})"
-        return _Term(text, shape, may_be_text=name not in _GIVE_INTEGERS, is_exact=name in _GIVE_INTEGERS)
+        return _Term(
+            text, shape, may_be_text=name not in _GIVE_INTEGERS, is_exact=name in _GIVE_INTEGERS, size=size
+        )
 
     def _measure(self, name: str, given: list[str], on_arrays: bool) -> str:
         """Return a formula for ROW, COLUMN, ROWS or COLUMNS. The first two give an array for a range."""
@@ -290,9 +307,11 @@ class _Translator:
             return (0 in spread and not self._cell.spills) or (
                 self._engine is BETTEROFFICE and is_table_calculated
             )
-        if name.startswith(
-            "IF"
-        ):  # Excel narrows these even inside SUMPRODUCT, unless the formula is an array.
+        is_across_block = name == "IF" and any(min(terms[0].size) == 1 < min(each.size) for each in terms[1:])
+        if is_across_block and 0 in spread and self._engine is BETTEROFFICE:
+            return True  # It doesn't repeat a row or a column of conditions across a block.
+        # Excel narrows a condition even inside SUMPRODUCT, unless the formula is an array.
+        if name.startswith("IF"):
             return bool(ranges) and call.opening.isupper() and not self._cell.array
         if name in _REFUSE_RANGES:
             return any(map(TOKEN.fullmatch, ranges))
@@ -327,6 +346,11 @@ class _Translator:
 
 def _is_in_operand(node: Node) -> bool:
     return sign_of(node) in ("", ":")
+
+
+def _size(token: Token) -> tuple[int, int]:
+    area = Area.of(token["area"])
+    return len(area.rows), len(area.columns)
 
 
 def _cut(token: Token, end: int) -> str:

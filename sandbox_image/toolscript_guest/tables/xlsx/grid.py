@@ -23,7 +23,9 @@ _FORMULA = re.compile(r"<f\b[^>]*?(?:/>|>[^<]*</f>)")
 _FORMULA_START = re.compile(r"<f[ />]")
 _STYLE = re.compile(r' s="\d+"(?=[^<>]*></?(?:[vfc]|is|row)\b)')
 _SPANS = re.compile(r' spans="[^"]*"')
-_UTF8 = re.compile(rb"(?:\xef\xbb\xbf)?(?:<\?xml (?![^>]*encoding=.(?!utf-8))[^>]*>)?\s*(?=<\w)", re.IGNORECASE)
+_UTF8 = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:<\?xml (?![^>]*encoding=.(?!utf-8))[^>]*>)?\s*(?=<\w)", re.IGNORECASE
+)
 _UNUSUAL_SPACING = (("'", "='"), ("\n", '"\n'), ("\t", '"\t'), ("\r", "\r"), ("=", " ="))
 _UNUSUAL_TAG = re.compile(r'<(?:[!?]|c(?! r="[A-Z])[\s/>]|row(?! r="\d))')
 
