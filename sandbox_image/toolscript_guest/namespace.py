@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
-from toolscript_guest import tables
+from toolscript_guest import ask_model, tables
 from toolscript_guest.requests import AlreadyDone, Exchange, Request, ToolError
 from toolscript_guest.stubs import Stub, ToolFacts, encode_within
 from toolscript_guest.tables.formula import Formula
@@ -27,6 +27,7 @@ class Namespace(Mapping[str, Sequence[Any]]):
             ToolError=ToolError,
             AlreadyDone=AlreadyDone,
             Formula=Formula,
+            ask_model=self.ask_model,
             search_tools=self.search_tools,
             show=self.show,
             finish=self.finish,
@@ -43,6 +44,12 @@ class Namespace(Mapping[str, Sequence[Any]]):
             for spec in specs
         }
         self.variables.update({alias: stub for alias, (stub, _) in self._tools.items()})
+
+    async def ask_model(self, question: str, items: Any, returns: Any = str) -> list[Any]:
+        """Have a model answer one question about each item."""
+        name = ask_model.TOOL_NAME
+        tool = Stub(self._exchange, ToolFacts(name, name, writes=False, takes_paths=False))
+        return await ask_model.ask_model(tool, question, items, returns)
 
     def search_tools(self, query: str, limit: int = 5) -> Request:
         """Find tools by what they do: a list of dicts with `tool`, `name` and `stub`, best first."""

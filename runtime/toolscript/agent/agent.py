@@ -50,6 +50,8 @@ class Agent:
         output_dir: StrPath | None = None,
         output_type: TypeForm[OutputT] | None = None,
         run_dir: StrPath | None = None,
+        row_model: str | None = None,
+        save_job: StrPath | None = None,
     ) -> Result[OutputT]:
         """Run one task. After any exception, and after Ctrl-C, the agent can take another.
 
@@ -59,6 +61,8 @@ class Agent:
             output_dir: Where the files that programs write go. By default, a new folder in `toolscript-output`.
             output_type: The type of `Result.output`: anything that pydantic can describe.
             run_dir: A folder that makes the task durable. The same call resumes it.
+            row_model: The model behind `ask_model` for this task, in place of the agent's.
+            save_job: A file for one program that does the whole task again with no model, once that is checked.
 
         Raises:
             UsageError: An argument is wrong, or there is no API key.
@@ -67,7 +71,7 @@ class Agent:
             OutputError: A file could not be saved. The result is on the exception.
             JournalError: The `run_dir` is in use, is another task's, or is damaged or full.
         """
-        spec = TaskSpec(task, files, output_dir, output_type, run_dir, is_blocking=True)
+        spec = TaskSpec(task, files, output_dir, output_type, run_dir, row_model, save_job, is_blocking=True)
         self._refuse_if_busy()
         return self._blocking.run(self._run_alone(spec, self._options.on_event))
 
@@ -79,9 +83,11 @@ class Agent:
         output_dir: StrPath | None = None,
         output_type: TypeForm[OutputT] | None = None,
         run_dir: StrPath | None = None,
+        row_model: str | None = None,
+        save_job: StrPath | None = None,
     ) -> Result[OutputT]:
         """`run` for async code. Cancelling it stops the task and leaves the agent usable."""
-        spec = TaskSpec(task, files, output_dir, output_type, run_dir)
+        spec = TaskSpec(task, files, output_dir, output_type, run_dir, row_model, save_job)
         await self._end_abandoned_streams()
         return await self._run_alone(spec, self._options.on_event)
 
@@ -93,9 +99,11 @@ class Agent:
         output_dir: StrPath | None = None,
         output_type: Any = None,
         run_dir: StrPath | None = None,
+        row_model: str | None = None,
+        save_job: StrPath | None = None,
     ) -> Generator[Event]:
         """`run`, as events. The last is `TaskFinished`, with the `result`. Leaving early cancels the task."""
-        spec = TaskSpec(task, files, output_dir, output_type, run_dir, is_blocking=True)
+        spec = TaskSpec(task, files, output_dir, output_type, run_dir, row_model, save_job, is_blocking=True)
         self._refuse_if_busy()
         run = partial(self._run_alone, spec)
         stream = self._thread_stream = ThreadStream(run, self._options.on_event, self._blocking)
@@ -113,9 +121,13 @@ class Agent:
         output_dir: StrPath | None = None,
         output_type: Any = None,
         run_dir: StrPath | None = None,
+        row_model: str | None = None,
+        save_job: StrPath | None = None,
     ) -> AsyncGenerator[Event]:
         """`stream` for async code."""
-        run = partial(self._run_alone, TaskSpec(task, files, output_dir, output_type, run_dir))
+        run = partial(
+            self._run_alone, TaskSpec(task, files, output_dir, output_type, run_dir, row_model, save_job)
+        )
         await self._end_abandoned_streams()
         stream = self._loop_stream = LoopStream(run, self._options.on_event)
         try:
@@ -190,11 +202,19 @@ def run_program_task(
     output_dir: StrPath | None = None,
     output_type: TypeForm[OutputT] | None = None,
     run_dir: StrPath | None = None,
+    save_job: StrPath | None = None,
     **options: Unpack[AgentOptions],
 ) -> Result[OutputT]:
     """Make an `Agent` with these tools and options, run one task, and close it. See `Agent.run`."""
     with Agent(tools, **options) as agent:
-        return agent.run(task, files=files, output_dir=output_dir, output_type=output_type, run_dir=run_dir)
+        return agent.run(
+            task,
+            files=files,
+            output_dir=output_dir,
+            output_type=output_type,
+            run_dir=run_dir,
+            save_job=save_job,
+        )
 
 
 async def arun_program_task(
@@ -205,10 +225,16 @@ async def arun_program_task(
     output_dir: StrPath | None = None,
     output_type: TypeForm[OutputT] | None = None,
     run_dir: StrPath | None = None,
+    save_job: StrPath | None = None,
     **options: Unpack[AgentOptions],
 ) -> Result[OutputT]:
     """`run_program_task` for async code."""
     async with Agent(tools, **options) as agent:
         return await agent.arun(
-            task, files=files, output_dir=output_dir, output_type=output_type, run_dir=run_dir
+            task,
+            files=files,
+            output_dir=output_dir,
+            output_type=output_type,
+            run_dir=run_dir,
+            save_job=save_job,
         )

@@ -14,7 +14,7 @@ from toolscript.events import Listener, check_listener
 from toolscript.limits import Limits
 
 _SET_BY_THE_AGENT = {"model", "messages", "system", "tools", "tool_choice", "stream"}
-_TASK_KEYWORDS = {"files", "output_dir", "output_type", "run_dir"}
+_TASK_KEYWORDS = {"files", "output_dir", "output_type", "run_dir", "save_job"}
 
 
 class Budget:
@@ -29,8 +29,11 @@ class Budget:
         with self._lock:
             self.spent += cost
 
+    def left(self) -> float:
+        return self.limit - self.spent
+
     def used_up(self) -> bool:
-        return self.spent >= self.limit
+        return self.left() <= 0
 
 
 class AgentOptions(TypedDict, total=False):
@@ -38,6 +41,8 @@ class AgentOptions(TypedDict, total=False):
 
     model: str
     """Any model id. The default is "claude-sonnet-5-6"."""
+    row_model: str | None
+    """The model, such as "claude-haiku-5-5", behind `ask_model` in programs. Off by default: it is sent rows."""
     client: Any
     """An `anthropic` client, sync or async, the cloud ones too. It stays yours to close."""
     system: str | None
@@ -73,6 +78,7 @@ class Options:
     """`AgentOptions` with their defaults. Raises `UsageError` for a bad value."""
 
     model: str = "claude-sonnet-5-6"
+    row_model: str | None = None
     client: Any = None
     system: str | None = None
     mode: Literal["auto", "program", "classic"] = "auto"
@@ -99,10 +105,16 @@ class Options:
     def thinking(self) -> Mapping[str, Any]:
         return (self.model_options or {}).get("thinking") or {}
 
+    @property
+    def unpriced_model(self) -> str | None:
+        """The model or the row model, if its price isn't known."""
+        return next((m for m in (self.model, self.row_model) if m and facts_of(m).price is None), None)
+
     def __post_init__(self) -> None:
         cost = self.max_cost.limit if isinstance(self.max_cost, Budget) else self.max_cost
         for name, is_right, wanted in [
             ("model", isinstance(self.model, str) and self.model, "a model id"),
+            ("row_model", isinstance(self.row_model, str | None) and self.row_model != "", "a model id"),
             ("client", self.client is None or hasattr(self.client, "with_options"), "an anthropic client"),
             ("system", isinstance(self.system, str | None), "text"),
             ("mode", self.mode in ("auto", "program", "classic"), '"auto", "program" or "classic"'),
@@ -117,9 +129,11 @@ class Options:
         check_listener(self.on_event)
         for name in _SET_BY_THE_AGENT.intersection(self.model_options or ()):
             raise UsageError(f"model_options can't hold {name!r}: the agent sets it, from its own options.")
-        if cost is not None and facts_of(self.model).price is None:
+        if self.row_model and self.mode == "classic":
+            raise UsageError('row_model serves programs, and classic mode has none. Use mode="auto".')
+        if cost is not None and self.unpriced_model:
             raise UsageError(
-                f"max_cost can't be kept: no price is known for {self.model}. "
+                f"max_cost can't be kept: no price is known for {self.unpriced_model}. "
                 "Bound the task with max_rounds, or use a model that has a published price."
             )
 

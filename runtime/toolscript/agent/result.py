@@ -70,7 +70,7 @@ class Result(Generic[OutputT]):
     rounds: int
     """The number of the model's replies."""
     usage: Usage
-    """Tokens and cost."""
+    """Tokens and cost, with those of `ask_model` and of saving a job."""
     calls: Calls
     """The tool calls."""
     programs: list[Execution] = field(repr=False)
@@ -81,6 +81,8 @@ class Result(Generic[OutputT]):
     """The conversation as it now stands, in the form of the Messages API."""
     events: list[Event] = field(repr=False)
     """What the report is made from."""
+    job: Path | None = None
+    """Where `save_job` saved the job. If it is `None` although a job was asked for, a warning has said why."""
 
     def __str__(self) -> str:
         """The answer, with what a reader must know before trusting it."""

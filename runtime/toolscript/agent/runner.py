@@ -1,11 +1,10 @@
 """The life of one task: it is checked, set up or resumed, run through the loop, and always given a result."""
 
 import asyncio
-import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,11 +17,12 @@ from toolscript.agent.options import Options
 from toolscript.agent.output import Output
 from toolscript.agent.pricing import facts_of
 from toolscript.agent.result import Result, StopReason
+from toolscript.agent.save_job import JobSaver
 from toolscript.agent.task import Task
 from toolscript.agent.tool_choice import ToolChoice
 from toolscript.blocking import in_thread
 from toolscript.dispatch.dispatcher import Batch, Dispatcher
-from toolscript.durable.run_dir import RunDir
+from toolscript.durable.run_dir import RunDir, digest_of
 from toolscript.errors import JournalError, ModelError, OutputError, SandboxUnavailable, UsageError
 from toolscript.events import Listener, TaskFinished, TaskStarted
 from toolscript.observe.event_bus import EventBus
@@ -43,6 +43,8 @@ class TaskSpec:
     output_dir: StrPath | None
     output_type: Any
     run_dir: StrPath | None
+    row_model: str | None = None
+    save_job: StrPath | None = None
     is_blocking: bool = False
 
     def __post_init__(self) -> None:
@@ -55,6 +57,9 @@ class Runner:
 
     def __init__(self, tools: Iterable[Any], options: Options, batch: Batch | None = None) -> None:
         self._options = options
+        self._batch = batch
+        self._inputs: dict[str, Path] = {}
+        """Those of all tasks so far, under their names in the sandbox."""
         self._window = facts_of(options.model).window
         self._client = Client(options.client, beta="betas" in (options.model_options or ()))
         self._conversation = Conversation()
@@ -68,12 +73,17 @@ class Runner:
         if files and self._options.mode == "classic":
             raise UsageError('Files are read in the sandbox, and classic mode has none. Use mode="auto".')
         output = None if spec.output_type is None else Output(spec.output_type)
+        if spec.save_job is not None and self._options.mode == "classic":
+            raise UsageError('A job is a program, and classic mode has none. Use mode="auto".')
+        inputs = self._inputs | name_inputs(files, self._inputs, ())
+        saver = None if spec.save_job is None else JobSaver(spec.save_job, inputs)
+        self._inputs = inputs
         if spec.run_dir is not None:
-            return await self._run_durably(spec, spec.run_dir, files, output, on_event)
+            return await self._run_durably(spec, spec.run_dir, files, output, saver, on_event)
         await in_thread(self._client.check_key)
         await in_thread(self._open_tools)
-        task = self._new_task(spec, spec.output_dir, output, EventBus(on_event))
-        return await self._run_to_the_end(task, files, partial(self._begin, task, files))
+        task = self._new_task(spec, spec.output_dir, output, saver, EventBus(on_event))
+        return await self._run_to_the_end(task, files, partial(self._begin, task, files), saver)
 
     def close(self) -> None:
         try:
@@ -88,6 +98,7 @@ class Runner:
         folder: StrPath,
         files: list[Path],
         output: Output | None,
+        saver: JobSaver | None,
         on_event: Listener | None,
     ) -> Result:
         await in_thread(self._open_tools)
@@ -95,22 +106,31 @@ class Runner:
         with closing(await in_thread(RunDir, folder, identity)) as run_dir:
             stored = await in_thread(events_in, run_dir.store)
             bus = EventBus(on_event, [event for event in stored if not isinstance(event, TaskFinished)])
-            task = self._new_task(spec, spec.output_dir or run_dir.outputs, output, bus)
+            task = self._new_task(spec, spec.output_dir or run_dir.outputs, output, saver, bus)
             begin = partial(self._begin, task, files)
+            if task.row_model:
+                secure = self._batch.secure_journal if self._batch else None
+                await in_thread(task.row_model.record_in, run_dir.store, secure)
             if run_dir.snapshot is not None:
                 task.restore(run_dir, files)
-                if _stays_ended(task, stop_reason := run_dir.snapshot["stop_reason"]):
-                    return self._end(task, stop_reason)
+                stop_reason = run_dir.snapshot["stop_reason"]
+                lacks_its_job = saver and task.is_done and task.progress.job is None
+                if _stays_ended(task, stop_reason) and not lacks_its_job:
+                    return self._end(
+                        task, stop_reason, await saver.save(task, stop_reason) if saver else None
+                    )
                 begin = partial(self._resume, task)
+            if saver:
+                await in_thread(partial(saver.calls.keep_in, run_dir.store, is_new=run_dir.snapshot is None))
             await in_thread(self._client.check_key)
             await in_thread(task.record_in, run_dir)
-            return await self._run_to_the_end(task, files, begin)
+            return await self._run_to_the_end(task, files, begin, saver)
 
     def _identity(self, text: str, inputs: list[Path], output: Output | None) -> dict[str, Any]:
         """What a call must share with the one that it resumes. Reads every input."""
         return {
             "task text": text,
-            "input files": {name: _digest(path) for name, path in name_inputs(inputs, {}, ()).items()},
+            "input files": {name: digest_of(path) for name, path in name_inputs(inputs, {}, ()).items()},
             # A schema's form varies with the version of pydantic, and its parameters' names don't.
             "tools": {
                 name: [tool.effect, sorted(tool.input_schema.get("properties", ()))]
@@ -125,13 +145,20 @@ class Runner:
         self._dispatcher.catalog.refresh()
 
     def _new_task(
-        self, spec: TaskSpec, output_dir: StrPath | None, output: Output | None, bus: EventBus
+        self,
+        spec: TaskSpec,
+        output_dir: StrPath | None,
+        output: Output | None,
+        saver: JobSaver | None,
+        bus: EventBus,
     ) -> Task:
         self._sandbox.begin_task(output_dir=output_dir, finish=output.validate if output else None)
         self._dispatcher.begin_task(bus)
-        return Task(
+        task = Task(
             spec.text,
-            options=self._options,
+            options=self._options
+            if spec.row_model is None
+            else replace(self._options, row_model=spec.row_model),
             window=self._window,
             conversation=self._conversation,
             client=self._client,
@@ -141,16 +168,25 @@ class Runner:
             output=output,
             is_blocking=spec.is_blocking,
         )
+        if task.row_model:
+            self._dispatcher.add_builtin(task.row_model.tool)
+        if saver:
+            self._dispatcher.use_pipelines(saver.calls.pipeline)
+        return task
 
     async def _run_to_the_end(
-        self, task: Task, files: list[Path], begin: Callable[[], Awaitable[None]]
+        self, task: Task, files: list[Path], begin: Callable[[], Awaitable[None]], saver: JobSaver | None
     ) -> Result:
         task.emit(TaskStarted(task.progress.text, self._options.model, list(map(str, files))))
+        job = None
         try:
             await begin()
-            stop_reason = await run_loop(task)
+            stop_reason: StopReason = "done" if task.is_done else await run_loop(task)
             await self._sandbox.ensure_files_saved()
             task.save(stop_reason)
+            if saver:
+                job = await saver.save(task, stop_reason)
+                task.save(stop_reason)
         except BaseException as error:
             stop_reason = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
             with suppress(JournalError):
@@ -159,7 +195,7 @@ class Runner:
             if isinstance(error, ModelError | OutputError):
                 error.result = result
             raise
-        return self._end(task, stop_reason)
+        return self._end(task, stop_reason, job)
 
     async def _begin(self, task: Task, files: list[Path]) -> None:
         """The SDK is imported, and the first request made, while the sandbox starts."""
@@ -175,7 +211,8 @@ class Runner:
     async def _resume(self, task: Task) -> None:
         prefix = await self._choose_prefix(task, has_files=False)
         await in_thread(self._client.connect)
-        task.resume(prefix)
+        if not task.is_done:  # or only its job is still to be saved
+            task.resume(prefix)
 
     async def _choose_prefix(self, task: Task, *, has_files: bool) -> Prefix:
         """An agent that fell back stays in classic mode, and so in its conversation, until files come."""
@@ -192,11 +229,11 @@ class Runner:
                 return prefix
         return await in_thread(task.prefix, "classic")
 
-    def _end(self, task: Task, stop_reason: StopReason) -> Result:
+    def _end(self, task: Task, stop_reason: StopReason, job: Path | None = None) -> Result:
         self._window = task.progress.window
         self._conversation.note_task_ended(finished=stop_reason == "done")
         self._dispatcher.end_task(done=stop_reason == "done")
-        result = task.result(stop_reason)
+        result = task.result(stop_reason, job)
         if result.calls.dry_run:
             logger.warning("Dry run. Writes recorded and not made: %d.", result.calls.dry_run)
         files = list(map(str, result.files))
@@ -209,8 +246,3 @@ def _stays_ended(task: Task, stop_reason: StopReason | None) -> bool:
     if stop_reason in ("max_rounds", "max_cost"):
         return task.limit_reached() is not None
     return stop_reason not in (None, "error", "cancelled")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

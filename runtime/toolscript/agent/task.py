@@ -5,12 +5,14 @@ are one step, `restart`: a new conversation that opens with the task, a summary 
 """
 
 import json
+import math
 import warnings
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from toolscript.agent import api_errors, compaction
+from toolscript.agent.ask_model import RowModel
 from toolscript.agent.client import Client
 from toolscript.agent.conversation import Block, Conversation, Prefix, text_block, tool_result
 from toolscript.agent.modes import FINISH_TOOL, READ_TOOL, fits_classic, own_name, prefix_for, users_system
@@ -55,6 +57,8 @@ class Progress:
     """A digest of each round's calls with their results."""
     repeats: int = 0
     """Rounds in a row that were `seen` before."""
+    job: str | None = None
+    """The text of the job that passed its check."""
 
 
 class Task:
@@ -86,15 +90,31 @@ class Task:
         self.progress = Progress(text=text, window=window, usage=Usage(cost=0 if self.facts.price else None))
         self.pages = Pages(own_name(dispatcher.catalog, READ_TOOL))
         self.programs: list[Execution] = []
+        self.row_model = self._new_row_model(options.row_model) if options.row_model else None
+        self.is_done = False
+        """Once it is, it stays so in the `run_dir`, whatever becomes of the saving of its job."""
         self._announced = 0
         """How many of the conversation's messages this task's events have held."""
         self._earlier_backend: str | None = None
         self._run_dir: RunDir | None = None
 
+    def _new_row_model(self, model: str) -> RowModel:
+        return RowModel(
+            model,
+            self.client,
+            model_options=self.options.model_options,
+            money_left=self._money_left,
+            spend=self._spend,
+            keep_alive=not self.is_blocking,
+        )
+
     # Conversations
 
     def prefix(self, mode: Mode) -> Prefix:
-        return prefix_for(mode, self.dispatcher.catalog, self.sandbox, self.options, self.output)
+        prefix = prefix_for(mode, self.dispatcher.catalog, self.sandbox, self.options, self.output)
+        if self.row_model and mode == "program":
+            prefix.tools[0]["description"] += f"\n\n{prompt('ask_model')}"
+        return prefix
 
     def enter(self, prefix: Prefix, files_text: str) -> None:
         """Add the task to the agent's conversation, or to a new one if that can't take it."""
@@ -147,8 +167,7 @@ class Task:
 
     def end_request(self, reply: Reply, duration: float) -> None:
         self.progress.usage += reply.usage
-        if isinstance(self.options.max_cost, Budget):
-            self.options.max_cost.spend(reply.usage.cost or 0)
+        self._spend(reply.usage.cost or 0)
         self.emit(
             ResponseFinished(
                 round=self.progress.rounds + 1,
@@ -196,11 +215,22 @@ class Task:
 
     # Limits
 
+    @property
+    def usage(self) -> Usage:
+        """That of the conversation and of `ask_model` together."""
+        usage = self.progress.usage + self.row_model.usage if self.row_model else self.progress.usage
+        return replace(usage, cost=None) if self.options.unpriced_model else usage
+
     def is_over_budget(self) -> bool:
+        return self._money_left() <= 0
+
+    def _money_left(self) -> float:
         budget = self.options.max_cost
-        if isinstance(budget, Budget):
-            return budget.used_up()
-        return budget is not None and (self.progress.usage.cost or 0) >= budget
+        return budget.left() if isinstance(budget, Budget) else (budget or math.inf) - (self.usage.cost or 0)
+
+    def _spend(self, cost: float) -> None:
+        if isinstance(self.options.max_cost, Budget):
+            self.options.max_cost.spend(cost)
 
     def limit_reached(self) -> StopReason | None:
         if self.progress.repeats >= _REPEATS_BEFORE_STOPPING:
@@ -307,6 +337,8 @@ class Task:
 
     def save(self, stop_reason: StopReason | None = None) -> None:
         """Commit a snapshot, if there is a `run_dir`. Raises `JournalError` if anything could not be stored."""
+        self.is_done |= stop_reason == "done"
+        stop_reason = "done" if self.is_done else stop_reason
         if (run_dir := self._run_dir) is not None and self.conversation.messages:
             new = self.programs[run_dir.programs_saved :]
             programs = [
@@ -333,10 +365,11 @@ class Task:
         state, absolute = run_dir.snapshot, run_dir.absolute
         assert state is not None
         self.progress = Progress(**state["progress"] | {"usage": Usage(**state["progress"]["usage"])})
+        self.is_done = state["stop_reason"] == "done"
         self.conversation.restore(state["conversation"])
         self._earlier_backend = state["backend"]
         self.pages = Pages(own_name(self.dispatcher.catalog, READ_TOOL), state["pages"])
-        self.dispatcher.begin_task(self.emit, Calls.from_dict(state["calls"]))
+        self.dispatcher.calls.add(Calls.from_dict(state["calls"]))
         if self.output and state["output"]:
             self.output.give_again(state["output"])
         for stored in run_dir.programs():
@@ -376,7 +409,10 @@ class Task:
 
     # The result
 
-    def result(self, stop_reason: StopReason) -> Result:
+    def note_job(self, text: str) -> None:
+        self.progress.job = text
+
+    def result(self, stop_reason: StopReason, job: Path | None = None) -> Result:
         return Result(
             answer=self.progress.answer,
             output=self.output.value if self.output else None,
@@ -388,12 +424,13 @@ class Task:
             fallback_reason=self.conversation.fallback_reason,
             dry_run=self.dispatcher.permissions.dry_run,
             rounds=self.progress.rounds,
-            usage=self.progress.usage,
+            usage=self.usage,
             calls=self.dispatcher.calls,
             programs=self.programs,
             metrics=self.emit.metrics(),
             messages=list(self.conversation.messages),
             events=self.emit.events,
+            job=job,
         )
 
     def _backend(self) -> str | None:

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from toolscript.agent.client import Client
 from toolscript.agent.options import Options
 from toolscript.agent.output import Output
-from toolscript.agent.pricing import facts_of
 from toolscript.agent.result import Result
 from toolscript.agent.runner import TaskSpec
 from toolscript.batch.ledger import Ledger
@@ -70,7 +69,7 @@ def open_plan(
             options=replace(
                 options,
                 client=client,
-                max_cost=ledger.budget(options.max_cost) if facts_of(options.model).price else None,
+                max_cost=None if options.unpriced_model else ledger.budget(options.max_cost),
                 permissions=rules.with_approver(approver.ask if approver else None),
             ),
             tools=own,

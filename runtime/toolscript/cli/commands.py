@@ -3,10 +3,10 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, replace
+from contextlib import closing, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,9 +15,6 @@ from toolscript.cli.exits import ExitCode, exit_on_error, explain
 from toolscript.errors import ModelError, UsageError, import_extra
 from toolscript.observe.text import visible
 from toolscript.version import __version__
-
-if TYPE_CHECKING:
-    from toolscript import Calls
 
 _SHARES = ("passed", "answer", "tools", "arguments", "first_try")
 _MEANS = ("rounds", "tokens", "cost")
@@ -42,8 +39,11 @@ def main() -> None:
 @shared.sandbox_options
 @click.option("--report", type=shared.NEW_FILE, help="Save the run report, as one HTML page.")
 @click.option("--run-dir", type=shared.FOLDER, help="Keep a journal here, so that the same command resumes.")
+@click.option("--save-job", type=shared.NEW_FILE, help="Save a checked program that does the task again.")
 @shared.json_option
-def run(task: str, report: Path | None, run_dir: Path | None, as_json: bool, **given: Any) -> None:
+def run(
+    task: str, report: Path | None, run_dir: Path | None, save_job: Path | None, as_json: bool, **given: Any
+) -> None:
     """Give Claude one task.
 
     The answer goes to stdout. If TASK is -, it is read from stdin.
@@ -56,7 +56,7 @@ def run(task: str, report: Path | None, run_dir: Path | None, as_json: bool, **g
         if report:
             _make_folder_for(report)
         with Conversation(terminal, shared.Options(**given)) as conversation:
-            result = conversation.ask(task, run_dir=run_dir, report=report)
+            result = conversation.ask(task, run_dir=run_dir, report=report, save_job=save_job)
     sys.exit(ExitCode.DONE if result.stop_reason == "done" else ExitCode.FAILED)
 
 
@@ -174,69 +174,22 @@ def batch(
     metavar="NAME FILE",
     help="An input, under the name that the program reads. Repeatable.",
 )
+@shared.row_model_option
+@shared.max_cost_option
 @shared.sandbox_options
 @shared.json_option
 def exec_(program: Path, file_as: tuple[tuple[str, Path], ...], as_json: bool, **given: Any) -> None:
-    """Run a saved program, with no model.
+    """Run a saved job or any program, with no model.
 
-    What it prints goes to stdout. If PROGRAM is -, it is read from stdin.
+    A job's inputs are matched to the files by name, then by columns, and checked before anything runs. What it
+    prints goes to stdout. If PROGRAM is -, it is read from stdin.
     """
-    from toolscript.cli.approval import approver
-    from toolscript.cli.progress import Progress
-    from toolscript.cli.results import json_data, save_pictures, show_calls_made, show_execution
-    from toolscript.cli.terminal import open_terminal, plain
-    from toolscript.events import Listener
-    from toolscript.observe.metrics import Meter
-    from toolscript.sandbox.sandbox import Sandbox
+    from toolscript.cli.execute import Executor
+    from toolscript.cli.terminal import open_terminal
 
-    options = shared.Options(**given)
-    with open_terminal(as_json) as terminal, _renamed(file_as) as renamed:
-        code, progress, meter = "".join(shared.read_lines(program)), Progress(terminal), Meter()
-        listeners: list[Listener] = [meter, progress]
-        sandbox = Sandbox(
-            options.tools(),
-            files=[*renamed, *options.files],
-            permissions=options.permissions(approver(terminal, progress)),
-            on_event=lambda event: [listen(event) for listen in listeners],
-            **options.for_sandbox(),
-        )
-        sandbox.begin_task(output_dir=options.output_dir, finish=json_data)
-        try:
-            with progress, sandbox:
-                run = sandbox.run(code)
-                stdout, stderr = sandbox.whole_output("stdout"), sandbox.whole_output("stderr")
-        except KeyboardInterrupt:
-            show_calls_made(terminal, meter.metrics())
-            raise
-        is_whole = None not in (stdout, stderr)
-        run = replace(run, stdout=stdout or run.stdout, stderr=stderr or run.stderr)
-        show_execution(
-            terminal, run, sandbox.backend, save_pictures(run.images, options.output_dir, run.files)
-        )
-        if not is_whole:
-            terminal.say(plain("The output was too long, so its middle was cut. Write it to a file.", "red"))
-        if denied := _wholly_denied(run.calls):
-            terminal.say(plain(f"The job is not done: {', '.join(denied)} was denied.", "red"))
-    sys.exit(ExitCode.DONE if is_whole and not run.error and not denied else ExitCode.FAILED)
-
-
-def _wholly_denied(calls: "Calls") -> list[str]:
-    """The tools that were denied and never succeeded. The job isn't done, even if the program caught that."""
-    denied = dict.fromkeys(call.tool for call in calls.log if call.outcome == "denied")
-    return [tool for tool in denied if calls.failures.get(tool) == calls.counts.get(tool)]
-
-
-@contextmanager
-def _renamed(files: tuple[tuple[str, Path], ...]) -> Iterator[list[Path]]:
-    from tempfile import TemporaryDirectory
-
-    with TemporaryDirectory(prefix="toolscript-names-") as folder:
-        links = [Path(folder, name) for name, _ in files]
-        for link, (name, path) in zip(links, files, strict=True):
-            if link.name != name or link.exists():
-                raise UsageError(f"--file-as needs a plain file name, used once, and {name!r} is not one.")
-            link.symlink_to(path.resolve())
-        yield links
+    with open_terminal(as_json) as terminal:
+        is_done = Executor(terminal, program, shared.Options(**given), file_as).run()
+    sys.exit(ExitCode.DONE if is_done else ExitCode.FAILED)
 
 
 @main.command()

@@ -39,13 +39,20 @@ class Conversation:
     def __exit__(self, *_: object) -> None:
         self._agent.close()
 
-    def ask(self, task: str, *, run_dir: Path | None = None, report: Path | None = None) -> Result:
+    def ask(
+        self,
+        task: str,
+        *,
+        run_dir: Path | None = None,
+        report: Path | None = None,
+        save_job: Path | None = None,
+    ) -> Result:
         """Run one task and write out its result. The report is saved even if an error or Ctrl-C ends it."""
         self._transcript.result = result = None
         try:
             with self._progress:
                 result = self._agent.run(
-                    task, files=self._unsent, output_dir=self._output_dir, run_dir=run_dir
+                    task, files=self._unsent, output_dir=self._output_dir, run_dir=run_dir, save_job=save_job
                 )
             if not self._transcript.has_begun:
                 self._terminal.say(plain(f"Nothing ran: this is the result saved in {run_dir}.", "yellow"))

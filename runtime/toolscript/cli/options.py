@@ -75,11 +75,17 @@ sandbox_options = _together(
     click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Tool calls in one program."),
 )
 
+row_model_option = click.option(
+    "--row-model", metavar="ID", help="The model behind ask_model. It is sent rows."
+)
+max_cost_option = click.option("--max-cost", type=POSITIVE, metavar="USD", help="Stop at this cost.")
+
 model_options = _together(
     click.option("--model", metavar="ID", help="The Claude model."),
+    row_model_option,
     click.option("--system", metavar="TEXT", help="Your own instructions to the model."),
     click.option("--max-rounds", type=COUNT, metavar="N", help="Stop a task after this many rounds."),
-    click.option("--max-cost", type=POSITIVE, metavar="USD", help="Stop a task at this cost."),
+    max_cost_option,
 )
 
 mode_option = click.option(
@@ -109,6 +115,7 @@ class Options:
     disk_mb: int | None = None
     max_calls: int | None = None
     model: str | None = None
+    row_model: str | None = None
     system: str | None = None
     max_rounds: int | None = None
     max_cost: float | None = None
@@ -141,7 +148,9 @@ class Options:
 
     def for_agent(self) -> dict[str, Any]:
         """Keywords for `Agent`, other than tools and permissions."""
-        return self.for_sandbox() | self._given("model", "system", "max_rounds", "max_cost", "mode")
+        return self.for_sandbox() | self._given(
+            "model", "row_model", "system", "max_rounds", "max_cost", "mode"
+        )
 
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

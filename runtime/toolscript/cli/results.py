@@ -24,15 +24,19 @@ def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> Non
     show_effects(terminal, result.files + pictures, result.calls)
     for path in result.unfinished_files:
         terminal.say(plain(f"A program that failed wrote {path} last, so it may be incomplete.", "yellow"))
+    if result.job:
+        terminal.say(
+            plain(f"Saved the job. Run it with: toolscript exec {one_line(str(result.job))}", "green")
+        )
     if result.stop_reason != "done":
         terminal.say(plain(f"The task is not done: it stopped at {result.stop_reason}.", "bold red"))
-    metrics = result.metrics
+    usage = result.usage
     figures = [
         counted(result.rounds, "round"),
         _call_count(result.calls),
-        counted(metrics.prompt_tokens + metrics.output_tokens, "token"),
-        f"cost {dollars(metrics.cost)}",
-        seconds(metrics.duration),
+        counted(usage.prompt_tokens + usage.output_tokens, "token"),
+        f"cost {dollars(usage.cost)}",
+        seconds(result.metrics.duration),
         f"{result.mode} mode" + (f" on {result.backend}" if result.backend else ""),
     ]
     terminal.say(plain(" · ".join(figures), "dim"))
@@ -70,6 +74,7 @@ def result_data(result: Result) -> dict[str, Any]:
         "stop_reason": result.stop_reason,
         "files": result.files,
         "unfinished_files": result.unfinished_files,
+        "job": result.job,
         "mode": result.mode,
         "backend": result.backend,
         "fallback_reason": result.fallback_reason,

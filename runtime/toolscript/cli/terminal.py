@@ -96,7 +96,7 @@ def open_terminal(as_json: bool) -> Iterator[Terminal]:
     logger = logging.getLogger("toolscript")
     logger.addHandler(_LogHandler(terminal))
     logger.propagate = False
-    warnings.filterwarnings("ignore", "toolscript fell back")  # It is logged as well.
+    warnings.filterwarnings("ignore", "toolscript (fell back|saved no job)")  # These are logged as well.
     with stdout, exit_on_error(terminal.error):
         yield terminal
 

@@ -192,12 +192,14 @@ class Dispatcher:
         self.writes = WriteLog(self._remembers)
         self.begin_task(self._listener)
 
-    def begin_task(self, emit: Listener | None, calls: Calls | None = None) -> None:
-        """Forget the cache and the counts, or go on from the `calls` of a task that is resumed."""
-        self.calls = calls or Calls()
+    def begin_task(self, emit: Listener | None) -> None:
+        """Forget the cache, the counts and all else that was set for the last task."""
+        self.calls = Calls()
         self._listener = emit
         self._cache: dict[bytes, Call] = {}
         self._journal: Journal | None = None
+        self._builtins: dict[str, Tool] = {}
+        self._make_pipeline: Callable[..., Pipeline] = Pipeline
         self._waited: defaultdict[str, float] = defaultdict(float)
         self._has_advised = False
         for limiter in self._limiters.values():
@@ -207,6 +209,18 @@ class Dispatcher:
         """Keep, for the next task, the writes that it might repeat."""
         self.writes.end_task(done=done)
         self._listener = self._journal = None
+
+    def add_builtin(self, tool: Tool) -> None:
+        """Give this task's programs a tool of the runtime's own, which has no stub and no permission rules."""
+        if tool.name in self.catalog.tools:
+            raise UsageError(
+                f"A tool is named {tool.name}, as a built-in is that these options turn on. Rename it."
+            )
+        self._builtins[tool.name] = tool
+
+    def use_pipelines(self, make: Callable[..., Pipeline]) -> None:
+        """Send this task's calls through a subclass of `Pipeline`, such as one that records them."""
+        self._make_pipeline = make
 
     def use_journal(self, journal: Journal) -> None:
         """Record this task's calls from now on, and go on from those that are recorded. Blocks."""
@@ -342,13 +356,15 @@ class Dispatcher:
         return Outcome(presented[0] if presented else present(decode(call.data)), note=note)
 
     def _new_pipeline(self, name: str, state: RoundState) -> Pipeline:
-        tool = self.catalog.tools.get(name)
+        tool = self._builtins.get(name) or self.catalog.tools.get(name)
         if tool is None:
             raise ToolError(f"There is no tool named {name[:100]!r}.")
         if tool.callers not in (state.caller.kind, "both"):
             raise ToolError(f"{name} {_WRONG_CALLER[state.caller.kind]}")
+        if name in self._builtins:
+            return Pipeline(tool, name, ([], []), self._limiter(tool), state)
         rules = self.permissions.rules_for(name, self.catalog)
-        return Pipeline(tool, self.catalog.alias(name), rules, self._limiter(tool), state)
+        return self._make_pipeline(tool, self.catalog.alias(name), rules, self._limiter(tool), state)
 
     def _limiter(self, tool: Tool) -> Limiter:
         """It outlasts a round, since a call that timed out keeps its slot."""

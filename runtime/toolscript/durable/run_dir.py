@@ -1,5 +1,6 @@
 """One task's `run_dir`: what the task was, its latest snapshot, its programs and events, and its journal of calls."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from os import PathLike
@@ -83,3 +84,9 @@ class RunDir:
                     f"{': ' + ', '.join(names[:5]) if names else f' ({was!r:.100})'}. "
                     "Make the same call to resume it, or use a new run_dir."
                 )
+
+
+def digest_of(path: Path) -> str:
+    """What stands for an input file in an identity."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -71,6 +71,11 @@ class Store:
             number = self.add(kind, value)
             self._db.execute("DELETE FROM entries WHERE kind = ? AND id < ?", (kind, number))
 
+    def remove(self, *kinds: str) -> None:
+        """Delete every entry of these kinds."""
+        with self._guarded():
+            self._db.execute(f"DELETE FROM entries WHERE kind IN ({','.join('?' * len(kinds))})", kinds)
+
     def entries(self, *kinds: str) -> Iterator[tuple[int, str, Any]]:
         """The id, kind and value of each entry of these kinds, oldest first."""
         select = f"SELECT id, kind, body, crc FROM entries WHERE kind IN ({','.join('?' * len(kinds))}) ORDER BY id"

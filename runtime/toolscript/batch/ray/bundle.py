@@ -83,8 +83,8 @@ class _RemoteBudget(Budget):
     def spend(self, cost: float) -> None:
         self._channel.tell("spend", cost)
 
-    def used_up(self) -> bool:
-        return bool(self._channel.ask("used_up"))
+    def left(self) -> float:
+        return float(self._channel.ask("money_left"))
 
 
 class _RemoteSource:

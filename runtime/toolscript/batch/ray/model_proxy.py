@@ -7,6 +7,7 @@ from typing import Any
 import anthropic
 import httpx2
 
+from toolscript.agent.ask_model import is_row_request
 from toolscript.agent.client import Client
 from toolscript.agent.options import Options
 from toolscript.agent.reply import Reader
@@ -56,10 +57,9 @@ class ModelProxy:
         request = json.loads(body)
         del request["stream"]
         recorder, self.failure = _Recorder(), None
+        emit: Listener = (lambda delta: None) if is_row_request(request) else self._emit
         try:
-            await self._client.send(
-                request | self._keywords, recorder, self._emit, keep_alive=self._keep_alive
-            )
+            await self._client.send(request | self._keywords, recorder, emit, keep_alive=self._keep_alive)
         except Exception as error:
             self.failure = error
             known = getattr(error, "body", None)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from toolscript.agent.ask_model import as_tool
 from toolscript.agent.options import Budget
 from toolscript.agent.result import Result
 from toolscript.agent.runner import TaskSpec
@@ -34,6 +35,8 @@ class Service:
         self._files = files
         self._emit = emit
         self._slots: Counter[str] = Counter()
+        self._ask_model = as_tool(self.request)
+        """Only its limits are used: the worker runs its own."""
 
     def close(self) -> None:
         """Free all that the worker holds or waits for, as it may have died."""
@@ -69,9 +72,9 @@ class Service:
         assert isinstance(self._plan.options.max_cost, Budget)
         self._plan.options.max_cost.spend(cost)
 
-    async def used_up(self) -> bool:
+    async def money_left(self) -> float:
         assert isinstance(self._plan.options.max_cost, Budget)
-        return self._plan.options.max_cost.used_up()
+        return self._plan.options.max_cost.left()
 
     async def approve(self, requests: list[ApprovalRequest]) -> Any:
         assert self._plan.approver is not None
@@ -116,7 +119,7 @@ class Service:
         await self._on_disk(lambda: journal.add_rows(rows, sync=sync))
 
     def _limiter(self, tool: str) -> Limiter:
-        return self._plan.ledger.limiter(self._plan.catalog.tools[tool])
+        return self._plan.ledger.limiter(self._plan.catalog.tools.get(tool) or self._ask_model)
 
     async def _on_disk(self, action: Callable[..., Any], *arguments: Any) -> Any:
         """After one fault nothing more is saved, or the journal would speak of files that are not here."""
