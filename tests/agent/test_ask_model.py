@@ -18,7 +18,7 @@ from tests.agent.row_model import (
     team_of,
     two_models,
 )
-from toolscript import Agent, UsageError, run_batch, run_program_task
+from toolscript import Agent, UsageError, run_program_task
 from toolscript.events import TextDelta, ToolProgress
 from toolscript.testing import HttpError, Reply, program
 
@@ -127,7 +127,7 @@ def test_a_fault_costs_only_the_item_that_causes_it(fault):
 
 
 def test_passing_faults_are_retried_and_lasting_ones_are_errors():
-    faults = [HttpError(429), HttpError(529)]
+    faults = [HttpError(429), HttpError(529), Reply("{}", fault="error"), Reply("{}", fault="drop")]
     result, _ = run(TICKETS, lambda request: faults.pop() if faults else answering(team_of))
     assert result.programs[0].stdout == "['bug', 'billing'] 300 300 0\n"
     for status, cause in [(404, "doesn't know the model claude-haiku-5-5"), (400, "refused the request")]:
@@ -194,18 +194,6 @@ def test_options_that_cannot_work_are_refused():
     )
     with pytest.raises(UsageError, match="Rename it"):
         run_program_task("Go.", [ask_model], client=model.client(), row_model=ROW_MODEL)
-
-
-def sorting(request):
-    return "Done." if request.results and not request.results[-1].is_error else program(TICKETS)
-
-
-def test_in_a_batch():
-    model = two_models(sorting, answering(team_of))
-    results = run_batch(
-        ["One.", "Two."], client=model.client(), row_model=ROW_MODEL, backend="local", max_cost=1
-    )
-    assert [result.programs[0].stdout for result in results] == ["['bug', 'billing'] 300 300 0\n"] * 2
 
 
 def test_a_kill_and_a_resume_pay_for_no_answered_batch_twice(monkeypatch):

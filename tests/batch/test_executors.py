@@ -14,8 +14,9 @@ from pathlib import Path
 import anthropic
 import pytest
 
+from tests.agent.row_model import ROW_MODEL, answering, row_requests, team_of, two_models
 from tests.batch.cluster import two_nodes
-from tests.batch.scripts import calls, obedient
+from tests.batch.scripts import calls, obedient, obey
 from tests.mcp.starting import SHOP
 from toolscript import (
     InputFileError,
@@ -287,3 +288,14 @@ def test_a_tool_that_cannot_travel_is_refused_by_name(on_ray, model):
     with pytest.raises(UsageError, match="The tool 'is_busy' can't be sent to Ray's workers"):
         run_batch(["say hi"], [is_busy], **on_ray)
     assert not model.requests
+
+
+def test_ask_model_shares_the_client_and_the_budget_and_streams_no_answer(anywhere):
+    model, events = two_models(obey, answering(team_of)), []
+    task = "run (await ask_model('Team?', [f'invoice {n}' for n in range(%d)], ['billing'])).count('billing')"
+    options = anywhere | {"client": model.client(), "row_model": ROW_MODEL, "max_cost": 0.1, "run_dir": "run"}
+    small, large = run_batch([task % 120, task % 100_000], on_event=events.append, **options)
+    assert (small.programs[0].value, len(row_requests(model))) == ("120", 3)
+    assert small.usage.cost > small.metrics.cost
+    assert "100,000 distinct items would cost about" in large.answer
+    assert not any('":' in event.text for event in events if isinstance(event, TextDelta))
