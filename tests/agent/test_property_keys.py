@@ -55,3 +55,9 @@ def test_an_output_type_may_have_such_keys():
 
     result, _ = classic([call("finish", total=5)], output_type=Totals)
     assert result.output.amount == 5
+
+
+def test_an_older_drafts_keywords_are_translated_or_left_out():
+    schema = record("$top", "skip", dependencies={"skip": ["$top"]}, additionalItems=False, prefixItems=0)
+    sent, _ = exchange(schema, {"top": "5"})
+    assert sent["input_schema"]["dependentRequired"] == {"skip": ["top"]}

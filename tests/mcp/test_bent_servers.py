@@ -132,6 +132,12 @@ def test_all_of_a_result_arrives(content, structured, schema, value):
         assert call("read") == value
 
 
+def test_text_beside_a_reported_error_leaves_it_an_error():
+    result = {"content": [text("Sorry.")], "structuredContent": {"error": "No such account"}}
+    with calling(spec_of(result=result)) as call, pytest.raises(ToolError, match="No such account"):
+        call("echo")
+
+
 def test_instructions_reach_the_model_in_both_modes_within_a_bound():
     server = MCPServer(command=command(spec_of(instructions="Amounts are in cents.\n\x1b" + "x" * 9000)))
     with server, Sandbox([server], backend="local") as box:

@@ -91,7 +91,7 @@ REFUSED = [
     (schema(properties={"a": {"x-order": 1}}), "x-order"),
     (schema(properties={"$top": {}}), "Property keys"),
     (schema(properties={"a": {"items": {"properties": {"x" * 65: {}}}}}), "Property keys should"),
-    (schema(properties=[]), "properties must be an object"),
+    (schema(properties=[]), "draft 2020-12"),
     (history([TEXT], [picture(8001, "JPEG")]), "or 8000 pixels"),
     ({"messages": []}, "messages: Field required"),
     ({"max_tokens": None}, "max_tokens: Field required"),

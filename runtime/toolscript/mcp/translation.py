@@ -61,7 +61,9 @@ def _structured_values(structured: Any, texts: list[str], schema: dict[str, Any]
     ):
         return [structured["result"]]
     is_map = "properties" not in schema and isinstance(schema.get("additionalProperties"), dict)
-    if is_map or (schema and not isinstance(structured, dict)):
+    # A second key would hide the failure that a lone "error" reports.
+    is_error = isinstance(structured, dict) and structured.keys() == {"error"}
+    if is_map or is_error or (schema and not isinstance(structured, dict)):
         return [structured]
     prose = [text for text in texts if text.strip() and not _repeats(text, structured)]
     if prose and isinstance(structured, dict) and TEXT_KEY not in structured:

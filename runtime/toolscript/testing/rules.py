@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import jsonschema_rs
+
 from toolscript.testing.prompt import PromptBlock
 from toolscript.testing.script import Block, blocks_of, turns
 
@@ -129,10 +131,10 @@ def _tool_rules(body: Body) -> Iterator[str]:
             schema = tool["input_schema"]
             if schema.get("type") != "object" or schema.keys() & {"oneOf", "anyOf", "allOf"}:
                 yield "input_schema must be an object, with no oneOf, anyOf or allOf at its root."
+            if not jsonschema_rs.meta.is_valid({key: schema[key] for key in schema.keys() - {"$schema"}}):
+                yield "input_schema is invalid: it must match JSON Schema draft 2020-12."
             for part in _parts(schema):
                 yield from _unknown_fields("schema", part)
-                if not isinstance(part.get("properties", {}), dict):
-                    yield "input_schema is invalid: properties must be an object."
                 for key in part.get("properties", ()):
                     if not re.fullmatch(PROPERTY_KEY, key):
                         yield f"Property keys should match pattern '^{PROPERTY_KEY}$': {key!r}"
@@ -186,7 +188,7 @@ def _parts(schema: Any) -> Iterator[Block]:
         named = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
         inner = [schema.get(key) for key in single]
         inner += [part for key in ("anyOf", "oneOf", "allOf", "prefixItems") for part in schema.get(key, [])]
-        inner += [part for key in named for part in dict(schema.get(key, {})).values()]
+        inner += [part for key in named for part in schema.get(key, {}).values()]
         for part in inner:
             yield from _parts(part)
 

@@ -4,6 +4,8 @@ import json
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+import jsonschema_rs
+
 from toolscript.errors import ToolDefinitionError
 from toolscript.tools.describe.json_values import rows_of
 from toolscript.tools.describe.schemas import (
@@ -12,6 +14,7 @@ from toolscript.tools.describe.schemas import (
     Schema,
     all_within,
     as_list,
+    as_schema,
     fields_of,
     rewrite,
 )
@@ -20,8 +23,7 @@ from toolscript.tools.tool import Tool
 
 # The newest models refuse keywords that aren't JSON Schema's own.
 STANDARD = {
-    *HOLD_NAMED,
-    *HOLD_UNNAMED,
+    *(HOLD_NAMED | HOLD_UNNAMED) - {"additionalItems"},
     *("$ref", "$anchor", "type", "enum", "const", "title", "description", "default", "examples"),
     *("format", "pattern", "minLength", "maxLength", "contentEncoding", "contentMediaType"),
     *("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"),
@@ -81,15 +83,24 @@ def standard(schema: Schema) -> Schema:
         if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
             schema[exclusive] = schema.pop(bound)
     if "definitions" in schema:
-        schema["$defs"] = {**schema.pop("definitions"), **schema.get("$defs", {})}
+        schema["$defs"] = as_schema(schema.pop("definitions")) | as_schema(schema.get("$defs"))
+    for key, rule in as_schema(schema.pop("dependencies", None)).items():
+        keyword = "dependentRequired" if isinstance(rule, list) else "dependentSchemas"
+        schema[keyword] = as_schema(schema.get(keyword)) | {key: rule}
     if isinstance(schema.get("$ref"), str):
         schema["$ref"] = schema["$ref"].replace("#/definitions/", "#/$defs/")
     if isinstance(schema.get("description"), str):
         schema["description"] = printable(schema["description"])
-    return {
+    kept = {
         keyword: value
         for keyword, value in schema.items()
         if keyword in STANDARD and (keyword in HOLD_NAMED or keyword in HOLD_UNNAMED or can_be_sent(value))
+    }
+    if jsonschema_rs.meta.is_valid(kept):
+        return kept
+    # An older draft ignores a keyword that it doesn't know, whatever its value.
+    return {
+        keyword: value for keyword, value in kept.items() if jsonschema_rs.meta.is_valid({keyword: value})
     }
 
 
