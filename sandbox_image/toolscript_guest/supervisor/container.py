@@ -1,6 +1,7 @@
 """Isolation in a container, where the supervisor is the first process."""
 
 import os
+import resource
 import signal
 import socket
 from contextlib import suppress
@@ -14,6 +15,7 @@ from toolscript_guest.supervisor.procfs import read_counters
 # Where each version of cgroups keeps its figures, and its name for memory that belongs to no file.
 _CGROUPS = {"/sys/fs/cgroup/memory.stat": "anon", "/sys/fs/cgroup/memory/memory.stat": "rss"}
 _IPC_RMID = 0
+_OWN_THREADS = 7  # Its main thread, one that waits, three that monitor and two for the relay.
 
 
 class ContainerIsolation:
@@ -31,6 +33,8 @@ class ContainerIsolation:
 
     def confine(self, supervisor: socket.socket) -> None:
         prctl(PR_SET_DUMPABLE, 1)
+        if self._in_gvisor:  # The cgroup counts gVisor's own threads, not these. This counts the container's.
+            resource.setrlimit(resource.RLIMIT_NPROC, (self.settings.threads + _OWN_THREADS,) * 2)
 
     def serve_worker(self, pid: int, worker: socket.socket) -> None:
         worker.close()

@@ -28,6 +28,7 @@ _SUPERVISOR_MEMORY = 64 << 20
 _SUPERVISOR_THREADS = (
     4  # Its main thread, one that waits and two that monitor. A relay adds two, and Podman one.
 )
+_GVISOR_MEMORY, _GVISOR_THREADS = 64 << 20, 128  # Its kernel runs inside the container's limits.
 _CPU_PERIOD, _LEAST_CPU_QUOTA = 100_000, 1000
 _BLOCK = 4096
 _WAIT_SECONDS = 60
@@ -81,7 +82,7 @@ class Container:
     ) -> None:
         from docker.errors import NotFound
 
-        confinement = self._api.create_host_config(runtime=runtime, **_confinement(engine, limits, path))
+        confinement = self._api.create_host_config(**_confinement(engine, limits, runtime, path))
         blanked = [*_PODMAN_VARIABLES, *map(str.upper, _PODMAN_VARIABLES)] if engine.is_podman else []
         try:
             self._api.create_container(
@@ -135,11 +136,16 @@ class Container:
                     self._api.wait(self._name, timeout=_WAIT_SECONDS, condition="removed")
 
 
-def _confinement(engine: Engine, limits: Limits, socket_path: str | None) -> dict[str, Any]:
+def _confinement(
+    engine: Engine, limits: Limits, runtime: str | None, socket_path: str | None
+) -> dict[str, Any]:
     """The engine's options that isolate the container and limit it."""
     settings = settings_for(limits, FOLDER)
     # Files count as the container's memory. The supervisor holds programs to their own share.
     memory = settings.memory + settings.disk + _SUPERVISOR_MEMORY
+    threads = settings.threads + _SUPERVISOR_THREADS + (0 if socket_path else 2) + engine.is_podman
+    if "runsc" in (runtime or engine.default_runtime):
+        memory, threads = memory + _GVISOR_MEMORY, threads + _GVISOR_THREADS
     files = f"noexec,size={max(settings.disk, _BLOCK)},mode=1777"
     if engine.is_podman:  # It rejects `nr_inodes`, so the supervisor counts the files itself.
         folders = {FOLDER: files, **dict.fromkeys(_PODMAN_FOLDERS, "noexec,size=64k,mode=755")}
@@ -147,6 +153,7 @@ def _confinement(engine: Engine, limits: Limits, socket_path: str | None) -> dic
         folders = {FOLDER: f"{files},nr_inodes={settings.entries}"}
     mount = {"Type": "bind", "Source": socket_path, "Target": _SOCKET, "ReadOnly": True}
     return {
+        "runtime": runtime,
         "auto_remove": True,
         "init": False,
         "network_mode": "none",
@@ -157,7 +164,7 @@ def _confinement(engine: Engine, limits: Limits, socket_path: str | None) -> dic
         "memswap_limit": memory,
         "cpu_period": _CPU_PERIOD,
         "cpu_quota": max(int(min(limits.cpus, 1024) * _CPU_PERIOD), _LEAST_CPU_QUOTA),
-        "pids_limit": settings.threads + _SUPERVISOR_THREADS + (0 if socket_path else 2) + engine.is_podman,
+        "pids_limit": threads,
         "tmpfs": folders,
         "shm_size": 8 << 20,
         "log_config": {"type": "none"},

@@ -24,6 +24,7 @@ class Engine:
     is_local: bool
     """Whether containers share this machine's kernel and sockets, as Docker Desktop's don't."""
     is_podman: bool
+    default_runtime: str
 
 
 def open_api() -> Api:
@@ -98,7 +99,7 @@ def inspect_engine(api: Api) -> Engine:
     if missing:
         raise cannot_limit(missing)
     is_local = api.base_url == "http+docker://localhost" and info["KernelVersion"] == platform.release()
-    return Engine(is_local, is_podman)
+    return Engine(is_local, is_podman, info.get("DefaultRuntime") or "")
 
 
 def cannot_limit(controllers: list[str]) -> SandboxUnavailable:
