@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.backends.old_kernels import ask_for_landlock
+from toolscript.backends import local
 
 
 @cache
@@ -23,6 +24,15 @@ def pytest_runtest_setup(item):
         if os.environ.get("TOOLSCRIPT_REQUIRE_DOCKER"):
             pytest.fail("No Docker engine answers, and TOOLSCRIPT_REQUIRE_DOCKER is set.")
         pytest.skip("no Docker engine answers")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Off Linux, a test that asks for the local backend is skipped."""
+    report = yield
+    if not local.can_be_copied() and call.excinfo and "local backend needs Linux" in str(call.excinfo.value):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, "the local backend needs Linux")
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)
