@@ -10,6 +10,7 @@ nav:
       - guides/tools-that-write.md
       - guides/mcp.md
       - guides/service.md
+      - guides/judgement-per-row.md
       - guides/monthly-rerun.md
       - guides/batches.md
       - guides/testing.md

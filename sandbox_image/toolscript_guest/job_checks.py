@@ -65,6 +65,13 @@ def read(name: str, options: dict[str, Any]) -> dict[str, Any] | str:
     return {"options": options, "columns": columns, "notes": frame.attrs["notes"]}
 
 
+def single_months(name: str, options: dict[str, Any]) -> list[list[int]]:
+    """The year and month of each column of dates that keeps to one month."""
+    columns = (values.dropna() for _, values in tables.read_table(name, **options).items())
+    months = [(dates.dt.year * 100 + dates.dt.month).unique() for dates in columns if dates.dtype.kind == "M"]
+    return [list(divmod(int(found[0]), 100)) for found in months if len(found) == 1]
+
+
 def first_difference(expected: str, actual: str) -> str | None:
     """Where two files' values first differ. Pictures and other files that have no cells or text count as equal."""
     for ours, theirs in zip_longest(_values(expected), _values(actual)):

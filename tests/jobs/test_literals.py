@@ -3,7 +3,7 @@
 import pytest
 
 from toolscript.jobs.figures import figures_from
-from toolscript.jobs.literals import LiteralCheck
+from toolscript.jobs.literals import LiteralCheck, is_about
 
 PRINTED = (
     "rows 1204\ntotal 309347.4\nshare 0.12345\nlate 7\nmedian 45\naccount 4010\nvat 0.195\nfrom 2027-01-04"
@@ -84,3 +84,9 @@ def test_a_period_that_the_task_named_stays_and_is_recorded():
     literals = check("df[df.joined >= '2020-03-01']", "Count those who joined since March 2020.")
     assert (literals.copied, literals.periods) == ([], ["2020-03-01"])
     assert check("df[df.date >= '2027-01-01']", "Count those who joined since March 2020.").copied
+
+
+def test_which_periods_are_about_a_month():
+    about = ["January", "jan 27", "2027-01", "202701", "2027-01-31", "31/01/2027", "2027-02-01", "month 1"]
+    others = ["March", "2026-01", "2027", "2027-03-01", "2027-02-15", "month 2"]
+    assert [period for period in about + others if is_about(period, 2027, 1)] == about

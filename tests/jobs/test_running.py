@@ -108,6 +108,14 @@ def test_a_job_that_reads_with_pandas_gets_no_mending():
     assert run(files={"february.csv": FEBRUARY + "Total,,1234\n"}).returncode == 2
 
 
+def test_a_job_that_names_months_columns_stops_at_a_new_month():
+    Path("january.csv").write_text("account,Dec,Jan\nrent,1000,609.75\nfuel,0,0\n")
+    job = READ + "print(df[['Dec', 'Jan']].sum().sum())"
+    assert save([job], ANSWER, job)[0].job
+    done = run(files={"february.csv": "account,Dec,Jan,Feb\nrent,1000,609.75,5\nfuel,0,0,0\n"})
+    assert (done.returncode, "'Feb' is a new period" in " ".join(done.stderr.split())) == (2, True)
+
+
 def test_the_check_reads_as_the_job_does():
     def save_book(name, header, amount):
         book = openpyxl.Workbook()

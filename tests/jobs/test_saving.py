@@ -41,6 +41,17 @@ def test_a_copied_figure_or_period_is_sent_back():
     assert "line 2: 2027-01-01" in refusals[1]
 
 
+def test_a_period_that_the_task_names_may_stay_unless_it_is_the_files_own():
+    text = "Total January 2027, for accounts open since 2020-03-01."
+    this_month, since = (
+        TOTAL + f"assert df.date.min() >= __import__('pandas').Timestamp('{day}')"
+        for day in ("2027-01-01", "2020-03-01")
+    )
+    result, refusals = save([TOTAL], ANSWER, this_month, since, text=text)
+    assert "the month of january.csv" in refusals[0]
+    assert '# periods: ["2020-03-01"]' in result.job.read_text()
+
+
 def test_writes_must_be_the_same_and_the_check_makes_none():
     books, job = Books(), READ + "await clear()\n" + POST
     lacking, late = job.replace("df[[", "df[1:][["), READ + POST + "await clear()"

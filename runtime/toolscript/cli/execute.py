@@ -120,15 +120,13 @@ class Executor:
             if path.name != name:
                 self._say(f"{path.name} is read as {name}.", "dim")
         if job.periods:
-            self._say(f"This job keeps to what its task named: {', '.join(job.periods)}.", "yellow")
+            self._say(f"This job keeps to fixed periods: {', '.join(job.periods)}.", "yellow")
         return matched
 
     @contextmanager
     def _journalled(self, inputs: dict[str, Path], row_model: "RowModel | None") -> Iterator[None]:
         dispatcher = self._dispatcher
-        writes = not self._options.dry_run and any(
-            tool.may_write for tool in dispatcher.catalog.tools.values()
-        )
+        writes = any(tool.may_write for tool in dispatcher.catalog.tools.values())
         if self._job is None or self._options.dry_run or not (writes or row_model):
             yield
             return

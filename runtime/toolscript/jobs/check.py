@@ -16,7 +16,7 @@ from toolscript.errors import InputFileError
 from toolscript.jobs.figures import Numbers, figures_from
 from toolscript.jobs.file import Input, Job, Reading
 from toolscript.jobs.inspector import Inspector, put_files
-from toolscript.jobs.literals import LiteralCheck
+from toolscript.jobs.literals import LiteralCheck, is_about
 from toolscript.jobs.record import CallRecord, Replay
 from toolscript.sandbox.execution import Execution
 from toolscript.sandbox.sandbox import Sandbox
@@ -91,6 +91,7 @@ class JobCheck:
                     inspector = Inspector(sandbox)
                     await self._compare_files(files, inspector)
                     inputs = [await self._describe(name, reads, inspector) for name in self._task.inputs]
+                    await self._check_periods(literals.periods, inputs, inspector)
             except InputFileError as error:
                 raise Refused(str(error)) from None
         task, packages = self._task, self._settings["packages"]
@@ -167,6 +168,19 @@ class JobCheck:
             await inspector.read(path, options) for options in watched or await inspector.plain_reads(path)
         ]
         return Input(name, bool(watched), [each for each in readings if isinstance(each, Reading)])
+
+    async def _check_periods(self, periods: list[str], inputs: list[Input], inspector: Inspector) -> None:
+        """A task may name the very month of its files. The next files will be another month's."""
+        for each in inputs if periods else ():
+            for reading in each.readings:
+                for year, month in await inspector.single_months(
+                    self._task.inputs[each.name], reading.options
+                ):
+                    if fixed := [period for period in periods if is_about(period, year, month)]:
+                        raise Refused(
+                            f"It holds {', '.join(fixed)}, the month of {each.name}, and a later file will be "
+                            "another month's. Take the period from the data."
+                        )
 
 
 def _printed(run: Execution) -> str:

@@ -43,7 +43,7 @@ class Input:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
-    """A program, and what it needs. `periods` are those that the task itself named, and the program keeps."""
+    """A program, and what it needs. `periods` are those that it holds: the task's, or columns."""
 
     task: str
     code: str

@@ -54,7 +54,7 @@ async def match_inputs(
         f"{path.name}{f' (for {name})' * (path.name != name)}: {change}"
         for name, path in matched.items()
         for saved in inputs[name].readings
-        for change in _changes(inputs[name], saved, await inspector.read(path, saved.options))
+        for change in _changes(job, inputs[name], saved, await inspector.read(path, saved.options))
     ]
     if changes:
         raise UsageError(
@@ -97,14 +97,17 @@ def _ambiguous(names: list[str], files: list[Path]) -> UsageError:
     )
 
 
-def _changes(wanted: Input, saved: Reading, now: Reading | str) -> Iterator[str]:
+def _changes(job: Job, wanted: Input, saved: Reading, now: Reading | str) -> Iterator[str]:
     if isinstance(now, str):
         yield f"it can't be read as before. {now}"
         return
+    new = [name for name in now.columns if name not in saved.columns]
+    if any(period in column for period in job.periods for column in saved.columns):
+        for column in filter(names_a_period, new):
+            yield f"the column {column!r} is a new period, and the job names its periods' columns one by one."
     for column, was in saved.columns.items():
         kind = now.columns.get(column)
         if kind is None:
-            new = [name for name in now.columns if name not in saved.columns]
             yield f"the column {column!r} has gone." + f" New columns: {_listed(new)}." * bool(new)
         elif kind != was and was != "blank" and (was, kind) != ("text", "blank"):
             yield f"the column {column!r} was {was}, and is now {kind}."

@@ -39,6 +39,10 @@ class Inspector:
             self._readings[key] = await self._call(Reading | str, "read", self._name(path), options)
         return self._readings[key]
 
+    async def single_months(self, path: Path, options: dict[str, Any]) -> list[tuple[int, int]]:
+        """The year and month of each column of dates that keeps to one month."""
+        return list(await self._call(list[tuple[int, int]], "single_months", self._name(path), options))
+
     async def first_difference(self, expected: Path, actual: Path) -> str | None:
         """The first cell or line whose values differ."""
         place: str | None = await self._call(

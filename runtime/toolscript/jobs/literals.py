@@ -29,7 +29,7 @@ _UNITS = {12, 24, 52, 60, 100, 180, 255, 360, 365, 365.25, 366, 1000, 1024, 1440
 
 @dataclass(frozen=True, slots=True)
 class Literals:
-    """`copied` has a line for each literal that a job must not hold. `periods` are those that its task named."""
+    """`copied` has a line for each literal that a job must not hold. `periods` are its task's, or columns."""
 
     copied: list[str]
     periods: list[str]
@@ -77,6 +77,9 @@ class LiteralCheck:
             found = self._periods(node, parents)
             if len(months) >= _MONTHS_IN_A_TABLE:
                 found = [period for period in found if not period.isalpha()]
+            if self._is_column(node.value):
+                periods += found
+                continue
             periods += filter(self._is_named_by_the_task, found)
             wrong = [period for period in found if not self._is_named_by_the_task(period)]
             wrong += () if found else (figure.text for figure in self._copied_figures(node, parents))
@@ -94,7 +97,7 @@ class LiteralCheck:
             is_year = re.fullmatch(_YEAR, text)
             return [text] if is_year else [f"{part} {text}"] if part in _DATE_PARTS and text.isdigit() else []
         years = (figure for figure in figures_in(text) if re.fullmatch(_YEAR, figure.text))
-        return [year.text for year in years if self._was_told(year) and not self._is_column(node.value)]
+        return [year.text for year in years if self._was_told(year)]
 
     def _is_named_by_the_task(self, period: str) -> bool:
         if re.search(rf"(?<!\w){re.escape(period)}(?!\w)", self._instructions, re.I):
@@ -108,7 +111,7 @@ class LiteralCheck:
         return self._names_a_period and (year is None or year[0] in self._instructions)
 
     def _copied_figures(self, node: ast.Constant, parents: tuple[ast.AST, ...]) -> Iterator[Figure]:
-        if self._is_column(node.value) or (not isinstance(node.value, float) and _is_key(node, parents)):
+        if not isinstance(node.value, float) and _is_key(node, parents):
             return
         is_output = _is_output(node, parents)
         for figure in filter(self._was_told, figures_in(str(node.value))):
@@ -130,11 +133,23 @@ class LiteralCheck:
         return False
 
     def _is_column(self, value: object) -> bool:
-        return isinstance(value, str) and json.dumps(value, ensure_ascii=False) in self._profile
+        return isinstance(value, str) and f"{json.dumps(value, ensure_ascii=False)} " in self._profile
 
 
 def names_a_period(text: str) -> bool:
     return bool(_PERIOD.search(text) or MONTH.search(text) or re.search(_YEAR, text))
+
+
+def is_about(period: str, year: int, month: int) -> bool:
+    """Whether a period is this month, a day in it, or the first day after it."""
+    numbers = [int(digits) for digits in re.findall(rf"{_YEAR}|\d\d?", period)]
+    years, others = [n for n in numbers if n > 99], [n for n in numbers if n <= 99]
+    if name := MONTH.search(period):
+        others = [[each[:3] for each in _MONTHS.split()].index(name[0][:3].lower()) + 1]
+    elif years and numbers[0] == years[0] and others[:2] != [month % 12 + 1, 1]:
+        others = others[:1]
+    is_day_after = sorted(others) == [1, month % 12 + 1] and years == [year + month // 12]
+    return is_day_after or (month in others and years in ([], [year]))
 
 
 def _constants(
