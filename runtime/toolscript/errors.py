@@ -1,4 +1,4 @@
-"""Every exception that toolscript raises, by who must act.
+"""Every exception that toolscript raises.
 
 A program's own failure is not here: it is data, in `Execution.error`.
 """
@@ -13,35 +13,35 @@ class ToolscriptError(Exception):
 
 
 class UsageError(ToolscriptError, ValueError):
-    """The developer must act: an option, a rule, a file or a call is wrong."""
+    """An option, a rule, a file or a call is wrong. Correct your code."""
 
 
 class ToolDefinitionError(UsageError):
-    """The developer must act: a tool can't be described to the model."""
+    """A tool can't be described to the model, or has a bad option."""
 
 
 class InputFileError(UsageError, FileNotFoundError):
-    """The developer must act: an input file is missing or can't be sent to the sandbox."""
+    """An input file is missing or can't be sent to the sandbox."""
 
 
 class MissingExtra(ToolscriptError, ImportError):
-    """The developer must act: a feature needs an extra that isn't installed."""
+    """A feature needs an extra that isn't installed. The message has the command."""
 
 
 class SandboxUnavailable(ToolscriptError):
-    """Whoever runs the machine must act: no locked sandbox can be started."""
+    """No locked sandbox can be started on this machine. `toolscript doctor` says why."""
 
 
 class ImageBuildError(SandboxUnavailable):
-    """Whoever runs the machine must act: the sandbox image could not be built."""
+    """The sandbox image could not be built."""
 
 
 class ServerError(ToolscriptError):
-    """Whoever runs an MCP server must act: it can't be started or reached."""
+    """An MCP server can't be started or reached."""
 
 
 class JournalError(ToolscriptError):
-    """The developer must act: a `run_dir` is in use, belongs to another task, is damaged or is full."""
+    """A `run_dir` is in use, belongs to another task, is damaged or is full."""
 
 
 class ModelError(ToolscriptError):
@@ -51,19 +51,20 @@ class ModelError(ToolscriptError):
 
 
 class OutputError(ToolscriptError):
-    """The developer must act: a task's file could not be saved. `result` is the task's `Result` without it."""
+    """A task's file could not be saved. `result` is the task's `Result` without it."""
 
     result: Any = None
 
 
 class WorkerLost(ToolscriptError):
-    """Whoever runs the cluster must act: a task's worker or node died. The task was not run again."""
+    """A task's Ray worker or node died. The task was not run again."""
 
 
 class ToolError(ToolscriptError):
-    """The model must act: a tool failed, was denied or was called badly.
+    """A tool failed, was denied or was called badly. The program or the model gets it, not your code.
 
-    A tool may raise it too. With `retry_after`, in seconds, the fault counts as a passing one.
+    Raise it in a tool to say that the call did nothing. With `retry_after`, in seconds, a tool that has retries is
+    tried again after that wait.
     """
 
     def __init__(self, message: str = "", *, retry_after: float | None = None) -> None:
@@ -72,7 +73,7 @@ class ToolError(ToolscriptError):
 
 
 class AlreadyDone(ToolError):
-    """The model must act: a write was not run, since an equal one was made before. `result` is what that returned.
+    """A write was not run, since an equal one was made before. `result` is what that returned.
 
     It is raised inside programs, which can skip the call or repeat it with `.again`.
     """

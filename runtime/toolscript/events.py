@@ -33,6 +33,8 @@ def check_listener(on_event: object) -> None:
 
 @dataclass(frozen=True, slots=True)
 class TaskStarted(Event):
+    """The first event of a task. `files` are its inputs."""
+
     task: str
     model: str
     files: list[str]
@@ -88,17 +90,23 @@ class ResponseFinished(Event):
 
 @dataclass(frozen=True, slots=True)
 class ImageBuildProgress(Event):
+    """A step of building the Docker image, which happens on first use."""
+
     message: str
 
 
 @dataclass(frozen=True, slots=True)
 class SandboxStarted(Event):
+    """A sandbox is ready. `duration` is the seconds that its start took."""
+
     backend: str
     duration: float
 
 
 @dataclass(frozen=True, slots=True)
 class ProgramStarted(Event):
+    """A program is about to run."""
+
     code: str
 
 
@@ -161,6 +169,8 @@ class ApprovalRequested(Event):
 
 @dataclass(frozen=True, slots=True)
 class ApprovalDecided(Event):
+    """The approver has answered. Calls that were put off are in neither count."""
+
     approved: int
     denied: int
 
@@ -178,6 +188,8 @@ class ProgramFinished(Event):
 
 @dataclass(frozen=True, slots=True)
 class FellBack(Event):
+    """The task has moved to classic mode."""
+
     reason: str
 
 

@@ -17,15 +17,19 @@ class Limits:
     wall_timeout: float = 3600
     """Seconds for one program, all told."""
     memory_mb: int = 4096
+    """The memory of the program's process."""
     disk_mb: int = 2048
+    """The working folder and the temporary folder together, inputs included."""
     cpus: float = 2
     """At most this many, and never more than the machine has."""
     threads: int = 256
+    """Threads at once."""
     max_calls: int = 1_000_000
     """Tool calls in one program."""
     message_mb: float = 256
     """The size of one call's arguments, or of one result."""
     summary_tokens: int = 2000
+    """About how much of a program's outcome the model gets."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

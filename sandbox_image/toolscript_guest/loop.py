@@ -20,7 +20,7 @@ class Loop(asyncio.SelectorEventLoop):
         for task in tasks:
             task.cancel()
         with suppress(BaseException):
-            if state._ready or state._stopping:  # one turn uses up a `stop` that is on its way
+            if state._ready or state._stopping:  # A pending `stop` would end the next program's first turn.
                 self.stop()
                 self.run_forever()
             if tasks:

@@ -22,6 +22,7 @@ from toolscript_guest import failures, loop
 from toolscript_guest.namespace import NOTHING, Namespace
 from toolscript_guest.open_files import OpenFiles
 from toolscript_guest.policy import check
+from toolscript_guest.private import fill_in
 from toolscript_guest.requests import Exchange
 
 _VALUE = "__last_expression__"
@@ -50,10 +51,15 @@ class Runner:
         self._open_files = OpenFiles()
         self._exit_functions = _ExitFunctions()
         self._number = 0
+        self._literals: dict[str, str] = {}
         self._interruptible = False
         self._interrupted_at = 0.0
         loop.install()
         threading.excepthook = failures.print_thread_failure
+
+    def set_literals(self, literals: dict[str, str]) -> None:
+        """Have these texts replaced in the next program's string literals."""
+        self._literals = literals
 
     def run(self, source: str, policy: bool) -> tuple[str | None, list[str] | None]:
         """Return the text of the last expression, and the failure as `failures.describe` gives it."""
@@ -96,9 +102,12 @@ class Runner:
 
     def _compile(self, source: str, policy: bool) -> CodeType | list[str]:
         self._number += 1
+        literals, self._literals = self._literals, {}
         name = f"{failures.PROGRAM_FILE} {self._number}>"
         linecache.cache[name] = (len(source), None, io.StringIO(source, newline=None).readlines(), name)
         tree = ast.parse(source, name)
+        if literals:
+            fill_in(tree, literals)
         if policy and (refusals := check(tree, source, self.namespace, self.namespace.variables)):
             return refusals
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):

@@ -49,8 +49,10 @@ class Stub:
         """Call without `await`: for `df.apply`, sort keys and threads."""
         return self(*positional, **keywords).block()
 
-    def map(self, rows: Any, return_exceptions: bool = False) -> Request:
+    def map(self, rows: Any, return_exceptions: bool = False, *more: Any, **keywords: Any) -> Request:
         """One call for each dict or DataFrame row. The results come in the same order."""
+        if more or keywords or not isinstance(return_exceptions, int | None):
+            raise TypeError(f"{self.__name__}.map takes one list. Give each call's arguments as a dict.")
         listed = _as_rows(rows)
         message = [frames.MAP, 0, self._name, len(listed), bool(return_exceptions), self._again]
         return _Map(self._exchange, f"{self.__name__}.map", message, listed, self._tool)

@@ -13,6 +13,7 @@ from toolscript_guest import library_defaults
 from toolscript_guest.limit_check import limits_checked_after
 from toolscript_guest.notes import take_notes
 from toolscript_guest.output import Stream
+from toolscript_guest.private import scan_files
 from toolscript_guest.requests import Exchange
 from toolscript_guest.runner import Runner
 from toolscript_guest.wire import frames
@@ -47,6 +48,7 @@ class Worker:
         self.write_file = self._workspace.write
         self.read_file = self._workspace.read
         self.list_files = self._workspace.listing
+        self.set_literals = self._runner.set_literals
         self.set_tools = self._runner.namespace.set_tools
         sys.argv = ["program"]
         sys.path.append(self._workspace.folder)
@@ -91,6 +93,13 @@ class Worker:
         self._workspace.enter()
         try:
             return profile_files(names)
+        finally:
+            take_notes()
+
+    def scan_files(self, files: list[str], names: list[str]) -> list[Any]:
+        self._workspace.enter()
+        try:
+            return scan_files(files, names)
         finally:
             take_notes()
 

@@ -177,7 +177,9 @@ def test_names_that_only_read(name):
     assert not tool(price, name=name).may_write
 
 
-@pytest.mark.parametrize("name", ["get_or_create", "findAndReplace", "countersign", "get.send", "issue", "1"])
+@pytest.mark.parametrize(
+    "name", ["get_or_create", "findAndReplace", "countersign", "get.send", "find_replace", "issue", "1"]
+)
 def test_names_that_may_write(name):
     assert tool(price, name=name).may_write and not tool(price, name=name, cache=True).may_write
 
@@ -349,3 +351,75 @@ def test_already_done_does_not_count_toward_fallback_and_names_again_in_classic_
     run_program_task("Go.", [insert], mode="classic", client=model.client(), **OPTIONS)
     assert model.requests[-1].results[1].is_error and "_again" in model.requests[-1].last_result
     assert len(made) == 2
+
+
+def test_a_doubt_outlasts_the_end_of_the_task():
+    made.clear(), failing.clear()
+    script = [program("await insert('a')" + FAIL), program("await clear()"), HttpError(400)]
+    client = ScriptedModel([*script, program("await insert('a')"), "Done."]).client()
+    with Agent([insert, clear], client=client, **OPTIONS) as agent:
+        with suppress(ModelError):
+            agent.run("First.")
+        assert "AlreadyDone" in agent.run("Go on.").programs[0].summary
+
+
+def directly(function, *calls, **options):
+    dispatcher = Dispatcher(Catalog([tool(function, name="post", **options)]), Permissions(allow="*"))
+    return asyncio.run(dispatcher.call_directly([("post", arguments) for arguments in calls]))
+
+
+def test_a_retry_sends_the_arguments_as_they_were_given():
+    seen = []
+
+    def upsert(record: dict) -> None:
+        seen.append(record.pop("id", None))
+        if len(seen) == 1:
+            raise Status(429)
+
+    directly(upsert, {"record": {"id": 7}})
+    assert seen == [7, 7]
+
+
+def test_a_result_whose_own_methods_raise_fails_alone():
+    class Odd(dict):
+        def get(self, *_):
+            raise RuntimeError
+
+    first, second = directly(lambda n: Odd() if n else n, {"n": 1}, {"n": 0})
+    assert "can't be sent" in first.error and second.value == 0
+
+
+def test_an_exception_that_the_user_is_handling_says_nothing_of_a_write():
+    async def refuse() -> None:
+        raise ToolError("No.")
+
+    try:
+        raise TimeoutError
+    except TimeoutError:
+        assert directly(refuse, {})[0].error == "No."
+
+
+def test_a_write_that_times_out_and_returns_leaves_the_others_on_its_thread(monkeypatch):
+    monkeypatch.setattr("toolscript.dispatch.workers.LEAST_PATIENCE", 1)
+    threads = set()
+
+    def put(n: int) -> None:
+        threads.add(threading.get_ident())
+        time.sleep(0.4 if n == 0 else 0.05)
+
+    with Sandbox([tool(put, timeout=0.3), tool(put, name="other")], **OPTIONS) as box:
+        box.run("await asyncio.gather(put.map(range(30), return_exceptions=True), other.map([1, 2]))")
+    assert len(threads) == 1
+
+
+def test_a_cancelled_call_gives_back_its_slot_before_its_sandbox_rests():
+    @tool(effect="read", concurrency=1)
+    async def look(seconds: float) -> float:
+        try:
+            return await asyncio.sleep(seconds, seconds)
+        finally:
+            await asyncio.sleep(0.05)
+
+    with Sandbox([look], **OPTIONS) as first, Sandbox([look], **OPTIONS) as second:
+        first.run("await asyncio.wait_for(look(30), 0.2)")
+        assert second.run("await asyncio.wait_for(look(0), 10)").value == "0.0"

@@ -257,6 +257,7 @@ def test_a_report_of_a_batch_points_to_its_tasks():
     [
         ("await pay(await get_debt() // 2)", "await pay(await get_debt() // 2)", [50]),
         ("await get_debt(); await pay(30)", "await pay(70); await pay(await get_debt())", [30, 70, 0]),
+        ("await get_debt(); await pay(await get_debt())", "while d := await get_debt(): await pay(d)", [100]),
         ("await get_debt()", "await pay(70); await pay(await get_debt())", [70, 30]),
         ("await pay(await get_debt() - 87)", "await pay(await get_debt())", [13, 87]),
     ],

@@ -172,6 +172,14 @@ def test_credentials_stay_on_the_host_when_a_result_fails_as_it_is_read():
     assert "db.example" in summary and "hunter2" not in summary
 
 
+@pytest.mark.parametrize(
+    "code", ["add.map([1, 2], [5, 7])", "add.map([1], [5], [6])", "add.map([1, 2], b=5)"]
+)
+def test_a_map_over_several_lists_is_refused(box, code):
+    run = box.run(f"await {code}")
+    assert "as a dict" in run.error.message and run.calls.total == 0
+
+
 def test_create_task_gives_a_real_task(box):
     code = (
         "tasks = [asyncio.create_task(late(n, 0.01)) for n in range(3)]\n"

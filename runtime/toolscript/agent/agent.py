@@ -27,15 +27,18 @@ class Agent:
 
     Args:
         tools: Functions, `Tool`s and `MCPServer`s.
+        run_dir: A folder that makes the conversation durable: another process can open it and give the next task.
         **options: See `AgentOptions`.
 
     Raises:
         UsageError: A tool or an option is wrong.
     """
 
-    def __init__(self, tools: Iterable[Any] = (), **options: Unpack[AgentOptions]) -> None:
+    def __init__(
+        self, tools: Iterable[Any] = (), *, run_dir: StrPath | None = None, **options: Unpack[AgentOptions]
+    ) -> None:
         self._options = Options.from_keywords(options)
-        self._runner = Runner(tools, self._options)
+        self._runner = Runner(tools, self._options, conversation_dir=run_dir)
         self._blocking = Blocking()
         self._busy = threading.Lock()
         self._loop_stream: LoopStream | None = None

@@ -118,6 +118,7 @@ class RowModel:
         model_options: The task's. Only those about the connection and the account are used.
         money_left: What is left of `max_cost`, in US dollars.
         spend: Hears of each cost.
+        wrap: Is put around the tool's function, to hide private values.
         keep_alive: As for `Client.send`.
     """
 
@@ -129,10 +130,11 @@ class RowModel:
         model_options: Mapping[str, Any] | None = None,
         money_left: Callable[[], float] = lambda: math.inf,
         spend: Callable[[float], None] = lambda cost: None,
+        wrap: Callable[[Any], Any] = lambda function: function,
         keep_alive: bool = False,
     ) -> None:
         self.model = model
-        self.tool = as_tool(self._answer_batch)
+        self.tool = as_tool(wrap(self._answer_batch))
         self._price = facts_of(model).price
         self.usage = Usage(cost=0 if self._price else None)
         self._client = client
@@ -141,6 +143,7 @@ class RowModel:
         }
         self._money_left = money_left
         self._spend = spend
+        self._wrap = wrap
         self._keep_alive = keep_alive
         self._answers: dict[bytes, Any] = {}
         self._store: Store | None = None
@@ -164,7 +167,7 @@ class RowModel:
                 raise ToolError("The task didn't ask this question, in these words, of these items.")
             return [self._answers[key] for key in keys]
 
-        return as_tool(replay)
+        return as_tool(self._wrap(replay))
 
     async def _answer_batch(
         self, question: str, returns: Any, items: list[Any], items_left: int, bytes_left: int

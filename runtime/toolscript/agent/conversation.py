@@ -1,7 +1,7 @@
 """One conversation: a fixed prefix and a history that only grows. All of it is JSON data."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
@@ -115,6 +115,12 @@ class Conversation:
         return self.counted_tokens + sum(
             _estimate(block) for message in later for block in message["content"]
         )
+
+    def rewrite_unsent(self, change: Callable[[list[Block]], list[Block]]) -> None:
+        """Change the content of the user's messages that no request has held yet."""
+        for place, message in enumerate(self.messages[self.sent :], self.sent):
+            if message["role"] == "user":
+                self.messages[place] = message | {"content": change(message["content"])}
 
     def withdraw_pictures(self, paths: list[str]) -> bool:
         """Put a note in the place of pictures that the API refused: those at `paths`, or else all the newest.

@@ -18,17 +18,19 @@ async def run_loop(task: Task) -> StopReason:
     while True:
         if calls := task.conversation.open_calls():
             await _answer(task, calls)
+            if task.is_paused():
+                return "paused"
             if task.is_finished():
                 return "done"
         if limit := task.limit_reached():
             await _ask_for_last_answer(task, limit)
             return limit
         reply = await _next_reply(task)
-        if reply.ends_task:
+        if reply.ends_task:  # a refusal, or a reply that can't be completed
             return reply.ends_task
         task.add_reply(reply)
-        if reply.ends_turn:
-            reminder = task.reminder(reply.text)
+        if reply.ends_turn:  # It calls no tool.
+            reminder = task.reminder(reply.text)  # of a chosen tool or a typed output that is still owed
             if reminder is None:
                 return "done"
             task.conversation.say(reminder)
@@ -44,6 +46,8 @@ async def _answer(task: Task, calls: list[Block]) -> None:
         if not task.may_fall_back():
             raise
         task.fall_back(error)
+        return
+    if task.is_paused():
         return
     task.count_repeats(results.digest())
     task.fall_back_if_programs_fail()

@@ -14,7 +14,7 @@ from toolscript.events import Listener, check_listener
 from toolscript.limits import Limits
 
 _SET_BY_THE_AGENT = {"model", "messages", "system", "tools", "tool_choice", "stream"}
-_TASK_KEYWORDS = {"files", "output_dir", "output_type", "run_dir", "save_job"}
+_TASK_KEYWORDS = {"files", "output_dir", "output_type", "save_job"}
 
 
 class Budget:
@@ -50,13 +50,13 @@ class AgentOptions(TypedDict, total=False):
     mode: Literal["auto", "program", "classic"]
     """The default, "auto", is program mode with a fallback to classic mode."""
     parallel_calls: bool
-    """False is strictly one tool per turn."""
+    """False is strictly one tool per turn. The default is True."""
     tool_choice: str
-    """One of "auto", "any", "none" and a tool's name, for each task's first round."""
+    """One of "auto" (the default), "any", "none" and a tool's name, for each task's first round."""
     max_rounds: int
     """Replies in one task, 20 by default. Then the model is asked once more, for its best answer."""
     max_cost: float | Budget | None
-    """US dollars for one task, with the same ending."""
+    """US dollars for one task. Past it, the model is asked once more, for its best answer."""
     backend: str | Backend
     """As for `Sandbox`."""
     limits: Limits | None
@@ -65,8 +65,10 @@ class AgentOptions(TypedDict, total=False):
     """As for `Sandbox`."""
     permissions: Permissions | None
     """Which writes may run."""
+    private: Sequence[str]
+    """Columns of input files and fields of tools' results whose values reach the model only as placeholders."""
     search: Literal["keyword", "hybrid"]
-    """How the model finds tools that are too many for the prompt."""
+    """How the model finds tools that are too many for the prompt. The default is "keyword"."""
     on_event: Listener | None
     """A plain function that gets each event."""
     model_options: Mapping[str, Any] | None
@@ -90,6 +92,7 @@ class Options:
     limits: Limits | None = None
     packages: Sequence[str] = ()
     permissions: Permissions | None = None
+    private: Sequence[str] = ()
     search: str = "keyword"
     on_event: Listener | None = None
     model_options: Mapping[str, Any] | None = None
@@ -122,6 +125,7 @@ class Options:
             ("tool_choice", isinstance(self.tool_choice, str), '"auto", "any", "none" or a tool\'s name'),
             ("max_rounds", isinstance(self.max_rounds, int) and self.max_rounds > 0, "a whole number over 0"),
             ("max_cost", cost is None or (isinstance(cost, int | float) and cost > 0), "dollars, over 0"),
+            ("private", _is_names(self.private), "a list of names"),
             ("model_options", isinstance(self.model_options, Mapping | None), "a dict"),
         ]:
             if not is_right:
@@ -133,9 +137,15 @@ class Options:
             raise UsageError('row_model serves programs, and classic mode has none. Use mode="auto".')
         if cost is not None and self.unpriced_model:
             raise UsageError(
-                f"max_cost can't be kept: no price is known for {self.unpriced_model}. "
+                f"max_cost can't be enforced: no price is known for {self.unpriced_model}. "
                 "Bound the task with max_rounds, or use a model that has a published price."
             )
+
+
+def _is_names(names: object) -> bool:
+    return isinstance(names, list | tuple | set) and all(
+        isinstance(name, str) and name.strip() for name in names
+    )
 
 
 def _advice(name: str, known: list[str]) -> str:

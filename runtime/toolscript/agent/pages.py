@@ -1,6 +1,7 @@
 """Large results of direct calls, handed over a page at a time."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from toolscript.agent.conversation import sendable
@@ -12,11 +13,17 @@ _SMALLEST_PAGE_BYTES = 2000
 
 
 class Pages:
-    """What one task's model has not read yet. `tool_name` is the tool that reads on."""
+    """What one task's model has not read yet. `tool_name` is the tool that reads on.
 
-    def __init__(self, tool_name: str, unread: dict[int, tuple[str, int]] | None = None) -> None:
+    `hide` replaces private values before a text is cut into pages, as a value cut in two would not be found.
+    """
+
+    def __init__(
+        self, tool_name: str, hide: Callable[[str], str], unread: dict[int, tuple[str, int]] | None = None
+    ) -> None:
         self._room = PAGE_BYTES
         self._tool_name = tool_name
+        self._hide = hide
         self.unread = unread or {}
 
     def begin_round(self, room: int) -> None:
@@ -24,7 +31,7 @@ class Pages:
         self._room = room
 
     def first(self, text: str) -> str:
-        return self._page(sendable(text), 0)
+        return self._page(sendable(self._hide(text)), 0)
 
     def read(self, number: Any) -> str:
         if not isinstance(number, int) or number not in self.unread:

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
+from toolscript.dispatch.permissions import ApprovalRequest
 from toolscript.dispatch.stats import Calls
 from toolscript.events import Event
 from toolscript.observe.metrics import Metrics
@@ -15,7 +16,16 @@ from toolscript.sandbox.execution import Execution
 OutputT = TypeVar("OutputT", default=Any)
 Mode = Literal["program", "classic"]
 StopReason = Literal[
-    "done", "max_rounds", "max_cost", "max_tokens", "loop", "refusal", "context", "error", "cancelled"
+    "done",
+    "max_rounds",
+    "max_cost",
+    "max_tokens",
+    "loop",
+    "refusal",
+    "context",
+    "error",
+    "cancelled",
+    "paused",
 ]
 
 
@@ -81,6 +91,8 @@ class Result(Generic[OutputT]):
     """The conversation as it now stands, in the form of the Messages API."""
     events: list[Event] = field(repr=False)
     """What the report is made from."""
+    pending: list[ApprovalRequest] = field(default_factory=list, repr=False)
+    """The calls that wait for approval, if the task is "paused"."""
     job: Path | None = None
     """Where `save_job` saved the job. If it is `None` although a job was asked for, a warning has said why."""
 

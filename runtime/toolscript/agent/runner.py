@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import warnings
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -16,22 +17,28 @@ from toolscript.agent.modes import check_strict_tools
 from toolscript.agent.options import Options
 from toolscript.agent.output import Output
 from toolscript.agent.pricing import facts_of
+from toolscript.agent.privacy import Redactor
 from toolscript.agent.result import Result, StopReason
 from toolscript.agent.save_job import JobSaver
 from toolscript.agent.task import Task
 from toolscript.agent.tool_choice import ToolChoice
 from toolscript.blocking import in_thread
 from toolscript.dispatch.dispatcher import Batch, Dispatcher
+from toolscript.durable.conversation_dir import ConversationDir, inputs_of
 from toolscript.durable.run_dir import RunDir, digest_of
+from toolscript.durable.store import Store
 from toolscript.errors import JournalError, ModelError, OutputError, SandboxUnavailable, UsageError
 from toolscript.events import Listener, TaskFinished, TaskStarted
 from toolscript.observe.event_bus import EventBus
 from toolscript.observe.stored import events_in
+from toolscript.prompts import prompt
 from toolscript.sandbox.files import Files, StrPath, check_inputs, name_inputs
 from toolscript.sandbox.sandbox import Sandbox
 from toolscript.tools.catalog import Catalog
 
 logger = logging.getLogger("toolscript")
+
+_RESUMABLE = (None, "error", "cancelled", "paused")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,37 +60,58 @@ class TaskSpec:
 
 
 class Runner:
-    """Runs one task at a time, and holds what outlives it. Making one starts nothing."""
+    """Runs one task at a time, and holds what outlives it. Making one starts nothing.
 
-    def __init__(self, tools: Iterable[Any], options: Options, batch: Batch | None = None) -> None:
+    With `conversation_dir`, what outlives a task is on disk too, where another process can take it up.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Any],
+        options: Options,
+        batch: Batch | None = None,
+        *,
+        conversation_dir: StrPath | None = None,
+    ) -> None:
         self._options = options
         self._batch = batch
-        self._inputs: dict[str, Path] = {}
-        """Those of all tasks so far, under their names in the sandbox."""
+        self._conversation_dir = conversation_dir
         self._window = facts_of(options.model).window
         self._client = Client(options.client, beta="betas" in (options.model_options or ()))
         self._conversation = Conversation()
         self._dispatcher = Dispatcher(Catalog(tools, search=options.search), options.permissions, batch=batch)
-        self._sandbox = Sandbox(
-            self._dispatcher, backend=options.backend, limits=options.limits, packages=options.packages
-        )
+        self._sandbox = self._new_sandbox()
+        self._redactor = Redactor()
+        self._redactor.add_names(options.private)
+        self._inputs: dict[str, Path] = {}
+        """Those of all tasks so far, under their names in the sandbox."""
+        self._news: list[str] = []
+        """What the next task's model must be told."""
+        self._version_held: object = None
+        """The snapshot in `conversation_dir` that this runner's memory agrees with."""
 
     async def run(self, spec: TaskSpec, on_event: Listener | None) -> Result:
         files = check_inputs(spec.files or ())
         if files and self._options.mode == "classic":
             raise UsageError('Files are read in the sandbox, and classic mode has none. Use mode="auto".')
-        output = None if spec.output_type is None else Output(spec.output_type)
         if spec.save_job is not None and self._options.mode == "classic":
             raise UsageError('A job is a program, and classic mode has none. Use mode="auto".')
-        inputs = self._inputs | name_inputs(files, self._inputs, ())
-        saver = None if spec.save_job is None else JobSaver(spec.save_job, inputs)
-        self._inputs = inputs
-        if spec.run_dir is not None:
-            return await self._run_durably(spec, spec.run_dir, files, output, saver, on_event)
-        await in_thread(self._client.check_key)
-        await in_thread(self._open_tools)
-        task = self._new_task(spec, spec.output_dir, output, saver, EventBus(on_event))
-        return await self._run_to_the_end(task, files, partial(self._begin, task, files), saver)
+        output = None if spec.output_type is None else Output(spec.output_type)
+        if self._conversation_dir is not None:
+            result = await self._run_in_conversation(self._conversation_dir, spec, files, output, on_event)
+        elif spec.run_dir is not None:
+            result = await self._run_durably(spec.run_dir, None, spec, files, output, on_event)
+        else:
+            saver = self._job_saver(spec, files)
+            await in_thread(self._client.check_key)
+            await in_thread(self._open_tools)
+            task = self._new_task(spec, spec.output_dir, output, saver, EventBus(on_event))
+            return await self._run_to_the_end(task, files, partial(self._begin, task, files), saver)
+        if result.stop_reason == "paused":  # perhaps for days, so it holds no process and no thread
+            await in_thread(self._replace_sandbox, self._sandbox.working_files)
+            await in_thread(self._dispatcher.close)
+            self._version_held = None
+        return result
 
     def close(self) -> None:
         try:
@@ -92,18 +120,68 @@ class Runner:
             self._dispatcher.close()
             self._client.close()
 
-    async def _run_durably(
+    # Durable tasks and conversations
+
+    async def _run_in_conversation(
         self,
-        spec: TaskSpec,
         folder: StrPath,
+        spec: TaskSpec,
         files: list[Path],
         output: Output | None,
-        saver: JobSaver | None,
         on_event: Listener | None,
     ) -> Result:
+        if spec.run_dir is not None:
+            raise UsageError(
+                "This agent has a run_dir already, which holds each of its tasks. Leave this one out."
+            )
+        await in_thread(self._open_tools)
+        with closing(await in_thread(ConversationDir, folder)) as conversation:
+            unfinished = await in_thread(self._catch_up_with, conversation, spec, files, output)
+            folder = unfinished or await in_thread(conversation.add_task, files)
+            return await self._run_durably(
+                folder, conversation.store, spec, inputs_of(folder), output, on_event
+            )
+
+    def _catch_up_with(
+        self, conversation: ConversationDir, spec: TaskSpec, files: list[Path], output: Output | None
+    ) -> Path | None:
+        """Take up what other agents have added to the conversation. Returns the task to resume, if this is one."""
+        if (last := conversation.open_last_task()) is None:
+            return None
+        with closing(last):
+            assert last.snapshot is not None
+            snapshot, folder = last.snapshot, last.store.folder
+            identity = self._identity(spec.text, files or inputs_of(folder), output)
+            is_resumed = snapshot["stop_reason"] in _RESUMABLE and identity == last.identity
+            if last.version != self._version_held:
+                kept = snapshot["earlier_files" if is_resumed else "working_files"]
+                self._inputs = {name: last.absolute(path) for name, path in kept.items()}
+                self._replace_sandbox(self._inputs)
+                self._dispatcher.reset()
+                self._redactor.restore(snapshot["private"])
+                if not is_resumed:
+                    self._conversation.restore(snapshot["conversation"])
+                    self._conversation.note_task_ended(finished=snapshot["stop_reason"] == "done")
+                    self._dispatcher.take_over(last.journal)
+                    self._news += [prompt("pending_denied")] * (snapshot["stop_reason"] == "paused")
+            return folder if is_resumed else None
+
+    async def _run_durably(
+        self,
+        folder: StrPath,
+        within: Store | None,
+        spec: TaskSpec,
+        files: list[Path],
+        output: Output | None,
+        on_event: Listener | None,
+    ) -> Result:
+        saver = self._job_saver(spec, files)
         await in_thread(self._open_tools)
         identity = await in_thread(self._identity, spec.text, files, output)
-        with closing(await in_thread(RunDir, folder, identity)) as run_dir:
+        with closing(await in_thread(RunDir, folder, identity, within)) as run_dir:
+            if run_dir.snapshot is not None and "private" in run_dir.snapshot:
+                self._redactor.restore(run_dir.snapshot["private"])
+            await in_thread(self._redactor.load_values, run_dir.top_store)
             stored = await in_thread(events_in, run_dir.store)
             bus = EventBus(on_event, [event for event in stored if not isinstance(event, TaskFinished)])
             task = self._new_task(spec, spec.output_dir or run_dir.outputs, output, saver, bus)
@@ -124,7 +202,13 @@ class Runner:
                 await in_thread(partial(saver.calls.keep_in, run_dir.store, is_new=run_dir.snapshot is None))
             await in_thread(self._client.check_key)
             await in_thread(task.record_in, run_dir)
-            return await self._run_to_the_end(task, files, begin, saver)
+            try:
+                result = await self._run_to_the_end(task, files, begin, saver)
+            finally:
+                self._version_held = run_dir.version
+            if within is not None and result.stop_reason == "done":
+                run_dir.journal.record_passed_on(list(self._dispatcher.writes.passed_on()))
+            return result
 
     def _identity(self, text: str, inputs: list[Path], output: Output | None) -> dict[str, Any]:
         """What a call must share with the one that it resumes. Reads every input."""
@@ -140,6 +224,27 @@ class Runner:
             "output_type": output and (output.schema.get("title") or output.schema.get("type", "a union")),
         }
 
+    # Setting up
+
+    def _new_sandbox(self) -> Sandbox:
+        options = self._options
+        return Sandbox(
+            self._dispatcher, backend=options.backend, limits=options.limits, packages=options.packages
+        )
+
+    def _replace_sandbox(self, files: dict[str, Path]) -> None:
+        """End the sandbox. The next one starts when it is needed, with these files. Blocks."""
+        self._sandbox.close()
+        self._sandbox = self._new_sandbox()
+        self._sandbox.restore_files([], {}, [], files)
+        self._news = [prompt("variables_lost")] * (self._options.mode != "classic")
+
+    def _job_saver(self, spec: TaskSpec, files: list[Path]) -> JobSaver | None:
+        inputs = self._inputs | name_inputs(files, self._inputs, ())
+        saver = None if spec.save_job is None else JobSaver(spec.save_job, inputs)
+        self._inputs = inputs
+        return saver
+
     def _open_tools(self) -> None:
         self._dispatcher.open()
         self._dispatcher.catalog.refresh()
@@ -153,7 +258,7 @@ class Runner:
         bus: EventBus,
     ) -> Task:
         self._sandbox.begin_task(output_dir=output_dir, finish=output.validate if output else None)
-        self._dispatcher.begin_task(bus)
+        self._dispatcher.begin_task(bus, self._redactor.learn_from_result if self._redactor.names else None)
         task = Task(
             spec.text,
             options=self._options
@@ -164,6 +269,7 @@ class Runner:
             client=self._client,
             dispatcher=self._dispatcher,
             sandbox=self._sandbox,
+            redactor=self._redactor,
             emit=bus,
             output=output,
             is_blocking=spec.is_blocking,
@@ -174,6 +280,8 @@ class Runner:
             self._dispatcher.use_pipelines(saver.calls.pipeline)
         return task
 
+    # Running
+
     async def _run_to_the_end(
         self, task: Task, files: list[Path], begin: Callable[[], Awaitable[None]], saver: JobSaver | None
     ) -> Result:
@@ -181,10 +289,12 @@ class Runner:
         job = None
         try:
             await begin()
-            stop_reason: StopReason = "done" if task.is_done else await run_loop(task)
+            stop_reason: StopReason = (
+                "done" if task.is_done else "paused" if task.is_paused() else await run_loop(task)
+            )
             await self._sandbox.ensure_files_saved()
             task.save(stop_reason)
-            if saver:
+            if saver and stop_reason != "paused":
                 job = await saver.save(task, stop_reason)
                 task.save(stop_reason)
         except BaseException as error:
@@ -206,13 +316,37 @@ class Runner:
         prefix = await self._choose_prefix(task, has_files=bool(files))
         ToolChoice(self._options.tool_choice, catalog, prefix).check()
         files_text, _ = await asyncio.gather(self._sandbox.add_files(files), in_thread(self._client.connect))
-        task.enter(prefix, files_text)
+        await self._find_private_values(files)
+        task.enter(prefix, files_text, self._news)
+        self._news = []
 
     async def _resume(self, task: Task) -> None:
+        self._news = []
+        self._dispatcher.report_interrupted_calls()
+        settled = await self._dispatcher.settle_pending()
+        if task.is_paused():
+            return
         prefix = await self._choose_prefix(task, has_files=False)
         await in_thread(self._client.connect)
+        await self._find_private_values([])
         if not task.is_done:  # or only its job is still to be saved
-            task.resume(prefix)
+            task.resume(prefix, settled)
+
+    async def _find_private_values(self, new_inputs: list[Path]) -> None:
+        """Search the new inputs or, if a private name is new, all working files."""
+        redactor, files = self._redactor, self._sandbox.working_files
+        if not redactor.names:
+            return
+        if redactor.names <= redactor.names_sought:
+            new = set(name_inputs(new_inputs, {}, ()).values())
+            files = {name: path for name, path in files.items() if path in new}
+        if files:
+            redactor.learn(*await self._sandbox.find_values(redactor.names, files), "an input file")
+        redactor.note_files_searched()
+        if not self._dispatcher.catalog.tools and (missing := redactor.names - redactor.names_found):
+            raise UsageError(
+                f"The private name {min(missing)!r} matches no column of the inputs. Check its spelling."
+            )
 
     async def _choose_prefix(self, task: Task, *, has_files: bool) -> Prefix:
         """An agent that fell back stays in classic mode, and so in its conversation, until files come."""
@@ -236,6 +370,9 @@ class Runner:
         result = task.result(stop_reason, job)
         if result.calls.dry_run:
             logger.warning("Dry run. Writes recorded and not made: %d.", result.calls.dry_run)
+        if stop_reason == "done" and (missing := self._redactor.names - self._redactor.names_found):
+            message = f"The private name {min(missing)!r} matched no column and no field. Check its spelling."
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
         files = list(map(str, result.files))
         task.emit(TaskFinished(result.answer, stop_reason, result.mode, result.backend, files, result))
         return result
@@ -245,4 +382,4 @@ def _stays_ended(task: Task, stop_reason: StopReason | None) -> bool:
     """Whether a stored task stays as it ended. One that a limit stopped goes on once the limit is raised."""
     if stop_reason in ("max_rounds", "max_cost"):
         return task.limit_reached() is not None
-    return stop_reason not in (None, "error", "cancelled")
+    return stop_reason not in _RESUMABLE

@@ -57,6 +57,8 @@ class JobSaver:
             raise Refused(f"The task is not done: it stopped at {stop_reason}.")
         if task.conversation.prefix.mode != "program":
             raise Refused("The task fell back to classic mode, which has no programs.")
+        if task.redactor.names and task.row_model and task.row_model.usage.output_tokens:
+            raise Refused("A job has no private=, so its ask_model would send the values that this task hid.")
         if not self.calls.is_whole and task.dispatcher.calls.total:
             raise Refused(
                 "The task began without save_job, so its calls weren't recorded. Use a new run_dir."

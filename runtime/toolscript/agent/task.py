@@ -7,6 +7,7 @@ are one step, `restart`: a new conversation that opens with the task, a summary 
 import json
 import math
 import warnings
+from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from toolscript.agent.options import Budget, Options
 from toolscript.agent.output import Output
 from toolscript.agent.pages import Pages
 from toolscript.agent.pricing import facts_of
+from toolscript.agent.privacy import Redactor
 from toolscript.agent.reply import Reply
 from toolscript.agent.result import Mode, Result, StopReason, Usage
 from toolscript.agent.tool_choice import ToolChoice
@@ -74,6 +76,7 @@ class Task:
         client: Client,
         dispatcher: Dispatcher,
         sandbox: Sandbox,
+        redactor: Redactor,
         emit: EventBus,
         output: Output | None,
         is_blocking: bool,
@@ -84,11 +87,12 @@ class Task:
         self.client = client
         self.dispatcher = dispatcher
         self.sandbox = sandbox
+        self.redactor = redactor
         self.emit = emit
         self.output = output
         self.is_blocking = is_blocking
         self.progress = Progress(text=text, window=window, usage=Usage(cost=0 if self.facts.price else None))
-        self.pages = Pages(own_name(dispatcher.catalog, READ_TOOL))
+        self.pages = Pages(own_name(dispatcher.catalog, READ_TOOL), redactor.hide)
         self.programs: list[Execution] = []
         self.row_model = self._new_row_model(options.row_model) if options.row_model else None
         self.is_done = False
@@ -96,6 +100,7 @@ class Task:
         self._announced = 0
         """How many of the conversation's messages this task's events have held."""
         self._earlier_backend: str | None = None
+        self._earlier_files = sandbox.working_files
         self._run_dir: RunDir | None = None
 
     def _new_row_model(self, model: str) -> RowModel:
@@ -106,6 +111,7 @@ class Task:
             money_left=self._money_left,
             spend=self._spend,
             keep_alive=not self.is_blocking,
+            wrap=self.redactor.around,
         )
 
     # Conversations
@@ -116,16 +122,22 @@ class Task:
             prefix.tools[0]["description"] += f"\n\n{prompt('ask_model')}"
         return prefix
 
-    def enter(self, prefix: Prefix, files_text: str) -> None:
-        """Add the task to the agent's conversation, or to a new one if that can't take it."""
+    def enter(self, prefix: Prefix, files_text: str, news: list[str]) -> None:
+        """Add the task to the agent's conversation, or to a new one if that can't take it.
+
+        `news` is what has happened since the last task.
+        """
         conversation = self.conversation
         conversation.note_files(files_text)
         is_same = self._standing_tools(prefix) == self._standing_tools(conversation.prefix)
+        is_same &= users_system(prefix) == users_system(conversation.prefix)
         is_at_rest = not (conversation.is_mid_turn() or conversation.open_calls())
         if conversation.messages and conversation.was_stopped:
             conversation.say(
                 prompt("task_stopped")
             )  # or the model would take up a task that the user cancelled
+        if conversation.messages:
+            conversation.say(*news)
         if conversation.messages and is_same and is_at_rest:
             self._announce("start")
             conversation.say(self.progress.text, files_text, *self._instructions())
@@ -135,6 +147,7 @@ class Task:
     def restart(self, prefix: Prefix, reason: str, summary: str = "") -> None:
         """Go on in a new conversation, from the model's own `summary` or else from a transcript."""
         conversation = self.conversation
+        self._hide_private_values(conversation)
         summary = summary or compaction.transcript(conversation, self.progress.window, self.progress.text)
         conversation.restart(prefix)
         self._announce(reason)
@@ -160,10 +173,15 @@ class Task:
     # Requests and replies
 
     def begin_request(self, conversation: Conversation) -> None:
+        self._hide_private_values(conversation)
         self.save()
         self.emit(RequestStarted(self.progress.rounds + 1, conversation.messages[self._announced :]))
         self._announced = len(conversation.messages)
         conversation.note_sent()
+
+    def _hide_private_values(self, conversation: Conversation) -> None:
+        if self.redactor.names:
+            conversation.rewrite_unsent(self.redactor.hide_in_blocks)
 
     def end_request(self, reply: Reply, duration: float) -> None:
         self.progress.usage += reply.usage
@@ -232,6 +250,10 @@ class Task:
         if isinstance(self.options.max_cost, Budget):
             self.options.max_cost.spend(cost)
 
+    def is_paused(self) -> bool:
+        """Whether calls wait for an approval that will come later."""
+        return bool(self.dispatcher.pending)
+
     def limit_reached(self) -> StopReason | None:
         if self.progress.repeats >= _REPEATS_BEFORE_STOPPING:
             return "loop"
@@ -266,7 +288,7 @@ class Task:
         """Read the text as the output, if one is still wanted. Returns what is wrong with it."""
         if self.output and not self.output.is_given:
             try:
-                self.output.read_text(text)
+                self.output.read_text(self.redactor.reveal_in_json(text))
             except ToolError as error:
                 return f"{error}\n{self._output_instruction(self.output)}"
         return None
@@ -284,6 +306,8 @@ class Task:
     def _instructions(self) -> list[str]:
         """What follows the task's own text."""
         texts = [self._choice().instruction()] if self._owes_a_call() else []
+        if self.redactor.names:
+            texts.append(prompt("private"))
         if self.output:
             texts.append(self._output_instruction(self.output))
         elif self.dispatcher.permissions.dry_run:
@@ -303,8 +327,8 @@ class Task:
     # Falling back to classic mode
 
     def may_fall_back(self) -> bool:
-        has_files = bool(self.conversation.files_text)
-        return self.options.mode == "auto" and not has_files and fits_classic(self.dispatcher.catalog)
+        needs_programs = self.conversation.files_text or self.redactor.names
+        return self.options.mode == "auto" and not needs_programs and fits_classic(self.dispatcher.catalog)
 
     def fall_back_if_programs_fail(self) -> None:
         is_stuck = self.progress.failed_programs >= _FAILURES_BEFORE_FALLBACK
@@ -344,6 +368,7 @@ class Task:
             programs = [
                 replace(run, output=None, files=list(map(run_dir.relative, run.files))) for run in new
             ]
+            self.redactor.save_values(run_dir.top_store)
             run_dir.save(self._snapshot(run_dir) | {"stop_reason": stop_reason}, programs)
 
     def _snapshot(self, run_dir: RunDir) -> dict[str, Any]:
@@ -357,6 +382,8 @@ class Task:
             "output": output.source if output and output.is_given else None,
             "files": {name: run_dir.relative(path) for name, path in sandbox.saved_files.items()},
             "unfinished": list(map(run_dir.relative, sandbox.unfinished_files)),
+            "private": self.redactor.snapshot(),
+            "earlier_files": {name: run_dir.relative(path) for name, path in self._earlier_files.items()},
             "working_files": {name: run_dir.relative(path) for name, path in sandbox.working_files.items()},
         }
 
@@ -368,7 +395,7 @@ class Task:
         self.is_done = state["stop_reason"] == "done"
         self.conversation.restore(state["conversation"])
         self._earlier_backend = state["backend"]
-        self.pages = Pages(own_name(self.dispatcher.catalog, READ_TOOL), state["pages"])
+        self.pages = Pages(own_name(self.dispatcher.catalog, READ_TOOL), self.redactor.hide, state["pages"])
         self.dispatcher.calls.add(Calls.from_dict(state["calls"]))
         if self.output and state["output"]:
             self.output.give_again(state["output"])
@@ -380,31 +407,37 @@ class Task:
                 "output": self.output.value if self.output and stored["finished"] else None,
             }
             self.programs.append(Execution(**stored | revived))
+        self._earlier_files = {name: absolute(path) for name, path in state.get("earlier_files", {}).items()}
         self.sandbox.restore_files(
             inputs,
             {name: absolute(path) for name, path in state["files"].items()},
             list(map(absolute, state["unfinished"])),
-            {name: absolute(path) for name, path in state.get("working_files", {}).items()},
+            self._earlier_files,
         )
 
-    def resume(self, prefix: Prefix) -> None:
-        """Tell the model of the interruption. If the mode or `system` has changed, go on under `prefix`."""
+    def resume(self, prefix: Prefix, settled: Counter[str]) -> None:
+        """Tell the model of the interruption, and how the calls that had waited were `settled`.
+
+        If the mode or `system` has changed, go on under `prefix`.
+        """
         conversation, before = self.conversation, self.conversation.prefix
         conversation.note_task_ended(finished=True)
         self._earlier_backend = None
         writes = self.dispatcher.writes.describe()
         name = "interrupted_program" if prefix.mode == "program" else "interrupted_calls"
         news = prompt(name, writes=f"Writes so far:\n{writes}" if writes else "")
+        if settled:
+            counts = {"made": settled["ok"], "denied": settled["denied"]}
+            news = f"{prompt('approvals_settled', **counts, failed=settled.total() - sum(counts.values()))}\n{news}"
         if (prefix.mode, users_system(prefix)) != (before.mode, users_system(before)):
             self.restart(prefix, "start")
         else:
             self._announce("start")
-        self.dispatcher.report_interrupted_calls()
         if calls := conversation.open_calls():
             conversation.add_user_blocks(
                 [tool_result(call, [text_block(news)], is_error=True) for call in calls]
             )
-        elif conversation.messages[-1]["role"] == "assistant" or self.programs or writes:
+        elif conversation.messages[-1]["role"] == "assistant" or self.programs or writes or settled:
             self.tell(prompt("resumed", news=news))
 
     # The result
@@ -414,7 +447,7 @@ class Task:
 
     def result(self, stop_reason: StopReason, job: Path | None = None) -> Result:
         return Result(
-            answer=self.progress.answer,
+            answer=self.redactor.reveal(self.progress.answer),
             output=self.output.value if self.output else None,
             files=self.sandbox.files,
             unfinished_files=self.sandbox.unfinished_files,
@@ -430,6 +463,7 @@ class Task:
             metrics=self.emit.metrics(),
             messages=list(self.conversation.messages),
             events=self.emit.events,
+            pending=self.dispatcher.pending if stop_reason == "paused" else [],
             job=job,
         )
 

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 from toolscript.agent.conversation import Block, PictureRoom, text_block, tool_result
 from toolscript.agent.modes import FINISH_TOOL, READ_TOOL, SEARCH_TOOL, own_name
+from toolscript.agent.privacy import map_texts
 from toolscript.agent.reply import PROGRAM_TOOL
 from toolscript.agent.task import Task
 from toolscript.blocking import in_thread
@@ -59,6 +60,8 @@ class ToolResults:
 
     async def _run_in_order(self, calls: list[Block]) -> None:
         for kind, group in groupby(calls, self._kind):
+            if self._task.is_paused():
+                return
             if kind == "direct":
                 await self._call_tools(list(group))
             elif kind == "toolset":
@@ -67,7 +70,7 @@ class ToolResults:
                 for call in group:
                     self._fail(call, prompt("not_run", reason="Call this tool from a program."))
             else:
-                for call in group:
+                for call in takewhile(lambda _: not self._task.is_paused(), group):
                     await (self._run_program(call) if kind == "program" else self._call_own(call))
 
     def _kind(self, call: Block) -> str:
@@ -87,7 +90,7 @@ class ToolResults:
             self._fail(call, f"{PROGRAM_TOOL} takes the program as text, in the argument `code`.")
             return
         try:
-            run = await task.sandbox.arun(code)
+            run = await task.sandbox.arun(code, literals=task.redactor.values_in(code))
         except BaseException as error:
             reason = (
                 "The sandbox failed." if isinstance(error, SandboxUnavailable) else "The task was stopped."
@@ -105,9 +108,9 @@ class ToolResults:
     async def _call_tools(self, calls: list[Block]) -> None:
         outcomes: dict[int, Outcome] = {}
         try:
-            await self._task.dispatcher.call_directly(
-                list(map(self._as_registered, calls)), outcomes.__setitem__, content_blocks
-            )
+            reveal = self._task.redactor.reveal
+            requests = [(name, map_texts(given, reveal)) for name, given in map(self._as_registered, calls)]
+            await self._task.dispatcher.call_directly(requests, outcomes.__setitem__, content_blocks)
         finally:
             for index in sorted(outcomes):
                 self._answer_outcome(calls[index], outcomes[index])
@@ -155,7 +158,7 @@ class ToolResults:
     async def _finish(self, arguments: dict[str, Any]) -> list[Block]:
         if self._task.output is None:
             raise ToolError("This task takes no typed output. Answer in text.")
-        self._task.output.read_call(arguments)
+        self._task.output.read_call(map_texts(arguments, self._task.redactor.reveal))
         return [text_block("Accepted.")]
 
     def _fail(self, call: Block, message: str) -> None:

@@ -69,6 +69,8 @@ def _keywords(task: object) -> Mapping[str, Any]:
 def _paths(files: Files) -> list[str | PathLike[str]]:
     if isinstance(files, str | PathLike):
         return [files]
+    if isinstance(files, Mapping):
+        return list(check_inputs(files))
     if not isinstance(files, Iterable):
         raise UsageError(f"files must be a list of paths, not {files!r:.60}.")
     return list(files)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from toolscript.cli import options as shared
-from toolscript.cli.exits import ExitCode, exit_on_error, explain
+from toolscript.cli.exits import ExitCode, exit_code_for, exit_on_error, explain
 from toolscript.errors import ModelError, UsageError, import_extra
 from toolscript.observe.text import visible
 from toolscript.version import __version__
@@ -39,6 +39,7 @@ def main() -> None:
 @shared.sandbox_options
 @click.option("--report", type=shared.NEW_FILE, help="Save the run report, as one HTML page.")
 @click.option("--run-dir", type=shared.FOLDER, help="Keep a journal here, so that the same command resumes.")
+@shared.later_option
 @click.option("--save-job", type=shared.NEW_FILE, help="Save a checked program that does the task again.")
 @shared.json_option
 def run(
@@ -57,7 +58,7 @@ def run(
             _make_folder_for(report)
         with Conversation(terminal, shared.Options(**given)) as conversation:
             result = conversation.ask(task, run_dir=run_dir, report=report, save_job=save_job)
-    sys.exit(ExitCode.DONE if result.stop_reason == "done" else ExitCode.FAILED)
+    sys.exit(exit_code_for(result.stop_reason))
 
 
 def _make_folder_for(report: Path) -> None:
@@ -77,8 +78,12 @@ def _make_folder_for(report: Path) -> None:
 @shared.model_options
 @shared.mode_option
 @shared.sandbox_options
+@click.option(
+    "--run-dir", type=shared.FOLDER, help="Keep the conversation here, to go on with it another time."
+)
+@shared.later_option
 @shared.json_option
-def chat(as_json: bool, **given: Any) -> None:
+def chat(run_dir: Path | None, as_json: bool, **given: Any) -> None:
     """Talk with Claude, keeping the sandbox's variables.
 
     Ctrl-C stops the current task, and Ctrl-D leaves. From a pipe, each line is a task.
@@ -87,12 +92,14 @@ def chat(as_json: bool, **given: Any) -> None:
     from toolscript.cli.terminal import open_terminal
 
     status = ExitCode.DONE
-    with open_terminal(as_json) as terminal, Conversation(terminal, shared.Options(**given)) as conversation:
+    with (
+        open_terminal(as_json) as terminal,
+        Conversation(terminal, shared.Options(**given), run_dir) as conversation,
+    ):
         typed = sys.stdin.isatty()
         for task in filter(str.strip, _typed_lines() if typed else shared.read_lines(Path("-"))):
             try:
-                if conversation.ask(task.strip()).stop_reason != "done":
-                    status = ExitCode.FAILED
+                status = exit_code_for(conversation.ask(task.strip()).stop_reason) or status
             except (KeyboardInterrupt, ModelError) as error:
                 if not typed:
                     raise
@@ -128,6 +135,7 @@ def _typed_lines() -> Iterator[str]:
 @shared.mode_option
 @shared.sandbox_options
 @click.option("--run-dir", type=shared.FOLDER, help="Keep journals here, so that the same command resumes.")
+@shared.later_option
 @shared.json_option
 def batch(
     tasks: Path, concurrency: int, executor: Any, run_dir: Path | None, as_json: bool, **given: Any
@@ -304,14 +312,18 @@ def eval_(
 @click.option("--out", metavar="FILE", type=click.Path(path_type=Path), help="Default: RUN_DIR/report.html.")
 @shared.json_option
 def report(run_dir: Path, out: Path | None, as_json: bool) -> None:
-    """Write the HTML report of the task in RUN_DIR, finished or not, and print its path."""
+    """Write the HTML report of the task in RUN_DIR, finished or not, and print its path.
+
+    For a conversation, it is that of the latest task.
+    """
     from toolscript.cli.terminal import open_terminal
+    from toolscript.durable.conversation_dir import task_folders
     from toolscript.durable.store import Store
     from toolscript.observe.report import render_report
     from toolscript.observe.stored import events_in
 
     with open_terminal(as_json) as terminal:
-        with closing(Store(run_dir, read_only=True)) as store:
+        with closing(Store([run_dir, *task_folders(run_dir)][-1], read_only=True)) as store:
             events = events_in(store)
         if not events:
             raise UsageError(f"{run_dir} holds no task's record. For a batch, name one of the folders in it.")

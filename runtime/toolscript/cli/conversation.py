@@ -20,7 +20,7 @@ _DIRECT_CALLS_SHOWN = 10
 class Conversation:
     """Runs tasks in turn, shows each as it goes, and asks for approvals. Use it in a `with`."""
 
-    def __init__(self, terminal: Terminal, options: Options) -> None:
+    def __init__(self, terminal: Terminal, options: Options, run_dir: Path | None = None) -> None:
         self._terminal = terminal
         self._output_dir = options.output_dir
         self._unsent = options.files
@@ -28,6 +28,7 @@ class Conversation:
         self._transcript = Transcript(terminal, self._progress)
         self._agent = Agent(
             options.tools(),
+            run_dir=run_dir,
             permissions=options.permissions(approver(terminal, self._progress)),
             on_event=self._transcript,
             **options.for_agent(),

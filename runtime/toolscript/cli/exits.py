@@ -15,7 +15,13 @@ class ExitCode(IntEnum):
     USAGE = 2
     UNAVAILABLE = 3
     """The API, the sandbox, an MCP server or the disk failed."""
+    PAUSED = 4
+    """Calls wait for approval."""
     INTERRUPTED = 130
+
+
+def exit_code_for(stop_reason: str) -> ExitCode:
+    return {"done": ExitCode.DONE, "paused": ExitCode.PAUSED}.get(stop_reason, ExitCode.FAILED)
 
 
 def explain(error: BaseException) -> str:

@@ -83,9 +83,14 @@ max_cost_option = click.option("--max-cost", type=POSITIVE, metavar="USD", help=
 model_options = _together(
     click.option("--model", metavar="ID", help="The Claude model."),
     row_model_option,
+    _many("--private", metavar="NAME", help="A column or field whose values the model must not see."),
     click.option("--system", metavar="TEXT", help="Your own instructions to the model."),
     click.option("--max-rounds", type=COUNT, metavar="N", help="Stop a task after this many rounds."),
     max_cost_option,
+)
+
+later_option = click.option(
+    "--later", is_flag=True, help="With --run-dir: pause at a call that needs approval, and don't ask now."
 )
 
 mode_option = click.option(
@@ -116,6 +121,8 @@ class Options:
     max_calls: int | None = None
     model: str | None = None
     row_model: str | None = None
+    private: tuple[str, ...] = ()
+    later: bool = False
     system: str | None = None
     max_rounds: int | None = None
     max_cost: float | None = None
@@ -140,6 +147,7 @@ class Options:
     def permissions(self, approve: Callable[..., Any] | None = None) -> "Permissions":
         from toolscript import Permissions
 
+        approve = (lambda requests: "later") if self.later else approve
         return Permissions(allow=self.allow, deny=self.deny, approve=approve, dry_run=self.dry_run)
 
     def for_sandbox(self) -> dict[str, Any]:
@@ -149,7 +157,7 @@ class Options:
     def for_agent(self) -> dict[str, Any]:
         """Keywords for `Agent`, other than tools and permissions."""
         return self.for_sandbox() | self._given(
-            "model", "row_model", "system", "max_rounds", "max_cost", "mode"
+            "model", "row_model", "private", "system", "max_rounds", "max_cost", "mode"
         )
 
     def _given(self, *names: str) -> dict[str, Any]:

@@ -11,11 +11,14 @@ from pydantic_core import to_json
 
 from toolscript import Calls, Execution, Limits, Result
 from toolscript.cli.terminal import Terminal, plain
+from toolscript.dispatch.stats import shorten
 from toolscript.observe.metrics import Metrics
 from toolscript.observe.text import counted, dollars, one_line, outcome_unknown, seconds
 from toolscript.sandbox.files import numbered
 from toolscript.sandbox.outputs import Outputs
 from toolscript.tools.describe.json_values import is_table, rows_of
+
+_PENDING_SHOWN = 20
 
 
 def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> None:
@@ -28,7 +31,9 @@ def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> Non
         terminal.say(
             plain(f"Saved the job. Run it with: toolscript exec {one_line(str(result.job))}", "green")
         )
-    if result.stop_reason != "done":
+    if result.pending:
+        _show_pending(terminal, result)
+    elif result.stop_reason != "done":
         terminal.say(plain(f"The task is not done: it stopped at {result.stop_reason}.", "bold red"))
     usage = result.usage
     figures = [
@@ -40,6 +45,16 @@ def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> Non
         f"{result.mode} mode" + (f" on {result.backend}" if result.backend else ""),
     ]
     terminal.say(plain(" · ".join(figures), "dim"))
+
+
+def _show_pending(terminal: Terminal, result: Result) -> None:
+    terminal.say(plain(f"Paused, with {counted(len(result.pending), 'call')} to approve:", "bold yellow"))
+    for request in result.pending[:_PENDING_SHOWN]:
+        terminal.say(plain(one_line(f"  {request.tool}({shorten(request.arguments)})"), "dim"))
+    advice = (
+        "To go on, give the same task without --later: on a terminal to be asked, or with --allow or --deny."
+    )
+    terminal.say(plain(advice, "yellow"))
 
 
 def show_calls_made(terminal: Terminal, metrics: Metrics) -> None:
@@ -72,6 +87,9 @@ def result_data(result: Result) -> dict[str, Any]:
     return {
         "answer": result.answer,
         "stop_reason": result.stop_reason,
+        "pending": [
+            {"id": r.id, "tool": r.tool, "arguments": json_data(r.arguments)} for r in result.pending
+        ],
         "files": result.files,
         "unfinished_files": result.unfinished_files,
         "job": result.job,

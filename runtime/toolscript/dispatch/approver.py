@@ -16,11 +16,13 @@ from toolscript.events import ApprovalDecided, ApprovalRequested, Listener
 
 logger = logging.getLogger("toolscript")
 
-Answer = bool | Literal["always"]
+Answer = bool | Literal["always", "later"]
 
 _QUIET = 0.02
 _LONGEST_GATHERING = 50
-_DECLINED = "Denied. The user declined this call. Don't try it again or work around it."
+_ANSWERS = (True, False, "always", "later")
+DECLINED = "Denied. The user declined this call. Don't try it again or work around it."
+_NO_RUN_DIR = 'Denied: the approver answered "later", and only a task with a run_dir can wait.'
 
 
 class Approver:
@@ -66,7 +68,15 @@ class Approver:
         answers = answer if isinstance(answer, list | tuple) else [answer] * len(requests)
         if len(answers) != len(requests):
             raise ValueError(f"it gave {len(answers)} answers for {len(requests)} calls")
-        return ["always" if isinstance(each, str) and each == "always" else each is True for each in answers]
+        if odd := [each for each in answers if not _is_an_answer(each)]:
+            logger.warning(
+                'approve answered %.80r, which denies. It should be True, False, "always" or "later".', odd[0]
+            )
+        return [each if _is_an_answer(each) else False for each in answers]
+
+
+def _is_an_answer(value: Any) -> bool:
+    return isinstance(value, bool | str) and value in _ANSWERS
 
 
 class _Waiting(NamedTuple):
@@ -75,12 +85,23 @@ class _Waiting(NamedTuple):
     decided: Callable[[Call, str | None], None]
 
 
-class ApprovalQueue:
-    """The calls of one round that wait for a decision."""
+Pause = Callable[[list[tuple[Call, ApprovalRequest]], list[tuple[Call, ApprovalRequest]]], None]
 
-    def __init__(self, approver: Approver, emit: Listener) -> None:
+
+class ApprovalQueue:
+    """The calls of one round that wait for a decision.
+
+    Where the task can wait, `pause` gets the calls that were put off, and those that were denied beside them. By
+    then the approved ones have ended. The calls that were put off stay open, and no more are asked about.
+    """
+
+    def __init__(
+        self, approver: Approver, emit: Listener, pause: Pause | None, *, puts_off_on_failure: bool
+    ) -> None:
         self.approver = approver
         self._emit = emit
+        self._pause = pause
+        self._puts_off_on_failure = puts_off_on_failure
         self._waiting: list[_Waiting] = []
         self._asking: asyncio.Task[None] | None = None
 
@@ -108,12 +129,25 @@ class ApprovalQueue:
                 for call, request, _ in waiting
                 if request and not self.approver.always_allows(request.tool)
             }
-            refusals = (
-                dict(zip(asked, await self._refusals(list(asked.values())), strict=True)) if asked else {}
+            verdicts = (
+                dict(zip(asked, await self._verdicts(list(asked.values())), strict=True)) if asked else {}
             )
+            put_off = {call: asked[call] for call, verdict in verdicts.items() if verdict == "later"}
             for call, _, decided in waiting:
-                if call.status is None:
-                    decided(call, refusals.get(call))
+                if call.status is None and call not in put_off:
+                    decided(call, verdicts.get(call))
+            if put_off and self._pause is not None:
+                for call, _, _ in waiting:
+                    while call.status is None and call not in put_off:
+                        await asyncio.sleep(_QUIET)
+                if still_wanted := [
+                    (call, request) for call, request in put_off.items() if call.status is None
+                ]:
+                    self._pause(
+                        still_wanted,
+                        [(call, asked[call]) for call, verdict in verdicts.items() if verdict == DECLINED],
+                    )
+                    return
         self._asking = None
 
     async def _let_calls_arrive(self) -> None:
@@ -123,16 +157,20 @@ class ApprovalQueue:
             if len(self._waiting) == count:
                 return
 
-    async def _refusals(self, requests: list[ApprovalRequest]) -> list[str | None]:
+    async def _verdicts(self, requests: list[ApprovalRequest]) -> list[str | None]:
+        """For each request: None if it may run, "later", or the reason why it is denied."""
         self._emit(ApprovalRequested(dict(Counter(request.tool for request in requests))))
-        refusals: list[str | None]
+        later = "later" if self._pause else _NO_RUN_DIR
+        verdicts: list[str | None]
         try:
-            refusals = [None if answer else _DECLINED for answer in await self.approver.ask(requests)]
+            answers = await self.approver.ask(requests)
+            verdicts = [later if answer == "later" else None if answer else DECLINED for answer in answers]
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if self._asking is not None and self._asking.cancelling():
                 raise
-            logger.exception("The approve function failed, so the waiting calls are denied.")
-            refusals = [f"Denied: the approver failed ({describe(error)})."] * len(requests)
-        approved = refusals.count(None)
-        self._emit(ApprovalDecided(approved, len(requests) - approved))
-        return refusals
+            logger.exception("The approve function failed, so the waiting calls are not run.")
+            denial = f"Denied: the approver failed ({describe(error)})."
+            verdicts = [later if self._puts_off_on_failure else denial] * len(requests)
+        approved = verdicts.count(None)
+        self._emit(ApprovalDecided(approved, len(requests) - approved - verdicts.count("later")))
+        return verdicts

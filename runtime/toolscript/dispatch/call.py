@@ -14,17 +14,24 @@ class CallGroup:
     """Calls of one tool that are delivered to one place, such as the rows of a `.map`.
 
     `again` marks calls that are meant to repeat an earlier one. With `stops_on_failure`, the first failure keeps
-    the calls behind it from starting. A denial doesn't, as a person may have approved the others.
+    the calls behind it from starting. A denial doesn't, as a person may have approved the others. `request_id` is
+    that of a call which was put off before a pause, and is now asked about again.
     """
 
-    __slots__ = ("again", "deliver", "stopped", "stops_on_failure")
+    __slots__ = ("again", "deliver", "request_id", "stopped", "stops_on_failure")
 
     def __init__(
-        self, deliver: Callable[[list["Call"]], None], *, again: bool = False, stops_on_failure: bool = False
+        self,
+        deliver: Callable[[list["Call"]], None],
+        *,
+        again: bool = False,
+        stops_on_failure: bool = False,
+        request_id: str | None = None,
     ) -> None:
         self.deliver = deliver
         self.again = again
         self.stops_on_failure = stops_on_failure
+        self.request_id = request_id
         self.stopped = False
 
     def stop(self) -> None:
@@ -92,6 +99,9 @@ class Call:
         self.started = 0.0
         self.tries += 1
         self.may_have_run |= may_have_run
+
+    def replace_arguments(self, arguments: dict[str, Any]) -> None:
+        self.arguments = arguments
 
     def succeed(self, data: bytes, duration: float, value: Any = None) -> None:
         """End with the result of a try. `value` is the result as a direct caller wants it."""

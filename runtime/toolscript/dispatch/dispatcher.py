@@ -6,6 +6,7 @@ import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -13,12 +14,12 @@ from toolscript.blocking import to_its_end
 from toolscript.dispatch.approver import ApprovalQueue, Approver
 from toolscript.dispatch.call import Call, CallGroup
 from toolscript.dispatch.idempotency import Write, WriteLog
-from toolscript.dispatch.limiter import Limiter, Limits, process_limiter
-from toolscript.dispatch.permissions import Permissions
+from toolscript.dispatch.limiter import AnyLimiter, Limiter, process_limiter
+from toolscript.dispatch.permissions import ApprovalRequest, Permissions
 from toolscript.dispatch.pipeline import Caller, Pipeline, RoundState
 from toolscript.dispatch.stats import Calls, shorten
 from toolscript.dispatch.workers import WriteThread
-from toolscript.durable.journal import Journal
+from toolscript.durable.journal import Journal, split_arguments
 from toolscript.errors import ToolError, UsageError
 from toolscript.events import Event, Listener, ToolCalled, ToolTotals
 from toolscript.prompts import prompt
@@ -30,6 +31,7 @@ logger = logging.getLogger("toolscript")
 
 _SWEEP = 0.025
 _PROGRESS = 0.2
+_UNWINDING = 1.0
 _LONG_WAIT_IN_LINE = 3.0
 _WRONG_CALLER = {
     "program": "can't be called from a program: call it directly.",
@@ -40,7 +42,7 @@ _WRONG_CALLER = {
 class Batch(Protocol):
     """What a task's dispatcher needs of the batch that the task is a part of."""
 
-    def limiter(self, tool: Tool) -> Limits:
+    def limiter(self, tool: Tool) -> AnyLimiter:
         """The limiter that all the tasks share."""
 
     def secure_journal(self) -> None:
@@ -101,6 +103,11 @@ class Round:
         self.cancel()
         deadline = perf_counter() + patience
         while self.open and perf_counter() < deadline:
+            await asyncio.sleep(0.002)
+        deadline = perf_counter() + _UNWINDING
+        while (
+            any(each.has_workers_to_unwind for each in self.pipelines.values()) and perf_counter() < deadline
+        ):
             await asyncio.sleep(0.002)
 
     def close(self) -> Calls:
@@ -177,6 +184,7 @@ class Dispatcher:
             raise
 
     def close(self) -> None:
+        """End the threads and the servers. `open` starts them again."""
         self._write_thread.close()
         self.catalog.close()
 
@@ -192,8 +200,11 @@ class Dispatcher:
         self.writes = WriteLog(self._remembers)
         self.begin_task(self._listener)
 
-    def begin_task(self, emit: Listener | None) -> None:
-        """Forget the cache, the counts and all else that was set for the last task."""
+    def begin_task(self, emit: Listener | None, inspect: Callable[[str, bytes], None] | None = None) -> None:
+        """Forget the cache, the counts and all else of the last task. `inspect` gets each encoded result."""
+        self.pending: list[ApprovalRequest] = []
+        """The requests that were put off. While there are any, the task is paused."""
+        self._inspect = inspect
         self.calls = Calls()
         self._listener = emit
         self._cache: dict[bytes, Call] = {}
@@ -223,7 +234,10 @@ class Dispatcher:
         self._make_pipeline = make
 
     def use_journal(self, journal: Journal) -> None:
-        """Record this task's calls from now on, and go on from those that are recorded. Blocks."""
+        """Record this task's calls from now on, and go on from those that are recorded. Blocks.
+
+        Unless the journal is new, `settle_pending` must come next.
+        """
         if journal.is_new:
             journal.record_inherited(list(self.writes.passed_on()))
         else:
@@ -250,16 +264,25 @@ class Dispatcher:
             self.emit(ToolTotals(name, count, calls.failures.get(name, 0), 0, [], 0))
 
     def _restore_writes(self, journal: Journal) -> None:
-        """All that ran before a resume is one attempt."""
-        writes, tools = self.writes, self.catalog.tools
-        for inherited in journal.inherited():
-            write, result = writes.take_over(inherited)
-            if write.tool in tools:
-                self._restore_write(write, tools[write.tool], result or None)
+        self._restore_inherited(journal.inherited())
         for stored in journal.load(self.catalog):
-            write = writes.new_write(stored.tool, stored.key, stored.arguments, stored.again)
+            write = self.writes.new_write(stored.tool, stored.key, stored.arguments, stored.again)
             self._restore_write(write, stored.tool, stored.result)
-        writes.end_program(clean=False)
+
+    def take_over(self, journal: Journal) -> None:
+        """Learn what a task that another agent ran passes on to the next one. Blocks."""
+        passed_on = journal.passed_on()
+        if passed_on is None:
+            self._restore_writes(journal)
+        self._restore_inherited(passed_on or [])
+        self.writes.end_program(clean=False)
+        self.writes.end_task(done=True)
+
+    def _restore_inherited(self, inherited: list[list[Any]]) -> None:
+        for stored in inherited:
+            write, result = self.writes.take_over(stored)
+            if write.tool in self.catalog.tools:
+                self._restore_write(write, self.catalog.tools[write.tool], result or None)
 
     def _restore_write(self, write: Write, tool: Tool, result: bytes | None) -> None:
         if result is None:
@@ -269,6 +292,72 @@ class Dispatcher:
             self.writes.record_made(write, result, tool)
         else:
             self.writes.record_not_made(write)
+
+    # Approval that comes later
+
+    async def settle_pending(self) -> Counter[str]:
+        """After a resume, ask again about the calls that were put off, and run the approved ones.
+
+        They and all that ran before the resume are one attempt. Returns how many ended in each status. Those that
+        nobody decides on are `pending` again.
+        """
+        assert self._journal is not None
+        stored = [each for each in self._journal.pending() if each.tool in self.catalog.tools]
+        ended: list[Call] = []
+        is_over = asyncio.Event()
+
+        def deliver(calls: list[Call]) -> None:
+            ended.extend(calls)
+            if len(ended) == len(stored):
+                is_over.set()
+
+        this_round = self.begin_round(Caller(kind="pending", on_pause=is_over.set))
+        try:
+            for each in stored:
+                pipeline, group = (
+                    this_round.pipeline(each.tool),
+                    CallGroup(deliver, again=each.again, request_id=each.id),
+                )
+                pipeline.start([pipeline.prepare(*split_arguments(each.given), group, 0, each.tool)])
+            if stored:
+                await is_over.wait()
+        except asyncio.CancelledError:
+            await to_its_end(this_round.settle())
+            raise
+        finally:
+            self.end_round(this_round, this_round.close(), failed=True)
+            settled = [call for call in ended if call.status != "cancelled"]
+            for call in settled:
+                if call.status == "denied":
+                    self._journal.record_denied(call.owner, call.key, call.given)
+                elif call.status == "unknown":
+                    self._journal.stop_replay()
+            self._journal.record_settled([str(call.group.request_id) for call in settled])
+        return Counter(str(call.status) for call in settled)
+
+    def _pause(
+        self,
+        caller: Caller,
+        put_off: list[tuple[Call, ApprovalRequest]],
+        denied: list[tuple[Call, ApprovalRequest]],
+    ) -> None:
+        assert self._journal is not None
+        for call, request in put_off:
+            if call.group.request_id is None:
+                self._journal.record_pending(request.id, request.tool, call.given, call.group.again)
+        for call, request in denied:
+            self._journal.record_denied(request.tool, call.key, call.given)
+        self.pending = [request for _, request in put_off]
+        caller.on_pause()
+
+    def _approval_queue(self, caller: Caller) -> ApprovalQueue | None:
+        """A call that was put off stays so if there is nobody to ask, or the approver fails."""
+        is_settling = caller.kind == "pending"
+        approver = self._approver or (Approver(lambda requests: "later") if is_settling else None)
+        pause = partial(self._pause, caller) if self._journal else None
+        return (
+            ApprovalQueue(approver, self.emit, pause, puts_off_on_failure=is_settling) if approver else None
+        )
 
     # Rounds
 
@@ -282,17 +371,18 @@ class Dispatcher:
             writes=self.writes,
             cache=self._cache,
             journal=self._journal,
-            approvals=ApprovalQueue(self._approver, emit) if self._approver else None,
+            approvals=self._approval_queue(caller),
             dry_run=self.permissions.dry_run,
             write_thread=self._write_thread,
             emit=emit,
             log=[],
+            inspect=self._inspect,
         )
         return Round(state, self._new_pipeline)
 
-    def end_round(self, round: Round, calls: Calls, *, failed: bool) -> bool:
+    def end_round(self, this_round: Round, calls: Calls, *, failed: bool) -> bool:
         """Take over a closed round's `calls`. Returns whether it was an attempt, whose writes a retry will reuse."""
-        pipelines = round.pipelines.values()
+        pipelines = this_round.pipelines.values()
         is_attempt = failed or not all(pipeline.all_writes_made for pipeline in pipelines)
         self.calls.add(calls)
         self.writes.end_program(clean=not is_attempt)
@@ -325,11 +415,13 @@ class Dispatcher:
             for call in calls:
                 tell(call.tag, self._outcome(call, present))
 
-        round = self.begin_round(Caller(kind="direct", present=present))
+        this_round: Round = self.begin_round(
+            Caller(kind="direct", present=present, on_pause=lambda: this_round.cancel())
+        )
         try:
             for index, (name, given) in enumerate(requests):
                 try:
-                    pipeline = round.pipeline(name)
+                    pipeline = this_round.pipeline(name)
                 except ToolError as error:
                     tell(index, Outcome(error=str(error)))
                     continue
@@ -339,13 +431,15 @@ class Dispatcher:
             if requests:
                 await all_done.wait()
         except asyncio.CancelledError:
-            await to_its_end(round.settle())
+            await to_its_end(this_round.settle())
             raise
         finally:
-            self.end_round(round, round.close(), failed=False)
+            self.end_round(this_round, this_round.close(), failed=False)
         return [outcomes[index] for index in range(len(requests))]
 
     def _outcome(self, call: Call, present: Callable[[Any], Any]) -> Outcome:
+        if call.status == "cancelled" and self.pending:
+            return Outcome(error="Not run yet: the task is paused for the user's approval.")
         if call.status == "cancelled":
             return Outcome(error="Cancelled while it ran." if call.started else "Cancelled before it ran.")
         if call.error is not None:
@@ -359,7 +453,7 @@ class Dispatcher:
         tool = self._builtins.get(name) or self.catalog.tools.get(name)
         if tool is None:
             raise ToolError(f"There is no tool named {name[:100]!r}.")
-        if tool.callers not in (state.caller.kind, "both"):
+        if state.caller.kind != "pending" and tool.callers not in (state.caller.kind, "both"):
             raise ToolError(f"{name} {_WRONG_CALLER[state.caller.kind]}")
         if name in self._builtins:
             return Pipeline(tool, name, ([], []), self._limiter(tool), state)

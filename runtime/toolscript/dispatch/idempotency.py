@@ -12,7 +12,7 @@ it again, edited. A program's nth equal call matches the nth in the log, attempt
 import re
 import tempfile
 from collections import Counter, deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any, Literal, NamedTuple
 
@@ -47,7 +47,7 @@ class _Spilled(NamedTuple):
 class Write:
     """One call of a tool that may write. `subject` stands for its first argument, and `order` for when it was made."""
 
-    __slots__ = ("again", "key", "order", "program", "result", "subject", "tool")
+    __slots__ = ("again", "in_doubt", "key", "order", "program", "result", "subject", "tool")
 
     def __init__(self, tool: str, key: bytes, subject: Hashable, order: int, again: bool) -> None:
         self.tool = tool
@@ -55,6 +55,7 @@ class Write:
         self.subject = subject
         self.order = order
         self.again = again
+        self.in_doubt = False
         self.program: _Program | None = None
         self.result: bytes | _Spilled = b""
 
@@ -87,9 +88,9 @@ class _Precedence:
         if write.subject == _NO_ARGUMENTS or tool.effect == "destructive":
             self._sweeping[write.tool] = max(write.order, self._sweeping.get(write.tool, 0))
 
-    def update(self, other: "_Precedence") -> None:
-        for subject, order in other._by_subject.items():
-            self.add(subject, order)
+    def update(self, other: "_Precedence", subjects: Callable[[], set[Hashable]]) -> None:
+        for subject in other._by_subject.keys() & subjects() if other._by_subject else ():
+            self.add(subject, other._by_subject[subject])
         for tool, order in other._sweeping.items():
             self._sweeping[tool] = max(order, self._sweeping.get(tool, 0))
 
@@ -108,6 +109,7 @@ class _Program:
         """The order of each write that failed, by key."""
         self.seen = 0
         """How many of the task's finished writes it has taken into account."""
+        self._subjects: set[Hashable] | None = None
         self._tools_since: set[str] = set()
         self._subjects_since: set[tuple[str, Hashable]] = set()
         self.asked_since = _Precedence()
@@ -122,6 +124,12 @@ class _Program:
     def owned(self) -> list[Write]:
         return [write for write in self.writes if write.program is self]
 
+    def subjects(self) -> set[Hashable]:
+        """Those of an attempt's writes. What happens to any other is no concern of its."""
+        if self._subjects is None:
+            self._subjects = {write.subject for write in self.writes}
+        return self._subjects
+
     def see(self, writes: list[Write]) -> None:
         """Take into account writes that really ran after this attempt."""
         self.seen += len(writes)
@@ -131,12 +139,14 @@ class _Program:
                 self.asked_since.add(write.subject, self.failed[write.key])
             else:
                 self._tools_since.add(write.tool)
-                is_broad = isinstance(write.subject, _Broad)
-                self._subjects_since.add((write.tool, _NO_ARGUMENTS if is_broad else write.subject))
+                if isinstance(write.subject, _Broad):
+                    self._subjects_since.add((write.tool, _NO_ARGUMENTS))
+                elif write.subject in self.subjects():
+                    self._subjects_since.add((write.tool, write.subject))
 
     def may_be_undone(self, write: Write) -> bool:
         """Two writes clash, unless they are calls of one tool whose first arguments differ and hold no space."""
-        if self.asked_since.came_after(write):
+        if write.in_doubt or self.asked_since.came_after(write):
             return True
         if not self._tools_since:
             return False
@@ -267,7 +277,7 @@ class WriteLog:
         self._programs.append(program)
         self._unindexed += self._new
         for attempt in self._attempts:  # for those of their writes that this program didn't ask for
-            attempt.asked_since.update(self._asked)
+            attempt.asked_since.update(self._asked, attempt.subjects)
         if not clean:
             self._add_attempt(program)
         if self._remembers is not None and len(self._programs) > self._remembers:
@@ -278,6 +288,7 @@ class WriteLog:
 
     def end_task(self, *, done: bool) -> None:
         """Forget the writes of a finished task's clean programs. A task that didn't finish is one attempt."""
+        self._note_doubts()
         whole = _Program()
         while self._programs:
             program = self._programs.popleft()
@@ -296,13 +307,23 @@ class WriteLog:
         for write in sorted([*saved, *self._unknown.values()], key=lambda write: write.order):
             is_broad = isinstance(write.subject, _Broad)
             subject = write.subject.subject if isinstance(write.subject, _Broad) else write.subject
-            yield [write.tool, write.key, subject, is_broad, write.again, write.saved_result()]
+            yield [
+                write.tool,
+                write.key,
+                subject,
+                is_broad,
+                write.again,
+                write.saved_result(),
+                write.in_doubt,
+            ]
 
     def take_over(self, stored: list[Any]) -> tuple[Write, bytes]:
         """Rebuild a write from `passed_on`, with its result, which is empty if its outcome is unknown."""
-        tool, key, subject, is_broad, again, result = stored
+        tool, key, subject, is_broad, again, result, in_doubt = stored
         self._order += 1
-        return Write(tool, key, _Broad(subject) if is_broad else subject, self._order, again), result
+        write = Write(tool, key, _Broad(subject) if is_broad else subject, self._order, again)
+        write.in_doubt = in_doubt
+        return write, result
 
     def drop_copy_of(self, write: Write) -> None:
         """Before a write is loaded from a journal: this process may still remember it from the run that stopped."""
@@ -384,6 +405,13 @@ class WriteLog:
         if self._has_new_writes:  # If this program fails too, its retry will ask in this order.
             saved.order = now
         self._current.own(saved)
+
+    def _note_doubts(self) -> None:
+        """Make each doubt last, before the writes leave the attempts that know of it."""
+        for attempt in self._attempts:
+            self._catch_up(attempt, self._dropped + len(self._finished))
+            for write in attempt.owned():
+                write.in_doubt = attempt.may_be_undone(write)
 
     def _catch_up(self, attempt: _Program, count: int) -> None:
         if count > attempt.seen:

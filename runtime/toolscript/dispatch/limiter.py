@@ -21,7 +21,7 @@ START_UP = 0.15
 _LONGEST_POLL = 0.1
 
 
-class Limits(Protocol):
+class AnyLimiter(Protocol):
     """What a worker needs of a limiter, which may be on another machine. No method waits for other calls."""
 
     @property
@@ -54,7 +54,7 @@ class Limits(Protocol):
 
 
 class Limiter:
-    """The `Limits` of those who share this object, within those of `outer`. Slots go in the order of asking.
+    """The limits of those who share this object, within those of `outer`. Slots go in the order of asking.
 
     `rate` is a number of calls and a length in seconds.
     """
@@ -65,7 +65,7 @@ class Limiter:
         concurrency: int | None = None,
         rate: tuple[int, float] | None = None,
         max_calls: int | None = None,
-        outer: Limits | None = None,
+        outer: AnyLimiter | None = None,
     ) -> None:
         self.is_metered = rate is not None or max_calls is not None or bool(outer and outer.is_metered)
         self._concurrency = concurrency or float("inf")

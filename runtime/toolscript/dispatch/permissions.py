@@ -2,8 +2,9 @@
 
 import inspect
 import logging
+import secrets
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -17,16 +18,29 @@ Decision = bool | str | Sequence[bool | str]
 
 @dataclass(frozen=True, slots=True)
 class ApprovalRequest:
-    """One call that waits for a decision."""
+    """One call that waits for a decision.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: The validated arguments, with their defaults.
+        effect: The tool's declared effect.
+        id: No other request has it. A request that was put off with "later" keeps it.
+    """
 
     tool: str
     arguments: dict[str, Any]
     effect: str | None
+    id: str = field(default_factory=lambda: secrets.token_hex(16), compare=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """Matches tools by a glob on the name or alias and, with `when`, by the dict of validated arguments."""
+    """Matches some calls, for `Permissions`.
+
+    Attributes:
+        glob: A tool's name or its name in programs, perhaps with `*` and `?`.
+        when: A plain function of the dict of validated arguments. If it raises, the call isn't let through.
+    """
 
     glob: str
     when: Callable[[dict[str, Any]], object] | None = None
@@ -54,8 +68,13 @@ class Rule:
 class Permissions:
     """The rules for tools that write. Deny wins.
 
-    `approve`, sync or async, gets all the calls now waiting. It returns True, False, "always", or a list
-    with one of those for each call; anything else denies. `dry_run` records writes and runs none.
+    Args:
+        allow: Names, globs and `Rule`s for the calls that run unasked.
+        deny: The same for the calls that never run.
+        approve: A function, sync or async, that gets all the `ApprovalRequest`s now waiting. It returns True,
+            False, "always", "later", or a list with one of those for each. Anything else denies. "later" pauses
+            a task that has a `run_dir`.
+        dry_run: Record writes, and run none.
     """
 
     def __init__(

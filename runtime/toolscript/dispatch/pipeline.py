@@ -10,20 +10,22 @@
     raised        retry, or decide between "failed" and "unknown"
     finish        log it, count it, and deliver it to the caller
 
-The caller is a program's RPC (`sandbox/rpc.py`), or `Dispatcher.call_directly` in classic mode.
+The caller is a program, whose requests `sandbox/rpc.py` reads from the link and answers. In classic mode it is
+`Dispatcher.call_directly`. A *round* is all the calls of one program or, in classic mode, of one reply.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
-from toolscript.dispatch.approver import ApprovalQueue
+from toolscript.dispatch.approver import DECLINED, ApprovalQueue
 from toolscript.dispatch.call import Call, CallGroup, Status
 from toolscript.dispatch.idempotency import WriteLog
-from toolscript.dispatch.limiter import Limits
+from toolscript.dispatch.limiter import AnyLimiter
 from toolscript.dispatch.permissions import ApprovalRequest, Rule
 from toolscript.dispatch.retries import classify, describe, reported_failure, retry_after, retry_delay
 from toolscript.dispatch.stats import LOGGED_PER_TOOL, QUICK, ToolStats, shorten
@@ -35,19 +37,20 @@ from toolscript.dispatch.workers import (
     WriteThread,
     WriteThreadQueue,
 )
-from toolscript.durable.journal import Journal
+from toolscript.durable.journal import Journal, split_arguments
 from toolscript.errors import JournalError, ToolError
 from toolscript.events import Listener, ToolCalled
 from toolscript.prompts import prompt
-from toolscript.tools.describe.identity import call_key
+from toolscript.tools.describe.identity import DerivedArguments, call_key
 from toolscript.tools.shapes import shape_of
 from toolscript.tools.tool import Tool
-from toolscript_guest.wire.values import ENCODE_ERRORS, explain, make_encoder
+from toolscript_guest.wire.values import decode, explain, make_encoder
 
 _encode = make_encoder()
 _EMPTY_RESULTS = (_encode(None), _encode([]), _encode({}))  # These say too little about a tool's shape.
 _RESULT_NOT_KEPT = _encode("This write was made, but its result could not be kept.")
 _NO_JOURNAL = "Not run: the task's journal can't be written."
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _GROUP = attrgetter("group")
 
 
@@ -55,7 +58,8 @@ _GROUP = attrgetter("group")
 class Caller:
     """Who makes a round's calls, and what it can take."""
 
-    kind: Literal["program", "direct"]
+    kind: Literal["program", "direct", "pending"]
+    """The last stands for the calls that were put off before a pause."""
     largest_result: float = float("inf")
     present: Callable[[Any], Any] | None = None
     """For a caller that wants more than the encoded result: makes `Call.value`, before the next call starts."""
@@ -63,6 +67,8 @@ class Caller:
     """Waits a moment for the next call, if one is likely, and says whether anything came."""
     has_file: Callable[[Path], bool] = lambda path: False
     """Whether the path names a file of the caller's own, which the host doesn't have."""
+    on_pause: Callable[[], None] = lambda: None
+    """Stops the caller, since calls wait for an approval that will come later."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,6 +85,8 @@ class RoundState:
     write_thread: WriteThread
     emit: Listener
     log: list[ToolCalled]
+    inspect: Callable[[str, bytes], None] | None
+    """Gets each result, with its tool's name, before the caller does."""
 
 
 class Pipeline:
@@ -88,7 +96,12 @@ class Pipeline:
     """
 
     def __init__(
-        self, tool: Tool, alias: str, rules: tuple[list[Rule], list[Rule]], limiter: Limits, state: RoundState
+        self,
+        tool: Tool,
+        alias: str,
+        rules: tuple[list[Rule], list[Rule]],
+        limiter: AnyLimiter,
+        state: RoundState,
     ) -> None:
         self.tool = tool
         self.alias = alias
@@ -100,21 +113,29 @@ class Pipeline:
         self.all_writes_made = True
         self._state = state
         self._validate = tool.validate
+        self._encode = make_encoder()
         self._writes, self._journal, self._present = state.writes, state.journal, state.caller.present
         self._largest_result = state.caller.largest_result
         self._allow, self._deny = rules
-        self._may_write = tool.may_write
-        self._asks = tool.writes or not tool.trusted
+        self._may_write = (
+            tool.may_write
+        )  # Also true of most tools with no declared effect, which run unasked.
+        self._needs_permission = tool.writes or not tool.trusted
         self._is_replayed = self._journal is not None and self._journal.has_reads_of(tool.name)
-        self._is_keyed = self._may_write or tool.cache or self._is_replayed
+        self._needs_key = (
+            self._may_write
+            or tool.cache
+            or self._is_replayed
+            or bool(self._needs_permission and self._journal)
+        )
         self._takes_paths = tool.interface.takes_paths
-        self._is_checked = self._is_keyed or self._takes_paths or self._journal is not None
+        self._needs_more_than_validation = self._needs_key or self._takes_paths or self._journal is not None
         self._logs_each_call = getattr(state.emit, "each_call", False)
         self._followers: dict[bytes, list[Call]] = {}
         """For a cached tool: the call that runs for each key, then the equal ones that wait for it."""
         self._queue = self._new_queue(limiter)
 
-    def _new_queue(self, limiter: Limits) -> WorkQueue:
+    def _new_queue(self, limiter: AnyLimiter) -> WorkQueue:
         tool, linger = self.tool, self._state.caller.linger
         if tool.is_async:
             return AsyncQueue(tool, limiter, self, linger)
@@ -127,20 +148,35 @@ class Pipeline:
     def prepare(
         self, positional: Sequence[Any], keywords: dict[str, Any], group: CallGroup, tag: int, owner: Any
     ) -> Call:
-        """Make a call with validated arguments, or one that has failed."""
+        """Make a call with validated arguments, or one that has failed. `tag` and `owner` are the caller's own."""
         tool, journal = self.tool, self._journal
         try:
             given = journal.encode_arguments(positional, keywords) if journal else b""
             arguments = tool.bind(positional, keywords) if positional else self._validate(keywords)
             call = Call(arguments, group, tag, owner)
-            if self._is_checked:
+            if self._needs_more_than_validation:
                 if self._takes_paths:
                     self._refuse_callers_files(call.arguments)
-                call.identify(given, call_key(tool, call.arguments) if self._is_keyed else b"")
+                if self._may_write and not given and not _SCALARS.issuperset(map(type, arguments.values())):
+                    given = self._as_given(positional, keywords)
+                call.identify(given, call_key(tool, call.arguments) if self._needs_key else b"")
         except Exception as error:
             call = Call(keywords, group, tag, owner)
             call.end("failed", _NO_JOURNAL if isinstance(error, JournalError) else describe(error))
         return call
+
+    def _as_given(self, positional: Sequence[Any], keywords: dict[str, Any]) -> bytes:
+        """The tool may change its arguments, and a retry must send what was asked for."""
+        return self._encode([list(positional), keywords] if positional else keywords)
+
+    def _fresh_arguments(self, call: Call) -> dict[str, Any]:
+        """For a retry."""
+        if not call.given or (isinstance(call.arguments, DerivedArguments) and call.may_have_run):
+            return (
+                call.arguments
+            )  # A new id from a default factory would keep the service from seeing a repeat.
+        positional, keywords = split_arguments(decode(call.given))
+        return self.tool.bind(positional, keywords) if positional else self._validate(keywords)
 
     def _refuse_callers_files(self, arguments: dict[str, Any]) -> None:
         for path in self.tool.interface.paths_in(arguments):
@@ -149,19 +185,19 @@ class Pipeline:
 
     def start(self, calls: list[Call]) -> None:
         """Send prepared calls on their way. All are looked at before any runs."""
-        open_calls, is_simple = self._state.open, not (self._deny or self._is_keyed)
+        open_calls, is_simple = self._state.open, not (self._deny or self._needs_key)
         self.stats.add_submitted(len(calls))
         to_run = []
         for call in calls:
             open_calls[call] = self
             if call.status is not None:
-                self._queue.post(call)
+                self._queue.hand_back(call)
             elif is_simple or self._must_run(call):
                 to_run.append(call)
         if to_run:
             self._approve(to_run)
         if len(to_run) < len(calls):
-            self._queue.collect()
+            self._queue.finish_ended()
 
     def _must_run(self, call: Call) -> bool:
         """End a call that is denied or has its answer already."""
@@ -181,7 +217,8 @@ class Pipeline:
             self._end(call, "dry_run", data=make_encoder()(note))
             return
         write = self._writes.new_write(self.tool, call.key, call.arguments, call.group.again)
-        match = self._writes.match(write, self.tool)
+        # A call that was put off has been matched before.
+        match = None if call.group.request_id else self._writes.match(write, self.tool)
         if match is None or match.verdict == "run_again":
             call.log_as(write)
             if self._writes.blocks(write):
@@ -190,6 +227,8 @@ class Pipeline:
                 self.stats.add_repeated()
         elif match.verdict == "reuse":
             call.log_as(match.write)
+            if self._journal is not None:
+                self._journal.note_reuse(call.key)
             self._end(call, "reused", data=match.write.saved_result())
         else:
             message = prompt(f"already_{match.verdict}", again=self._how_to_repeat())
@@ -207,33 +246,38 @@ class Pipeline:
 
     def _approve(self, calls: list[Call]) -> None:
         approvals = self._state.approvals
-        keeps_order = approvals is not None and (self._asks or self._may_write) and approvals.is_asking
-        if not keeps_order and not self._asks:
-            self._queue.put(calls)
+        keeps_order = (
+            approvals is not None and (self._needs_permission or self._may_write) and approvals.is_asking
+        )
+        if not keeps_order and not self._needs_permission:
+            self._queue.submit(calls)
             return
         allowed = []
         for call in calls:
             request = self._request_for(call)
-            if approvals and (request or approvals.is_asking):
+            if self._journal and self._journal.was_denied(call.key) and not call.group.request_id:
+                self._decided(call, DECLINED)
+            elif approvals and (request or approvals.is_asking):
                 approvals.add(call, request, self._decided)
             elif request:
                 self._decided(call, self._nobody_to_ask())
             else:
                 allowed.append(call)
         if allowed:
-            self._queue.put(allowed)
+            self._queue.submit(allowed)
 
     def _request_for(self, call: Call) -> ApprovalRequest | None:
         tool, approvals = self.tool, self._state.approvals
-        if not self._asks or self._holds(self._allow, call, on_error=False):
+        if not self._needs_permission or self._holds(self._allow, call, on_error=False):
             return None
         if approvals and approvals.approver.always_allows(tool.name):
             return None
-        return ApprovalRequest(tool.name, dict(tool.interface.with_defaults(call.arguments)), tool.effect)
+        request = ApprovalRequest(tool.name, dict(tool.interface.with_defaults(call.arguments)), tool.effect)
+        return replace(request, id=call.group.request_id) if call.group.request_id else request
 
     def _decided(self, call: Call, refusal: str | None) -> None:
         if refusal is None:
-            self._queue.put([call])
+            self._queue.submit([call])
         else:
             self._end(call, "denied", refusal)
 
@@ -246,8 +290,9 @@ class Pipeline:
             self._end(call, "failed", self._blocked())
         elif self._journal is not None and not call.intent:
             try:
+                again, request_id = call.group.again, call.group.request_id
                 call.note_intent(
-                    self._journal.record_intent(self.tool, call.key, call.given, call.group.again)
+                    self._journal.record_intent(self.tool, call.key, call.given, again, request_id)
                 )
             except Exception:
                 self._end(call, "failed", _NO_JOURNAL)
@@ -255,27 +300,29 @@ class Pipeline:
 
     def returned(self, call: Call, value: Any, seconds: float, encode: Encode) -> None:
         """Encode the result now, since the next call may change the object."""
-        if isinstance(value, dict) and (failure := reported_failure(value)):
-            self.raised(call, failure, seconds)
-            return
+        presented = None
         try:
+            if isinstance(value, dict) and (failure := reported_failure(value)):
+                self.raised(call, failure, seconds)
+                return
+            presented = None if self._present is None else [self._present(value)]
             data = encode(value)
             problem = None if len(data) <= self._largest_result else self._too_large(data)
-        except ENCODE_ERRORS as error:
-            problem = describe(ToolError(explain(error)))  # It may quote an exception of the tool's.
+        except Exception as error:  # It may be one of the result's own methods that raised.
+            problem = describe(ToolError(explain(error)))
         if problem is not None:
             data = _RESULT_NOT_KEPT if self._may_write else b""
         if call.intent and self._journal:
             self._journal.record_outcome(call.intent, data)
-        if self._present is not None:
-            call.succeed(data, seconds, [self._present(value)])
+        if presented is not None:
+            call.succeed(data, seconds, presented)
         elif problem is not None:
             call.end("failed", f"The tool ran, but its result can't be sent here. {problem}", data, seconds)
         else:
             call.succeed(data, seconds)
             if self.shape is None and data not in _EMPTY_RESULTS:
                 self.shape = shape_of(value)
-        self._queue.post(call)
+        self._queue.hand_back(call)
 
     def raised(self, call: Call, error: BaseException, seconds: float) -> None:
         fault = classify(error)
@@ -286,6 +333,8 @@ class Pipeline:
         delay = None if call.withdrawn else retry_delay(self.tool, error, fault, call.tries)
         if delay is not None:
             call.retry(may_have_run=may_have_run)
+            with suppress(Exception):
+                call.replace_arguments(self._fresh_arguments(call))
             # Writes keep their order through a retry.
             self._queue.retry(call, delay, whole_tool=self._may_write or retry_after(error) is not None)
         else:
@@ -307,14 +356,20 @@ class Pipeline:
             self._writes.mark_unknown(call.write)  # now, as the next call may be an equal one
         elif status != "unknown" and call.intent and self._journal:
             self._journal.record_outcome(call.intent, None)
-        self._queue.post(call)
+        self._queue.hand_back(call)
 
     # On the event loop, on the way out
 
     def finish(self, calls: list[Call]) -> None:
         """Record and deliver calls that have ended."""
         open_calls = self._state.open
-        record = self._record_write if self._may_write else self._record_read if self._is_checked else None
+        record = (
+            self._record_write
+            if self._may_write
+            else self._record_read
+            if self._needs_more_than_validation
+            else None
+        )
         room_in_log = len(calls) if self._logs_each_call else LOGGED_PER_TOOL - self.stats.outcomes["ok"]
         finished, successes, size = [], 0, 0
         for call in calls:
@@ -334,6 +389,9 @@ class Pipeline:
             if record is not None:
                 record(call)
         self.stats.add_successes(successes, size)
+        if inspect := self._state.inspect:
+            for call in filter(attrgetter("data"), finished):
+                inspect(self.tool.name, call.data)
         if len(finished) == 1:
             finished[0].group.deliver(finished)
         else:
@@ -343,6 +401,8 @@ class Pipeline:
     def _record_read(self, call: Call) -> None:
         if call.status == "ok" and call.data and self._journal:
             self._journal.record_read(self.tool.name, call.given, call.data)
+            if call.group.request_id:
+                self._journal.offer_for_replay(self.tool.name, call.key, call.data)
         if self.tool.cache:
             self._record_in_cache(call)
 
@@ -410,6 +470,10 @@ class Pipeline:
     def hold(self, held: bool) -> None:
         self._queue.hold(held)
 
+    @property
+    def has_workers_to_unwind(self) -> bool:
+        return self._queue.has_workers_to_unwind
+
     def sweep(self, now: float) -> None:
         self._queue.sweep(now)
 
@@ -444,12 +508,12 @@ class Pipeline:
         return f"{len(data):,} bytes is over the limit of {self._largest_result:,} (message_mb)."
 
     def _blocked(self) -> str:
-        return f"Not run: an equal call was cut off. {self._check_first()}"
+        return f"Not run: an equal call ended without a clear answer. {self._check_first()}"
 
     def _check_first(self) -> str:
         return prompt("outcome_unknown", again=self._how_to_repeat())
 
     def _how_to_repeat(self) -> str:
-        if self._state.caller.kind == "program":
+        if self._state.caller.kind != "direct":
             return f"await {self.alias}.again(...), or .again.map(rows) for many"
         return f'call {self.alias} with the extra argument "_again": true'

@@ -123,6 +123,13 @@ def classify(error: BaseException) -> Fault:
     return "refused" if any(is_refusal) else "other"
 
 
+def detach_from(error: BaseException, handled: BaseException | None) -> None:
+    """Remove from the chain an exception that the user was handling when they started the task."""
+    for each in list(_chain(error, contexts=True)):
+        if handled is not None and each.__context__ is handled:
+            each.__context__ = None
+
+
 def retry_delay(tool: Tool, error: BaseException, fault: Fault, tries: int) -> float | None:
     """Seconds to wait before the next try, or None if there is to be none."""
     statuses = set(map(_status, _chain(error, contexts=False)))
@@ -181,7 +188,11 @@ def _was_not_connected(error: BaseException) -> bool:
 
 
 def _status(error: BaseException) -> int | None:
-    statuses = [_attribute(error, "status_code"), _attribute(error, "status")]
+    statuses = [
+        _attribute(error, "status_code"),
+        _attribute(error, "status"),
+        _attribute(error, "http_status"),
+    ]
     if isinstance(code := _attribute(error, "code"), HTTPStatus):  # Google's clients
         statuses.append(code)
     if isinstance(response := _attribute(error, "response"), dict):  # boto3

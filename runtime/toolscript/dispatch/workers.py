@@ -7,6 +7,7 @@ task, a semaphore and a timer for each call. One periodic `sweep` checks all tim
 import asyncio
 import contextvars
 import logging
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
@@ -19,7 +20,8 @@ from types import CoroutineType
 from typing import Any, Protocol
 
 from toolscript.dispatch.call import Call
-from toolscript.dispatch.limiter import START_UP, Limits
+from toolscript.dispatch.limiter import START_UP, AnyLimiter
+from toolscript.dispatch.retries import detach_from
 from toolscript.errors import ToolError
 from toolscript.tools.tool import Tool
 from toolscript_guest.wire.frames import MOST_ROWS, SHARED_FRAME
@@ -36,6 +38,7 @@ LEAST_PATIENCE = 5.0
 _TURN = 0.005
 _QUICK = 0.0002
 _BLOCKED = 0.01
+_ASK_AGAIN = 1.0
 _ALL_SLOTS_STUCK = "Not run: earlier calls of this tool timed out and have still not returned."
 
 
@@ -55,7 +58,7 @@ class WorkQueue(ABC):
     `linger` waits a moment for the caller's next call, if one is likely, and says whether anything came.
     """
 
-    def __init__(self, tool: Tool, limiter: Limits, steps: Steps, linger: Callable[[], bool]) -> None:
+    def __init__(self, tool: Tool, limiter: AnyLimiter, steps: Steps, linger: Callable[[], bool]) -> None:
         self.waiting: deque[Call] = deque()
         self._running: dict[Try, object] = {}
         """The worker of each try. Whoever takes a try out of here decides how it ended."""
@@ -69,9 +72,11 @@ class WorkQueue(ABC):
         self._linger = linger
         self._loop = asyncio.get_running_loop()
         self._resume_at = 0.0
-        self._starting = self._collect_due = self._held = self._closed = False
+        self._asked_at = perf_counter()
+        self._starting = self._finish_due = self._held = self._closed = False
 
-    def put(self, calls: Iterable[Call]) -> None:
+    def submit(self, calls: Iterable[Call]) -> None:
+        """Queue calls to be run."""
         self.waiting.extend(calls)
         if not self._starting:
             self._wake()
@@ -82,16 +87,16 @@ class WorkQueue(ABC):
             self._pause(delay)
             self.waiting.appendleft(call)
         else:
-            self._soon(self._loop.call_later, delay, self.put, [call])
+            self._soon(self._loop.call_later, delay, self.submit, [call])
 
-    def post(self, call: Call) -> None:
+    def hand_back(self, call: Call) -> None:
         """Pass a call that has ended to the loop. Any thread may."""
         self._ended.put(call)
-        if not self._collect_due:
-            self._collect_due = True
-            self._soon(self._collect_in_its_turn)
+        if not self._finish_due:
+            self._finish_due = True
+            self._soon(self._finish_in_its_turn)
 
-    def collect(self) -> None:
+    def finish_ended(self) -> None:
         """Finish the calls that have ended, in batches that are small enough to send."""
         ended = self._ended
         while not (ended.empty() or self._held):
@@ -102,11 +107,16 @@ class WorkQueue(ABC):
                     break
             self._steps.finish(calls)
 
+    @property
+    def has_workers_to_unwind(self) -> bool:
+        """Whether a cancelled worker still needs the loop, to give back its slot."""
+        return any(isinstance(worker, asyncio.Task) and worker.cancelling() for worker in list(self._workers))
+
     def hold(self, held: bool) -> None:
         """Start and finish no calls for now, or go on again."""
         self._held = held
         if not held:
-            self._soon(self.collect)
+            self._soon(self.finish_ended)
             self._wake()
 
     def abandon(self, call: Call) -> bool:
@@ -115,7 +125,7 @@ class WorkQueue(ABC):
             return False
         timeout = self._tool.timeout
         self._limiter.note_stall(call.started + timeout + max(timeout, LEAST_PATIENCE) - perf_counter())
-        self._stop(worker)
+        self._stop(worker, call.started + timeout)
         return True
 
     def sweep(self, now: float) -> None:
@@ -127,19 +137,25 @@ class WorkQueue(ABC):
                 self._steps.raised(call, error, now - started)
         if self.waiting and self._limiter.is_stuck():
             self._refuse_waiting(_ALL_SLOTS_STUCK)
+        if now > self._asked_at + _ASK_AGAIN:  # in case a wake-up was lost between two threads
+            self._asked_at = now
+            self._ask_again()
         self._wake()
 
     def close(self) -> None:
         self._closed, self._held = True, False
         self._refuse_waiting(None)
         self._limiter.leave(self._slot_is_free)
-        self.collect()
+        self.finish_ended()
 
     @abstractmethod
     def _start_worker(self) -> None: ...
 
     @abstractmethod
-    def _stop(self, worker: object) -> None: ...
+    def _stop(self, worker: object, times_out_at: float) -> None: ...
+
+    def _note_recovery(self) -> None:  # noqa: B027
+        """On a worker whose try was given up, and has now returned."""
 
     def _wake(self) -> None:
         if not self._starting and len(self._workers) < self._width and self._has_work():
@@ -157,6 +173,8 @@ class WorkQueue(ABC):
             return False
         self._starting = True
         if not self._limiter.acquire(self._slot_is_free):
+            if self._closed:  # just now, on the loop
+                self._limiter.leave(self._slot_is_free)
             return False
         self._starting = False
         self._workers.add(worker)
@@ -211,6 +229,7 @@ class WorkQueue(ABC):
             self._limiter.note_return()
         if self._running.pop(attempt, None) is None:
             self._limiter.note_recovery()
+            self._note_recovery()
         elif error is None:
             self._steps.returned(call, value, seconds, encode)
         else:
@@ -226,9 +245,9 @@ class WorkQueue(ABC):
             while True:
                 self._steps.not_run(self.waiting.popleft(), reason)
 
-    def _collect_in_its_turn(self) -> None:
-        self._collect_due = False
-        self.collect()
+    def _finish_in_its_turn(self) -> None:
+        self._finish_due = False
+        self.finish_ended()
 
     def _soon(self, callback: Callable[..., object], *arguments: Any) -> None:
         if asyncio._get_running_loop() is self._loop:
@@ -241,14 +260,14 @@ class WorkQueue(ABC):
 class AsyncQueue(WorkQueue):
     """For an async tool. Another worker starts only when a call has to wait."""
 
-    def __init__(self, tool: Tool, limiter: Limits, steps: Steps, linger: Callable[[], bool]) -> None:
+    def __init__(self, tool: Tool, limiter: AnyLimiter, steps: Steps, linger: Callable[[], bool]) -> None:
         super().__init__(tool, limiter, steps, linger)
         self._encode = make_encoder()
 
     def _start_worker(self) -> None:
         self._loop.create_task(self._work())
 
-    def _stop(self, worker: object) -> None:
+    def _stop(self, worker: object, times_out_at: float) -> None:
         assert isinstance(worker, asyncio.Task)
         worker.cancel()
 
@@ -270,6 +289,8 @@ class AsyncQueue(WorkQueue):
                     raise
                 except BaseException as caught:
                     error = caught
+                if error is not None:
+                    detach_from(error, sys.exception())
                 now = self._settle(attempt, value, error, encode)
                 if now > turn_ends or me.cancelling():
                     break
@@ -278,11 +299,11 @@ class AsyncQueue(WorkQueue):
                     now = perf_counter()
         finally:
             self._end_turn(me)
-        self.collect()
+        self.finish_ended()
         self._wake()
 
     def _answer_and_linger(self) -> None:
-        self.collect()
+        self.finish_ended()
         if not self._starting:
             self._starting = True  # This worker will take what comes.
             self._linger()
@@ -308,16 +329,19 @@ class Threads:
     def close(self) -> None:
         self._jobs.put(None)
 
-    def _start_thread(self) -> None:
-        threading.Thread(target=self._serve, args=[self._jobs], name=self._name, daemon=True).start()
+    def _start_thread(self) -> threading.Thread:
+        thread = threading.Thread(target=self._serve, args=[self._jobs], name=self._name, daemon=True)
+        thread.start()
+        return thread
 
     def _serve(self, jobs: SimpleQueue[Job | None]) -> None:
         while job := jobs.get():
-            job()
+            try:
+                job()
+            except Exception:
+                logger.exception("A worker failed. This is a fault in toolscript.")
             job = None  # or it would keep a finished round alive
             self._note_idle()
-            if jobs is not self._jobs:
-                return
         jobs.put(None)
 
     def _note_idle(self) -> None:
@@ -329,39 +353,52 @@ class WriteThread(Threads):
 
     def __init__(self) -> None:
         super().__init__("toolscript writes")
-        self._has_thread = False
-        self._stalled_at: float | None = None
+        self._thread: threading.Thread | None = None
+        self._hung_from: float | None = None
         self._lock = threading.Lock()
 
     def submit(self, job: Job) -> None:
         """Run the job after those before it."""
         with self._lock:
             self._jobs.put(job)
-            if not self._has_thread:
-                self._has_thread = True
-                self._start_thread()
+            self._thread = self._thread or self._start_thread()
 
-    def note_stall(self) -> None:
+    def close(self) -> None:
+        """End the thread after its jobs. A later job starts another."""
+        with self._lock:
+            super().close()
+            self._jobs, self._thread, self._hung_from = SimpleQueue(), None, None
+
+    def is_current(self) -> bool:
+        """False on a thread that has been replaced, which must begin no more calls."""
+        with self._lock:
+            return self._thread is threading.current_thread()
+
+    def note_stall(self, timed_out_at: float) -> None:
         """The call that has the thread was given up."""
-        self._stalled_at = perf_counter()
+        self._hung_from = timed_out_at + LEAST_PATIENCE
+
+    def note_recovery(self) -> None:
+        if self.is_current():
+            self._hung_from = None
 
     def replace_if_hung(self) -> None:
         """Hand the waiting jobs to a new thread, if a call that was given up still hasn't returned."""
         with self._lock:
-            if self._stalled_at is None or perf_counter() - self._stalled_at < LEAST_PATIENCE:
+            if self._hung_from is None or perf_counter() < self._hung_from:
                 return
             logger.warning(
                 "A write hangs past its timeout. Other writes move to a new thread, without its state."
             )
-            self._stalled_at, old, self._jobs = None, self._jobs, SimpleQueue()
+            self._hung_from, old, self._jobs = None, self._jobs, SimpleQueue()
             with suppress(Empty):
                 while True:
                     self._jobs.put(old.get_nowait())
             old.put(None)
-            self._start_thread()
+            self._thread = self._start_thread()
 
     def _note_idle(self) -> None:
-        self._stalled_at = None
+        """A job never makes it start a second thread."""
 
 
 class ThreadQueue(WorkQueue):
@@ -370,7 +407,7 @@ class ThreadQueue(WorkQueue):
     def __init__(
         self,
         tool: Tool,
-        limiter: Limits,
+        limiter: AnyLimiter,
         steps: Steps,
         linger: Callable[[], bool],
         threads: Threads | None = None,
@@ -401,7 +438,7 @@ class ThreadQueue(WorkQueue):
     def _start_worker(self) -> None:
         self._threads.submit(partial(self._context.copy().run, self._work))
 
-    def _stop(self, worker: object) -> None:
+    def _stop(self, worker: object, times_out_at: float) -> None:
         """A thread can't be stopped: it keeps its slot until the function returns."""
 
     def _work(self, most: float = float("inf")) -> None:
@@ -436,14 +473,14 @@ class ThreadQueue(WorkQueue):
             count += 1
         return count
 
-    def _collect_in_its_turn(self) -> None:
+    def _finish_in_its_turn(self) -> None:
         """While quick calls come one by one, wait for each here: that saves two turns of the loop for each."""
-        self.collect()
+        self.finish_ended()
         turn_ends = perf_counter() + _TURN
         with suppress(Empty):
             while self._is_quick and perf_counter() < turn_ends and self._linger() and self._is_busy():
                 self._steps.finish([self._ended.get(timeout=_QUICK)])
-        super()._collect_in_its_turn()
+        super()._finish_in_its_turn()
 
     def _is_busy(self) -> bool:
         return bool(self.waiting or self._workers) or not self._ended.empty()
@@ -453,12 +490,12 @@ class WriteThreadQueue(ThreadQueue):
     """For a plain function on the `WriteThread`. Calls of different tools run in the order of asking."""
 
     def __init__(
-        self, tool: Tool, limiter: Limits, steps: Steps, linger: Callable[[], bool], thread: WriteThread
+        self, tool: Tool, limiter: AnyLimiter, steps: Steps, linger: Callable[[], bool], thread: WriteThread
     ) -> None:
         super().__init__(tool, limiter, steps, linger, thread)
         self._thread = thread
 
-    def put(self, calls: Iterable[Call]) -> None:
+    def submit(self, calls: Iterable[Call]) -> None:
         calls = list(calls)
         self.waiting.extend(calls)
         self._starting = True
@@ -469,8 +506,14 @@ class WriteThreadQueue(ThreadQueue):
         if self.waiting:
             self._thread.replace_if_hung()
 
-    def _stop(self, worker: object) -> None:
-        self._thread.note_stall()
+    def _stop(self, worker: object, times_out_at: float) -> None:
+        self._thread.note_stall(times_out_at)
+
+    def _note_recovery(self) -> None:
+        self._thread.note_recovery()
+
+    def _begin_turn(self, worker: object) -> bool:
+        return self._thread.is_current() and super()._begin_turn(worker)
 
     def _close_threads(self) -> None:
         """The thread outlasts the round."""

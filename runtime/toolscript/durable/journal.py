@@ -20,6 +20,7 @@ from toolscript_guest.wire import frames
 from toolscript_guest.wire.values import make_encoder
 
 _CHUNK_BYTES = 1024 * 1024
+_LAST = 2**62
 
 
 class StoredWrite(NamedTuple):
@@ -30,6 +31,15 @@ class StoredWrite(NamedTuple):
     arguments: dict[str, Any]
     again: bool
     result: bytes | None
+
+
+class PendingCall(NamedTuple):
+    """A call that waits for approval. `given` has its arguments: a dict, or the positional ones and that dict."""
+
+    id: str
+    tool: str
+    given: Any
+    again: bool
 
 
 class Journal:
@@ -59,6 +69,12 @@ class Journal:
         self._replayed_tools: set[str] = set()
         self._idempotent_writes: set[bytes] = set()
         self._has_new_write = False
+        self._entries_of_writes: dict[bytes, list[int]] = {}
+        self._reused: Counter[bytes] = Counter()
+        self._position = 0
+        """The entry of the latest write that this round has retraced."""
+        self._denied: set[bytes] = set()
+        self._settled: set[str] = set()
         # An unnamed database is a private file that goes with its process, so a million reads take no memory.
         self._reads = sqlite3.connect("", check_same_thread=False)
         self._reads.execute(
@@ -73,6 +89,8 @@ class Journal:
 
     def begin_round(self, *, is_direct: bool) -> None:
         self._round = secrets.token_hex(6)
+        self._reused.clear()
+        self._position = self._position if is_direct else 0
         if is_direct:
             self._direct_rounds.append(self._round)
 
@@ -87,12 +105,19 @@ class Journal:
         """Have `callback` called before each write runs. If it raises, the write doesn't run."""
         self._after_intent = callback
 
-    def record_intent(self, tool: Tool, key: bytes, given: bytes, again: bool) -> int:
+    def record_intent(self, tool: Tool, key: bytes, given: bytes, again: bool, request_id: str | None) -> int:
         """Commit that a write is about to run, and return the entry's number. If this raises, it must not run."""
         with self._lock:
             self.flush()  # so that the order of the entries is that of the calls
-            self._has_new_write |= key not in self._idempotent_writes
-            parts = [self._encode(self._round), self._encode(tool.name), given, self._encode(again)]
+            # A call that was approved after a pause counts as one from before it.
+            self.note_reuse(key)  # An idempotent write retraces its earlier self by running.
+            self._has_new_write |= request_id is None and key not in self._idempotent_writes
+            parts = [
+                self._encode(self._round),
+                self._encode(tool.name),
+                given,
+                *map(self._encode, (again, request_id)),
+            ]
             number = self._store.add_encoded("intent", frames.array(parts), sync=True)
         try:
             self._after_intent()
@@ -119,6 +144,10 @@ class Journal:
         if writes:
             self._store.replace("inherited", writes)
 
+    def record_passed_on(self, writes: list[list[Any]]) -> None:
+        """Commit the writes that this task, which is done, passes on to the agent's next one."""
+        self._store.replace("passed on", writes)
+
     def flush(self) -> None:
         with self._lock, suppress(JournalError):
             self._chunk_bytes = 0
@@ -142,10 +171,41 @@ class Journal:
             self._store.add("answered", self._direct_rounds)
             self._direct_rounds = []
 
+    # Approval that comes later
+
+    def record_pending(self, request_id: str, tool: str, given: bytes, again: bool) -> None:
+        """Store a call whose approval was put off."""
+        with self._lock, suppress(JournalError):
+            parts = [*map(self._encode, (request_id, tool)), given, self._encode(again)]
+            self._store.add_encoded("pending", frames.array(parts))
+
+    def record_settled(self, request_ids: list[str]) -> None:
+        """Note that these calls wait no longer."""
+        if request_ids:
+            self._store.add("settled", request_ids)
+
+    def record_denied(self, tool: str, key: bytes, given: bytes) -> None:
+        """Note that equal calls are denied for the rest of the task."""
+        self._denied.add(key)
+        with self._lock, suppress(JournalError):
+            self._store.add_encoded("denied", frames.array([self._encode(tool), given]))
+
+    def was_denied(self, key: bytes) -> bool:
+        return key in self._denied
+
+    def pending(self) -> list[PendingCall]:
+        """The calls that still wait, after `load`."""
+        settled = self._settled.union(*self._store.values("settled"))
+        return [PendingCall(*stored) for stored in self._store.values("pending") if stored[0] not in settled]
+
     # Resuming
 
     def inherited(self) -> list[list[Any]]:
         return [write for writes in self._store.values("inherited") for write in writes]
+
+    def passed_on(self) -> list[list[Any]] | None:
+        """None unless the task is done."""
+        return next(iter(self._store.values("passed on")), None)
 
     def load(self, catalog: Catalog) -> Iterator[StoredWrite]:
         """Yield the writes of earlier runs in their order, and make their reads ready for `replay`. Blocks.
@@ -158,16 +218,17 @@ class Journal:
         stale_chunks: list[int] = []
         unknown: set[tuple[str, str]] = set()
         unknown_in_round = None
-        for number, kind, (round_name, name, body, *again) in self._store.entries("intent", "reads"):
+        for number, kind, (round_name, name, body, *flags) in self._store.entries("intent", "reads"):
             if (tool := catalog.tools.get(name)) is None:
                 continue
             if kind == "intent":
                 outcome = outcomes.get(number)
+                self._settled.update(flags[1:])
                 if outcome != []:
                     stale_chunks += chunks_since_write if outcome is None else []
                     chunks_since_write, unknown_in_round = [], round_name if outcome is None else None
                 # Format 1 has no flag, but there only `.again` could follow an unknown write.
-                is_again = again[0] if again else (name, repr(body)) in unknown
+                is_again = flags[0] if flags else (name, repr(body)) in unknown
                 if outcome is None:
                     unknown.add((name, repr(body)))
                 yield from self._stored_write(number, tool, body, outcome, again=is_again)
@@ -180,17 +241,41 @@ class Journal:
                 if round_name not in answered and round_name != unknown_in_round:
                     self._load_reads(number, tool, body)
                     chunks_since_write.append(number)
+        for name, given in self._store.values("denied"):
+            if name in catalog.tools and (arguments := _validated(catalog.tools[name], given)) is not None:
+                self._denied.add(call_key(catalog.tools[name], arguments))
         if stale_chunks:
             self._reads.execute(f"DELETE FROM reads WHERE entry IN ({','.join(map(str, stale_chunks))})")
         self._reads.commit()
 
+    def offer_for_replay(self, tool: str, key: bytes, result: bytes) -> None:
+        """Add a read that was approved after a pause, for the program that will ask for it again."""
+        self._replayed_tools.add(tool)
+        self._reads.execute("INSERT INTO reads (key, entry, value) VALUES (?, ?, ?)", (key, _LAST, result))
+        self._reads.commit()
+
+    def stop_replay(self) -> None:
+        self._has_new_write = True
+
     def has_reads_of(self, tool: str) -> bool:
         return tool in self._replayed_tools and not self._has_new_write
 
+    def note_reuse(self, key: bytes) -> None:
+        """The round has got as far as this write of an earlier run."""
+        if (entries := self._entries_of_writes.get(key)) and self._reused[key] < len(entries):
+            self._position = max(self._position, entries[self._reused[key]])
+            self._reused[key] += 1
+
     def replay(self, key: bytes) -> bytes | None:
-        """A read's result from before the crash, once for each time it was made, until something new is written."""
-        select = "SELECT rowid, value FROM reads WHERE key = ? AND used = 0 LIMIT 1"
-        if self._has_new_write or (row := self._reads.execute(select, (key,)).fetchone()) is None:
+        """A read's result from before the crash, once for each time it was made, until something new is written.
+
+        If the read was made before a write that this round has retraced, it is out of date too.
+        """
+        select = "SELECT rowid, value FROM reads WHERE key = ? AND used = 0 AND entry > ? LIMIT 1"
+        if (
+            self._has_new_write
+            or (row := self._reads.execute(select, (key, self._position)).fetchone()) is None
+        ):
             return None
         self._reads.execute("UPDATE reads SET used = 1 WHERE rowid = ?", row[:1])
         return bytes(row[1])
@@ -205,6 +290,8 @@ class Journal:
             self._count(number, tool.name, 1)
         if outcome is None and number > self._reported_to:
             self.cut_off.append((tool.name, arguments))
+        if outcome and self._replayed_tools:
+            self._entries_of_writes.setdefault(key, []).append(number)
         if outcome and tool.idempotent:
             self._idempotent_writes.add(key)
         result = None if outcome is None else self._encode(outcome[0]) if outcome else b""
@@ -225,9 +312,14 @@ class Journal:
             self.unreported[tool] += calls
 
 
+def split_arguments(given: Any) -> tuple[Sequence[Any], dict[str, Any]]:
+    """The positional and keyword arguments of a stored call."""
+    return (given[0], given[1]) if isinstance(given, list) else ((), given)
+
+
 def _validated(tool: Tool, given: Any) -> dict[str, Any] | None:
     """A stored call's arguments. None if they are invalid now, as those of an equal call would be."""
-    positional, keywords = given if isinstance(given, list) else ((), given)
+    positional, keywords = split_arguments(given)
     try:
         return tool.bind(positional, keywords) if positional else tool.validate(keywords)
     except ToolError:

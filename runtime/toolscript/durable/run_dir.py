@@ -16,17 +16,24 @@ from toolscript.events import Event, Listener, ProgramStarted
 class RunDir:
     """An open, locked `run_dir`. `snapshot` is the task's last saved state, or None if the task is new.
 
-    Opening blocks. It raises `JournalError` if the folder was made with another `identity`.
+    Opening blocks. It raises `JournalError` if the folder was made with another `identity`. `within` is the store of
+    the conversation that the task belongs to, if it does.
     """
 
-    def __init__(self, folder: str | PathLike[str], identity: dict[str, Any]) -> None:
+    def __init__(
+        self, folder: str | PathLike[str], identity: dict[str, Any] | None, within: Store | None = None
+    ) -> None:
         self.store = store = Store(folder)
         try:
-            self._check(identity)
+            self.identity = self._stored_identity(identity)
             saved_at, _, snapshot = [(0, "", None), *store.entries("state")][-1]
         except BaseException:
             store.close()
             raise
+        self.top_store = within or store
+        """That of the folder which the user named."""
+        self.version = store.folder, saved_at
+        """It changes with each snapshot."""
         self.snapshot: dict[str, Any] | None = snapshot
         self.programs_saved: int = snapshot["programs"] if snapshot else 0
         self.outputs = store.folder / "outputs"
@@ -37,7 +44,10 @@ class RunDir:
         for program in new_programs:
             self.store.add("program", [self.programs_saved, program])
             self.programs_saved += 1
-        self.store.replace("state", snapshot | {"programs": self.programs_saved})
+        self.version = (
+            self.store.folder,
+            self.store.replace("state", snapshot | {"programs": self.programs_saved}),
+        )
         self.journal.note_history_saved()
 
     def programs(self) -> list[dict[str, Any]]:
@@ -63,20 +73,26 @@ class RunDir:
 
     def relative(self, path: Path) -> Path:
         """A path as it is stored: relative if it is inside the folder, so that the folder can be moved."""
-        return path.relative_to(self.store.folder) if path.is_relative_to(self.store.folder) else path
+        folder, path = self.top_store.folder, Path(path)
+        return path.relative_to(folder) if path.is_relative_to(folder) else path
 
     def absolute(self, stored: str | Path) -> Path:
-        return self.store.folder / stored
+        return self.top_store.folder / stored
 
     def close(self) -> None:
         self.journal.close()
         self.store.close()
 
-    def _check(self, identity: dict[str, Any]) -> None:
+    def _stored_identity(self, identity: dict[str, Any] | None) -> dict[str, Any] | None:
+        if self.store.values("conversation"):
+            raise JournalError(
+                f"The run_dir {self.store.folder} holds a conversation. Give it to Agent(run_dir=...)."
+            )
         if not (stored := self.store.values("identity")):
-            self.store.add("identity", identity, sync=True)
-            return
-        for part, now in identity.items():
+            if identity is not None:
+                self.store.add("identity", identity, sync=True)
+            return identity
+        for part, now in (identity or {}).items():
             if (was := stored[0][part]) != now:
                 names = [n for n in was | now if was.get(n) != now.get(n)] if isinstance(now, dict) else []
                 raise JournalError(
@@ -84,6 +100,7 @@ class RunDir:
                     f"{': ' + ', '.join(names[:5]) if names else f' ({was!r:.100})'}. "
                     "Make the same call to resume it, or use a new run_dir."
                 )
+        return dict(stored[0])
 
 
 def digest_of(path: Path) -> str:

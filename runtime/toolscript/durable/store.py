@@ -65,11 +65,12 @@ class Store:
                 self._db.execute("PRAGMA synchronous = NORMAL")
             return number or 0
 
-    def replace(self, kind: str, value: Any) -> None:
-        """Make this the one entry of its kind."""
+    def replace(self, kind: str, value: Any) -> int:
+        """Make this the one entry of its kind, and return its id."""
         with self._guarded():
             number = self.add(kind, value)
             self._db.execute("DELETE FROM entries WHERE kind = ? AND id < ?", (kind, number))
+            return number
 
     def remove(self, *kinds: str) -> None:
         """Delete every entry of these kinds."""

@@ -7,12 +7,19 @@ from typing import Any, Literal
 from toolscript.dispatch.stats import Calls
 from toolscript.tools.image import Image, image_block
 
-ErrorKind = Literal["rejected", "exception", "timeout", "memory", "limit", "crashed"]
+ErrorKind = Literal["rejected", "exception", "timeout", "memory", "limit", "crashed", "paused"]
 
 
 @dataclass(frozen=True, slots=True)
 class ProgramError:
-    """Why a program failed. With the kind "rejected", nothing of it ran."""
+    """Why a program failed.
+
+    Attributes:
+        kind: "rejected" (nothing of it ran), "exception", "timeout", "memory", "limit" (any other limit),
+            "crashed" (its process died) or "paused" (a call waits for approval).
+        message: The exception, or the limit that was reached.
+        traceback: The program's own lines, if there are any.
+    """
 
     kind: ErrorKind
     message: str
@@ -21,11 +28,20 @@ class ProgramError:
 
 @dataclass(frozen=True, slots=True)
 class Execution:
-    """One program's run. `summary` is all that the model sees of it, with `images` (PNG files).
+    """One program's run.
 
-    `stdout` and `stderr` hold up to 512 KB from each end. `value` is the text of a last expression, and
-    `notes` are the table helpers'. If the program called `finish` and did not fail, `finished` is true and
-    `output` has the validated value.
+    Attributes:
+        code: The program.
+        stdout: What it printed, up to 512 KB from each end. So is `stderr`.
+        value: The text of its last expression, if it ended in one.
+        error: Why it failed, or `None`.
+        calls: Its tool calls.
+        files: The files that it wrote or changed.
+        images: The pictures that it gave to `show`, as PNG files.
+        duration: In seconds.
+        summary: All that the model learns of it, besides `images`.
+        notes: What the table helpers decided or noticed.
+        finished: Whether it called `finish` and didn't fail. Then `output` has the validated value.
     """
 
     code: str = field(repr=False)

@@ -1,9 +1,14 @@
 """Input files, on their way into the sandbox. Originals are only ever read."""
 
+import io
 import itertools
 import os
-from collections.abc import Container, Iterable, Iterator
-from pathlib import Path, PurePosixPath
+import shutil
+import tempfile
+import weakref
+from collections.abc import Container, Iterable, Iterator, Mapping
+from pathlib import Path, PosixPath, PurePosixPath, WindowsPath
+from typing import IO, Any
 
 from toolscript.blocking import in_thread
 from toolscript.errors import InputFileError
@@ -12,22 +17,58 @@ from toolscript.sandbox.worker import OrderFailed, Worker
 from toolscript_guest.workspace import CHUNK, MOST_FILES
 
 StrPath = str | os.PathLike[str]
-Files = Iterable[StrPath] | StrPath
+Files = Iterable[StrPath] | StrPath | Mapping[str, bytes | IO[bytes]]
+
+
+class _TemporaryFile(PosixPath if os.name == "posix" else WindowsPath):  # type: ignore[misc]
+    """The path of an input that was given in memory. Its file lasts as long as this object."""
 
 
 def check_inputs(files: Files) -> list[Path]:
     """The paths of the files and folders, each once. Raises `InputFileError` for one that can't be read."""
+    if isinstance(files, Mapping):
+        return [_write_to_disk(name, content) for name, content in files.items()]
     given = [files] if isinstance(files, str | os.PathLike) else list(files)
     for item in given:
         if not isinstance(item, str | os.PathLike):
-            raise InputFileError(f"files takes paths, not a {type(item).__name__}. Save it to a file first.")
-    paths = list(dict.fromkeys(Path(os.path.abspath(os.path.expanduser(item))) for item in given))
+            raise InputFileError(
+                f"files takes paths, not a {type(item).__name__}. Give data in memory a name: {{'a.csv': data}}."
+            )
+    paths = list(dict.fromkeys(map(_absolute, given)))
     for path in paths:
         if not os.path.exists(path):
             raise InputFileError(f"The input file {path} does not exist. Check the path.")
         if not (path.is_file() or path.is_dir()) or not os.access(path, os.R_OK):
             raise InputFileError(f"The input {path} can't be read. Give a regular file that you may read.")
     return paths
+
+
+def _absolute(path: StrPath) -> Path:
+    return path if isinstance(path, _TemporaryFile) else Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def _write_to_disk(name: object, content: Any) -> Path:
+    if not isinstance(name, str) or name in ("", ".", "..") or any(each in name for each in "/\\\0"):
+        raise InputFileError(f"A file from memory needs a plain name, such as 'a.csv', not {name!r:.80}.")
+    is_bytes = isinstance(content, bytes | bytearray | memoryview)
+    if not is_bytes and not (hasattr(content, "read") and isinstance(content.read(0), bytes)):
+        raise InputFileError(
+            f"{name} must be bytes or a file opened with 'rb', not {type(content).__name__}."
+        )
+    folder = tempfile.mkdtemp(prefix="toolscript-input-")
+    path: Path = _TemporaryFile(folder, name)
+    weakref.finalize(path, _remove_own, folder, os.getpid())
+    try:
+        with path.open("wb") as file:
+            shutil.copyfileobj(io.BytesIO(content) if is_bytes else content, file)
+    except OSError as error:
+        raise InputFileError(f"{name} could not be stored: {error.strerror}.") from error
+    return path
+
+
+def _remove_own(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # not in a forked child
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def name_inputs(paths: list[Path], named: dict[str, Path], taken: Container[str]) -> dict[str, Path]:

@@ -46,11 +46,17 @@ class WorkingFolder:
         """Where the host has each file of the folder."""
         return self.inputs | self._saved
 
-    def restore(self, saved: dict[str, Path], unfinished: list[Path], others: dict[str, Path]) -> None:
-        """Take up an earlier run's outputs, and the `others` that it had from earlier tasks."""
+    def restore_earlier(self, files: dict[str, Path]) -> None:
+        """Take up, under their old names, the files that earlier tasks left."""
+        missing = {name: path for name, path in files.items() if name not in self.sources() and path.exists()}
+        self.inputs |= missing
+        self._unsent |= missing
+
+    def restore_outputs(self, saved: dict[str, Path], unfinished: list[Path]) -> None:
+        """Take up the outputs of an earlier run of the task."""
         self.outputs.restore(saved, unfinished)
-        self._saved |= others | saved
-        self._unsent |= {name: path for name, path in (others | saved).items() if path.exists()}
+        self._saved |= saved
+        self._unsent |= {name: path for name, path in saved.items() if path.exists()}
 
     def is_users_file(self, name: str, mark: Any) -> bool:
         """Whether this is an unchanged input, which the host's current folder has under the same name."""

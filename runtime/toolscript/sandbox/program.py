@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -35,9 +34,7 @@ class Program:
         is_users_file: Callable[[str, Any], bool],
     ) -> None:
         assert worker.link is not None
-        self._rpc = Rpc(
-            worker.link, dispatcher, services, limits, partial(self._stop, "limit"), is_users_file
-        )
+        self._rpc = Rpc(worker.link, dispatcher, services, limits, self._stop, is_users_file)
         self.round = self._rpc.round
         self.calls = Calls()
         self.report: Report | None = None
@@ -56,7 +53,8 @@ class Program:
         self._timer = loop.call_later(_TICK, self._tick)
         try:
             await self._wait_for_end()
-            await self.round.settle(_WRITE_GRACE if self._stopped_at else self._limits.wall_timeout)
+            is_over_a_limit = self._stopped_at and self.error and self.error.kind != "paused"
+            await self.round.settle(_WRITE_GRACE if is_over_a_limit else self._limits.wall_timeout)
         except asyncio.CancelledError:
             await to_its_end(self._cancel())
             raise

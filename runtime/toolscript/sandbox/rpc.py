@@ -23,6 +23,7 @@ from toolscript.dispatch.pipeline import Caller, Pipeline
 from toolscript.dispatch.retries import describe
 from toolscript.errors import ToolError
 from toolscript.limits import MB, Limits
+from toolscript.sandbox.execution import ErrorKind
 from toolscript.sandbox.intake import Backlog, FrameMemory
 from toolscript.sandbox.link import Link, LinkBroken
 from toolscript.sandbox.services import Services
@@ -39,6 +40,7 @@ _MOST_OPEN_SEARCHES = 10_000
 _ERROR_LENGTH = 600
 _TIGHT_LOOP = 0.0002
 _BATCH = 256
+_PAUSED = "The program was stopped, as calls wait for the user's approval."
 _RESULT = bytes([0x93, frames.RESULT])  # the start of a three-item message
 _OWNER = attrgetter("owner")
 
@@ -72,7 +74,7 @@ class Clock:
 
 
 class Rpc:
-    """Serves one program. `over_limit` is called with the reason when the program must be stopped.
+    """Serves one program. `stop` is called with the reason when the program must be stopped.
 
     `is_users_file` says whether a name in the working folder is also the host's name for the same content.
     """
@@ -83,7 +85,7 @@ class Rpc:
         dispatcher: Dispatcher,
         services: Services,
         limits: Limits,
-        over_limit: Callable[[str], None],
+        stop: Callable[[ErrorKind, str], None],
         is_users_file: Callable[[str, Any], bool],
     ) -> None:
         self.clock = Clock()
@@ -95,13 +97,14 @@ class Rpc:
                 largest_result=self._message_limit,
                 linger=self._linger,
                 has_file=self._has_file,
+                on_pause=partial(stop, "paused", _PAUSED),
             )
         )
         self._backlog = Backlog()
         self._link = link
         self._services = services
         self._max_calls = self._calls_left = limits.max_calls
-        self._over_limit = over_limit
+        self._over_limit = partial(stop, "limit")
         self._is_users_file = is_users_file
         self._named_files: dict[str, Any] = {}
         self._calls: dict[int, Call] = {}
@@ -408,7 +411,7 @@ class _Map:
         self._rows = rows
         self._keep_going = keep_going
         self._group = CallGroup(self._deliver, again=again, stops_on_failure=not keep_going)
-        self._received = self._open = self._succeeded = 0
+        self._received = self._open = self._succeeded = self._denied = 0
         self._held: list[Call] = []
         self._writes: list[Write] = []
         self._failure: Call | None = None
@@ -454,6 +457,7 @@ class _Map:
                 answered += [call for call in failed if call.status == "already_done"]
             elif failed:
                 self._failure = self._failure or failed[0]
+                self._denied += sum(call.status == "denied" for call in failed)
         if (answered or errors) and self._failure is None:
             encode, values = self._rpc.encode, frames.array([call.data for call in answered])
             tags = encode([call.tag for call in answered])
@@ -475,9 +479,11 @@ class _Map:
         if failure is None:
             rpc.reply(rpc.encode([frames.RESULT, self._number, None]))
             return
+        denied = f", and {self._denied:,} were denied" if self._denied > 1 else ""
         message = (
             f"{self._pipeline.alias}.map, row {failure.tag}: {failure.error} ({self._succeeded:,} of "
-            f"{self._rows:,} rows succeeded. With return_exceptions=True, each row gets its result or error.)"
+            f"{self._rows:,} rows succeeded{denied}. "
+            "With return_exceptions=True, each row gets its result or error.)"
         )
         rpc.reply(rpc.failure(self._number, message, failure))
 

@@ -4,18 +4,20 @@ import asyncio
 import base64
 import weakref
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal, Self
 
+from pydantic import TypeAdapter
+
 from toolscript.backends import Backend
 from toolscript.blocking import Blocking, in_thread
 from toolscript.dispatch.dispatcher import Dispatcher
 from toolscript.dispatch.permissions import Permissions
-from toolscript.errors import OutputError, SandboxUnavailable, UsageError
+from toolscript.errors import InputFileError, OutputError, SandboxUnavailable, UsageError
 from toolscript.events import Listener, ProgramFinished, ProgramStarted, check_listener
 from toolscript.limits import MB, Limits
 from toolscript.observe.event_bus import EventBus
@@ -84,7 +86,7 @@ class Sandbox:
         )
         self._events = EventBus(on_event)
         # An agent passes its own dispatcher, which serves classic mode too, and opens and closes it itself.
-        self._owns_dispatcher = self._tools_to_open = not isinstance(tools, Dispatcher)
+        self._owns_dispatcher = self._must_open_tools = not isinstance(tools, Dispatcher)
         if not isinstance(tools, Dispatcher):
             catalog = Catalog(tools, search=search)
             tools = Dispatcher(catalog, permissions, self._events, remembers=_PROGRAMS_REMEMBERED)
@@ -98,13 +100,13 @@ class Sandbox:
         self._output_limit = int(min(64, limits.disk_mb / 16, limits.memory_mb / 16) * MB)
         self._finish: Callable[[Any], Any] | None = None
         self._files_text: str | None = None
-        self._configured_start = 0
+        self._configured_generation = 0
         self._specs: list[Any] | None = None
-        self._start_with_variables = 0
-        """The start of the worker that has the variables which the model knows of, if any."""
+        self._generation_with_variables = 0
+        """The worker in which the model's variables were made. If another runs now, they are lost."""
         self._shapes_told: set[str] = set()
         self._last_report = Report()
-        self._was_cancelled = False
+        self._run_is_unfinished = False
         self._turns = _Turns()
         self._blocking = Blocking()
 
@@ -113,19 +115,24 @@ class Sandbox:
         self._turns.refuse_if_held()
         return self._blocking.run(self.arun(code))
 
-    async def arun(self, code: str) -> Execution:
-        """Run one program, after any that is running. Cancelling stops it, and waits for writes that have begun."""
+    async def arun(self, code: str, *, literals: Mapping[str, str] | None = None) -> Execution:
+        """Run one program, after any that is running. Cancelling stops it, and waits for writes that have begun.
+
+        `literals` has texts to replace inside the program's string literals, such as placeholders for secrets.
+        """
         if not isinstance(code, str):
             raise UsageError(f"A program is a string of Python, not {type(code).__name__}.")
         async with self._turn():
             self._events.events.clear()  # They are kept for a task's report, and a sandbox may live for weeks.
             await self._get_ready()
-            if self._was_cancelled:
+            if self._run_is_unfinished:  # It was cancelled.
                 await self._collect(None, failed=True)  # so that its files aren't taken for this program's
                 await self._get_ready()
-            self._was_cancelled = True
+            if literals:
+                await self._worker.order("set_literals", dict(literals))
+            self._run_is_unfinished = True
             execution = await self._run(code)
-            self._was_cancelled = False
+            self._run_is_unfinished = False
             return execution
 
     @property
@@ -140,7 +147,7 @@ class Sandbox:
 
     @property
     def saved_files(self) -> dict[str, Path]:
-        """The same, under their names in the sandbox."""
+        """The files that have come out in this task, by their names in the sandbox."""
         return dict(self._folder.outputs.paths)
 
     @property
@@ -182,6 +189,39 @@ class Sandbox:
         added = self._folder.add(check_inputs(files))
         return await self._describe_files(added) if added else ""
 
+    async def find_values(
+        self, names: Iterable[str], files: Iterable[str]
+    ) -> tuple[dict[str, list[str]], list[str]]:
+        """Read the columns and fields with these lower-case names in some of the `working_files`.
+
+        Returns their texts by name, and the names under which something other than text stands. Raises
+        `InputFileError` if a table can't be read.
+        """
+        async with self._turn():
+            await self._get_ready()
+            try:
+                order = self._worker.order(
+                    "scan_files", list(files), list(names), timeout=self.limits.wall_timeout
+                )
+                path, size = await order
+                pieces = [
+                    piece
+                    async for piece in read_file(self._worker, path, min(size, self.limits.disk_mb * MB))
+                ]
+                texts, not_text, unreadable = TypeAdapter(
+                    tuple[dict[str, list[str]], list[str], list[str]]
+                ).validate_json(b"".join(pieces))
+            except (OSError, ValueError, TypeError, OrderFailed, LinkBroken) as error:
+                await self._worker.stop()
+                raise InputFileError(
+                    f"The inputs could not be searched for private values: {error!s:.200}"
+                ) from None
+        if unreadable:
+            raise InputFileError(
+                f"{unreadable[0]!r:.200} can't be read, so its private values are unknown. Leave it out."
+            )
+        return texts, not_text
+
     async def ensure_files_saved(self) -> None:
         """Try again to fetch any file that could not be saved. Raises `OutputError` if one still can't."""
         if self._folder.problem is not None:
@@ -210,16 +250,24 @@ class Sandbox:
         inputs: list[Path],
         saved: dict[str, Path],
         unfinished: list[Path],
-        others: dict[str, Path] | None = None,
+        earlier: dict[str, Path] | None = None,
     ) -> None:
-        """Put back a working folder from a task's inputs, `saved_files`, `unfinished_files` and `working_files`."""
-        added = self._folder.add(inputs)
-        self._folder.restore(saved, unfinished, {n: p for n, p in (others or {}).items() if n not in added})
+        """Put back the working folder of a task that another sandbox began.
+
+        Args:
+            inputs: The task's input files.
+            saved: That sandbox's `saved_files`. Later versions replace these files.
+            unfinished: Its `unfinished_files`.
+            earlier: Its `working_files` from before the task.
+        """
+        self._folder.restore_earlier(earlier or {})
+        self._folder.add(inputs)
+        self._folder.restore_outputs(saved, unfinished)
 
     def close(self) -> None:
         """End the sandbox. Nothing of it stays but the files that came out."""
         self._turns.refuse_if_held()
-        self._tools_to_open = False
+        self._must_open_tools = False
         try:
             self._worker.close()
         finally:
@@ -258,14 +306,14 @@ class Sandbox:
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
         async with self._turns.take():
-            if self._tools_to_open:
+            if self._must_open_tools:
                 await in_thread(self._open_tools)
             yield
 
     def _open_tools(self) -> None:
-        if self._tools_to_open:
+        if self._must_open_tools:
             self._dispatcher.open()
-            self._tools_to_open = False
+            self._must_open_tools = False
 
     async def _start(self) -> None:
         async with self._turn():
@@ -293,12 +341,16 @@ class Sandbox:
 
     async def _configure_worker(self) -> None:
         worker, limits, catalog = self._worker, self.limits, self._dispatcher.catalog
-        if self._configured_start != worker.starts or worker.unanswered:
-            message_limit, keep_over = int(limits.message_mb * MB), limits.summary_tokens // 4
+        # An order that was given up may have been this one.
+        if self._configured_generation != worker.generation or worker.unanswered:
+            message_limit = int(limits.message_mb * MB)
+            kept_output_from = (
+                limits.summary_tokens // 4
+            )  # bytes: longer output may be cut, so it stays in a file
             await worker.order(
-                "configure", message_limit, self._output_limit, keep_over, self._policy, limits.timeout
+                "configure", message_limit, self._output_limit, kept_output_from, self._policy, limits.timeout
             )
-            self._configured_start, self._specs = worker.starts, None
+            self._configured_generation, self._specs = worker.generation, None
         catalog.refresh()
         if (specs := catalog.specs()) is not self._specs:
             takes_paths = [spec[0] for spec in specs if catalog.tools[spec[0]].interface.takes_paths]
@@ -312,7 +364,7 @@ class Sandbox:
         dispatcher.emit(ProgramStarted(code))
         services = Services(dispatcher.catalog, self._finish, dispatcher.emit)
         program = Program(self._worker, dispatcher, services, self.limits, self._folder.is_users_file)
-        self._start_with_variables = self._start_with_variables or self._configured_start
+        self._generation_with_variables = self._generation_with_variables or self._configured_generation
         failed = True
         try:
             await program.run(code, echo=self._echo)
@@ -375,9 +427,9 @@ class Sandbox:
 
     def _note_lost_variables(self, program: Program) -> bool:
         worker = self._worker
-        were_lost = worker.link is None or self._start_with_variables != worker.starts
-        self._start_with_variables = (
-            self._configured_start if program.report is not None and worker.link else 0
+        were_lost = worker.link is None or self._generation_with_variables != worker.generation
+        self._generation_with_variables = (
+            self._configured_generation if program.report is not None and worker.link else 0
         )
         return were_lost
 

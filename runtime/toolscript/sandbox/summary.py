@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from toolscript.dispatch.pipeline import Pipeline
+from toolscript.prompts import prompt
 from toolscript.sandbox.execution import ProgramError
 from toolscript.sandbox.outputs import Fetched
 from toolscript.sandbox.report import Printout, Report
@@ -129,7 +130,7 @@ def _files(facts: Facts) -> Iterator[str]:
 
 def _state(facts: Facts) -> Iterator[str]:
     if facts.variables_lost:
-        yield "Python was restarted: all variables were lost. Files in the working folder remain."
+        yield prompt("variables_lost")
     if facts.reusable_writes:
         yield (
             f"Kept: {_counted(facts.reusable_writes, 'finished write')}. In your next program an equal call gets its "

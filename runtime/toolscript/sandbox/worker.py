@@ -28,13 +28,13 @@ class OrderFailed(Exception):
 class Worker:
     """The process that runs programs, in its environment. Either is replaced when it has died.
 
-    `starts` and `environments` count those started so far, so that others can tell when that has happened.
+    `generation` and `environments` count those started so far, so that others can tell when that has happened.
     """
 
     def __init__(
         self, backend: str | Backend, limits: Limits, packages: Sequence[str], emit: Listener
     ) -> None:
-        self.starts = 0
+        self.generation = 0
         self.environments = 0
         self.link: Link | None = None
         self.unanswered = 0
@@ -200,5 +200,5 @@ class Worker:
         if preload:
             link.send([make_encoder()([frames.PRELOAD])])
         self.unanswered = 0
-        self.starts += 1
+        self.generation += 1
         self.link = link

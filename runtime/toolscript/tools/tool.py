@@ -35,6 +35,20 @@ _READING_VERBS = {
     "has",
 }
 _CONJUNCTIONS = {"and", "or", "then"}
+# These can follow a reading verb with no conjunction, as in `find_replace`, and are seldom nouns.
+_SECOND_VERBS = {
+    "replace",
+    "create",
+    "add",
+    "append",
+    "insert",
+    "delete",
+    "remove",
+    "write",
+    "ack",
+    "pop",
+    "clear",
+}
 _DEFAULT_CONCURRENCY = 32
 
 P = ParamSpec("P", default=...)
@@ -67,7 +81,8 @@ class ToolOptions(TypedDict, total=False):
     rate: str | None
     """Such as "100/s" or "5/10s". It holds across the whole process."""
     concurrency: int | None
-    """Calls at once, across the whole process. By default, one write or 32 reads at a time in each sandbox."""
+    """Calls at once, across the whole process. The default holds for each sandbox: 1 for a declared write
+    or a plain function that may write, and otherwise 32."""
     max_calls: int | None
     """In one task."""
     cache: bool
@@ -79,7 +94,7 @@ class ToolOptions(TypedDict, total=False):
     strict: bool
     """In direct calls, the API keeps the model to the schema."""
     callers: Callers | None
-    """Who may call it: programs, the model directly, or both."""
+    """Who may call it: "program", "direct" or "both". By default, programs, and the model in classic mode."""
     trusted: bool
     """False makes even its reads need permission."""
 
@@ -283,7 +298,7 @@ class Tool(Generic[P, R]):
 def _is_named_as_a_read(name: str) -> bool:
     """True for `get_order`, `listOrders` and `crm.search`. False for `get_or_create` and `countersign`."""
     first, *rest = words(name.rpartition(".")[2]) or [""]
-    return first in _READING_VERBS and _CONJUNCTIONS.isdisjoint(rest)
+    return first in _READING_VERBS and _CONJUNCTIONS.isdisjoint(rest) and _SECOND_VERBS.isdisjoint(rest[:1])
 
 
 class SdkTool(Protocol):

@@ -6,7 +6,7 @@ from collections import deque
 from time import monotonic
 
 from toolscript.batch.ray.channel import Channel
-from toolscript.dispatch.limiter import Limits, Wake
+from toolscript.dispatch.limiter import AnyLimiter, Wake
 from toolscript.tools.tool import Tool
 
 # A slot in constant use goes back to the driver after a lease, and an unused one much sooner.
@@ -15,7 +15,7 @@ _IDLE = 0.01
 
 
 class RemoteLimiter:
-    """`Limits` on the driver. Slots are kept for a moment, since a trip to the driver takes milliseconds."""
+    """Stands for the limiter on the driver. Slots are kept for a moment, since each trip takes milliseconds."""
 
     def __init__(self, channel: Channel, tool: Tool) -> None:
         self.is_metered = tool.rate_window is not None or tool.max_calls is not None
@@ -94,7 +94,7 @@ class RemoteLimiter:
             self._channel.tell("release", self._tool.name, spare)
 
 
-async def acquire_slots(limiter: Limits, most: int) -> int:
+async def acquire_slots(limiter: AnyLimiter, most: int) -> int:
     """On the driver: wait for one slot, and take with it up to `most` in all, of those that nobody waits for."""
     loop, is_worth_asking = asyncio.get_running_loop(), asyncio.Event()
 
