@@ -32,7 +32,7 @@ _TOTAL_WORD = re.compile(rf"\b(?:{_TOTAL}|{_RESULT}|for|of|the|all)\b|{_UNSPACED
 _WORD = re.compile(r"[^\W\d]{2,}")
 _SUMMED = words("summed")
 _RECENT_GROUPS = 60
-_FIRST_REACH = 64
+_LONGEST_GROUP = 5000
 
 Verdict = Literal["adding_up", "not_adding_up", "doubtful", "closing"]
 """What a row is. "closing" is a closing balance or a trailer record."""
@@ -82,14 +82,15 @@ class _Ledger:
         kinds = usual_kinds(body.rows(records[:12]))
         self.dates = [at for at, kind in kinds.items() if kind == "date"]
         self.amounts = [at for at, kind in kinds.items() if kind == "number"]
-        amounts = np.array([_amounts(body.columns[at], decimal) for at in self.amounts])
-        self.values = amounts.reshape(-1, len(body)).T
-        self.running = np.zeros((len(self.amounts), len(body) + 1)).T
-        """For each position, the sums of all the rows before it."""
-        for values, running in zip(self.values.T, self.running.T, strict=True):
-            is_known = np.isfinite(values)
-            np.cumsum(values if is_known.all() else np.where(is_known, values, 0), out=running[1:])
+        self.figures = [_amounts(body.columns[at], decimal) for at in self.amounts]
         self.positions = sorted({*labels, len(body) - 1})
+        edges = sorted({0, *self.positions})
+        picked = np.array([each[edges] for each in self.figures]).reshape(-1, len(edges))
+        self.values = dict(zip(edges, picked.T, strict=True))
+        """By position, the amounts of the rows that are looked at."""
+        sums = np.array([np.add.reduceat(_finite(f), edges) for f in self.figures]).reshape(picked.shape)
+        self.running = dict(zip([*edges, -1], np.insert(sums.cumsum(1), 0, 0, axis=1).T, strict=True))
+        """By position, the sums of all the rows before it."""
         is_whole = is_record & (body.widths > 1)  # A heading is no record.
         is_whole = is_whole if is_whole.any() else is_record
         counts = np.array([np.count_nonzero(flags & is_whole) for flags in body.filled])
@@ -118,7 +119,7 @@ class _Ledger:
                 self.left_out = self.left_out + np.nan_to_num(self.values[at])
         if found["adding_up"] in ([], [self.body.numbers[-1]]):
             known = {*found["adding_up"], *found["doubtful"]}
-            repeated = max(map(_repeated_sums, self.values.T, self.running.T), key=len, default=[])
+            repeated = max(map(_repeated_sums, self.figures), key=len, default=[])
             found["doubtful"] += [row for row in self.body.numbers[repeated].tolist() if row not in known]
         return found
 
@@ -215,7 +216,7 @@ class _Ledger:
         return int((_agree(values, sums) & stated).sum(axis=1).max()), int(stated.sum())
 
     def _records(self, at: int) -> pd.DataFrame:
-        return pd.DataFrame(np.delete(self.values[:at], self.summaries, axis=0))
+        return pd.DataFrame(dict(enumerate(each[:at] for each in self.figures))).drop(self.summaries)
 
     def _is_statistic(self, at: int) -> bool:
         names = ["mean", "median", "count", "min", "max"]
@@ -236,19 +237,18 @@ def _agree(stated: Any, computed: Any) -> Any:
     return np.abs(computed - stated) <= slack + 1e-11 * np.abs(stated)
 
 
-def _repeated_sums(amounts: Any, running: Any) -> list[int]:
+def _finite(amounts: Any) -> Any:
+    return amounts if (is_finite := np.isfinite(amounts)).all() else np.where(is_finite, amounts, 0)
+
+
+def _repeated_sums(amounts: Any) -> list[int]:
     """The positions of subtotals in any language: amounts that sum the rows since the last, all down a column."""
-    found, start, reach = list[int](), 0, _FIRST_REACH
-    while start + 2 < len(amounts):
-        rows = slice(start + 2, min(start + 2 + reach, len(amounts)))
-        matches = (abs(running[rows] - running[start] - amounts[rows]) < 0.005) & (amounts[rows] != 0)
-        if matches.any():
-            found.append(start + 2 + int(matches.argmax()))
-            start, reach = found[-1] + 1, _FIRST_REACH
-        elif rows.stop < len(amounts):
-            reach *= 64
-        else:
+    found, start = list[int](), 0
+    while len(group := _finite(amounts[start : start + _LONGEST_GROUP])) > 2:
+        if not (matches := (abs(group.cumsum() - 2 * group) < 0.005)[2:] & (group[2:] != 0)).any():
             break
+        found.append(start + 2 + int(matches.argmax()))
+        start = found[-1] + 1
     is_no_chance = len(found) > 1 and start > 0.7 * len(amounts) and abs(amounts[found]).max() >= 20
     return found if is_no_chance else []
 
