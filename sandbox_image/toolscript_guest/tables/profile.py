@@ -24,6 +24,8 @@ _WHOLE_BYTES = 4 << 20
 """A larger text file or xlsx sheet is judged by its start."""
 _MOST_BYTES = 20 << 20
 """No larger file is profiled if it has to be read whole."""
+_LARGE_BYTES = 1_000_000
+"""From this size, a table's size is given."""
 _MOST_SHEETS = 50
 _MOST_ALIKE = 12
 _MOST_NAMED = 40
@@ -40,6 +42,8 @@ class _Entry:
     label: str
     facts: str
     columns: Columns = ()
+    size: int = 0
+    """Of the file, in bytes."""
 
 
 def profile_files(names: list[str]) -> str:
@@ -70,6 +74,9 @@ def _grouped(files: list[list[_Entry]]) -> list[_Entry]:
         facts = f"{second}, ... {last}. os.listdir() lists them"
         if len({tuple(entry.columns for entry in file) for file in group}) > 1:
             facts += ". Some differ in a column's type"
+        if (total := sum(file[0].size for file in group)) >= _LARGE_BYTES:
+            largest = max((file[0] for file in group), key=lambda entry: entry.size)
+            facts += f". {_size(total)} in all; the largest is {largest.label[2:]}, {_size(largest.size)}"
         entries += [*group[0], _Entry(f"- {len(group) - 1:,} more files like {first}", facts)]
     return entries
 
@@ -102,14 +109,15 @@ def _entries(name: str, deadline: float) -> list[_Entry]:
     try:
         size, extension = file.stat().st_size, file.suffix.lower().lstrip(".")
         if (extension not in EXTENSIONS and extension not in ARCHIVES) or time.monotonic() > deadline:
-            return [_Entry(label, _size(size))]
+            return [_Entry(label, _size(size), size=size)]
         if extension in ARCHIVES and size > _MOST_BYTES:
-            return [_Entry(label, f"{_size(size)}, too large to profile")]
+            return [_Entry(label, f"{_size(size)}, too large to profile", size=size)]
         with open_source(file) as source:
             first, *rest = _describe(source, label, extension in ("jsonl", "ndjson"), deadline)
     except Exception as error:  # Whatever is wrong with one file, the program may still have a use for it.
         first, rest, size = _unread(label, error), [], file.stat().st_size if file.is_file() else 0
-    return [replace(first, facts=f"{_size(size)}, {first.facts}") if size >= 1_000_000 else first, *rest]
+    facts = f"{_size(size)}, {first.facts}" if size >= _LARGE_BYTES else first.facts
+    return [replace(first, facts=facts, size=size), *rest]
 
 
 def _unread(label: str, error: Exception) -> _Entry:

@@ -10,6 +10,7 @@ import pytest
 
 from tests.tables.read.files import notes, read_text
 from toolscript.tables import TableError, read_table, write_table
+from toolscript_guest.tables.read.formats import delimited
 
 USUAL = {
     "count": ["7", "120", "-35"],
@@ -96,7 +97,8 @@ def test_cells_and_notes_do_not_depend_on_length(save, seed):
     assert len(short) or short_notes
 
 
-def test_cells_of_several_lines_are_whole_across_the_parsers_blocks():
+def test_cells_of_several_lines_are_whole_across_the_parsers_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 20)
     text = "a long first line\n" * 10 + "and a last"
     table = read_text("text,n,price\n" + f'"{text}",1,2.25\n' * 100_000 + "plain,007,12E3\n")
     assert table["text"].value_counts().to_dict() == {text: 100_000, "plain": 1}

@@ -141,3 +141,8 @@ def test_like_files_are_described_once():
         '- 299 more files like "day 0.csv": "day 1.csv", ... "day 299.csv". os.listdir() lists them',
         '- "other.csv": 1 row; columns: "a" integer, "b" integer',
     ]
+
+
+def test_a_large_file_among_like_ones_is_named():
+    days = [write(f"{n}.csv", "id,n\n" + "ab,12\n" * (200_000 if n == 9 else 1)) for n in range(20)]
+    assert profile_files(days).endswith('1.2 MB in all; the largest is "9.csv", 1.2 MB')

@@ -30,8 +30,8 @@ _GUARDED_TEXT = r'^="([^"]*)"$'
 """Exports write ="007" to keep a spreadsheet from dropping the zeros."""
 _MAYBE_FIELDS = re.compile(r"\S[\s:^~;|]+\S")
 _GOOD_FIT = 1.5
-_BLOCK_BYTES = 1 << 24
-"""No record may be longer."""
+_BLOCK_BYTES = 1 << 28
+"""No record may be longer. The columns of a file that fits in one block need no copying."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def _split(data: bytes, dialect: _Dialect, width: int) -> list[Any]:
         )
     except pa.ArrowInvalid:
         _decoded(data)
-        raise TableError("a row is over 16 MB long, or a quote never closes. Check the quotes.") from None
+        raise TableError("a row is over 256 MB long, or a quote never closes. Check the quotes.") from None
     if wider:
         return _split(data, dialect, max(wider))
     return [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
