@@ -148,7 +148,8 @@ from toolscript import Docker, Sandbox
 
 box = Sandbox(backend="local" if sys.argv[1] == "local" else Docker(link=sys.argv[1]))
 box.run("pass")
-print(ProcessPoolExecutor(1, multiprocessing.get_context("fork")).submit(os.getpid).result(), flush=True)
+workers = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+print(workers.submit(os.getpid).result(), flush=True)
 os.kill(os.getpid(), 9)
 """
 
