@@ -46,7 +46,7 @@ class Auto:
             self._fall_back(error)
             return self.start(limits, packages, emit)
         self._has_started = True
-        if self._no_docker:
+        if not isinstance(backend, Docker):
             _warn_once(f"Programs run on the local backend. {self._no_docker}")
         return environment
 

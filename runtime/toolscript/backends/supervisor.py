@@ -21,6 +21,7 @@ from toolscript_guest.supervisor.relay import Relay
 _START_SECONDS = 120
 _STOP_SECONDS = 15
 _MAX_REASON = 1000
+SEE_DOCTOR = "Run `toolscript doctor` for help."
 LOST = Exit("crashed", "The sandbox stopped answering and was destroyed.")
 # Linux's numbers, whatever the host is.
 _SIGNALS = {"4": "SIGILL", "6": "SIGABRT", "7": "SIGBUS", "8": "SIGFPE", "9": "SIGKILL", "11": "SIGSEGV"}
@@ -73,7 +74,7 @@ class SupervisedEnvironment:
                 self._has_worker = True
                 return reply
         reason = printable(reply or self._stderr or "its supervisor has gone")
-        raise SandboxUnavailable(f"The sandbox could not start: {reason}. Run `toolscript doctor` for help.")
+        raise SandboxUnavailable(f"The sandbox could not start: {reason}. {SEE_DOCTOR}")
 
     def interrupt(self) -> None:
         self._commands.put((Message.INTERRUPT, b""))

@@ -13,6 +13,7 @@ from rich.text import Text
 from toolscript import Docker, Sandbox, ToolscriptError, __version__
 from toolscript.agent.client import Client
 from toolscript.backends.local import Local
+from toolscript.backends.supervisor import SEE_DOCTOR
 from toolscript.cli.terminal import plain
 from toolscript.events import Listener
 from toolscript.observe.text import seconds
@@ -48,7 +49,7 @@ def check_backend(name: str, on_event: Listener) -> Finding:
         with Sandbox([echo], backend=name, on_event=on_event) as sandbox:
             run = sandbox.run("import pandas\nawait echo(42)")
     except ToolscriptError as error:
-        return Finding(f"{name} sandbox", False, str(error))
+        return Finding(f"{name} sandbox", False, str(error).removesuffix(f" {SEE_DOCTOR}"))
     if run.value != "42":
         return Finding(f"{name} sandbox", False, f"It starts, but a program fails: {run.summary}")
     return Finding(

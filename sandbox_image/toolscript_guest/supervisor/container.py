@@ -69,9 +69,8 @@ class ContainerIsolation:
         files = max(files_before, self._file_bytes())
         if self._cgroup is None:  # gVisor's figure is the container's own, with its files.
             return self.settings.memory - (counters["AnonPages"] << 10) + files
-        return (
-            self.settings.memory - counters[_CGROUPS[self._cgroup]] - max(counters.get("shmem", 0) - files, 0)
-        )
+        shared = max(counters.get("shmem", 0) - files, 0)
+        return self.settings.memory - counters[_CGROUPS[self._cgroup]] - shared
 
     def _free_entries(self) -> int:
         """The room for more files, at a block for each."""

@@ -25,9 +25,8 @@ FOLDER = "/tmp"
 
 _SOCKET = "/run/toolscript.sock"
 _SUPERVISOR_MEMORY = 64 << 20
-_SUPERVISOR_THREADS = (
-    4  # Its main thread, one that waits and two that monitor. A relay adds two, and Podman one.
-)
+# Its main thread, one that waits and two that monitor. A relay adds two, and counting files under Podman one.
+_SUPERVISOR_THREADS = 4
 _GVISOR_MEMORY, _GVISOR_THREADS = 64 << 20, 128  # Its kernel runs inside the container's limits.
 _CPU_PERIOD, _LEAST_CPU_QUOTA = 100_000, 1000
 _BLOCK = 4096

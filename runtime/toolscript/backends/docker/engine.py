@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from toolscript.backends.supervisor import SEE_DOCTOR
 from toolscript.errors import SandboxUnavailable
 
 Api = Any
@@ -15,6 +16,10 @@ Api = Any
 _ANSWER_SECONDS = 10
 _WORK_SECONDS = 600  # An engine that answers may still be slow, when it unpacks an image on a busy machine.
 _LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "cpu", "PidsLimit": "pids"}
+_CGROUPS_FIX = (
+    "It needs the memory, cpu and pids cgroups. A rootless engine gets them only from cgroups v2, with "
+    "`Delegate=cpu memory pids` in systemd's user@.service."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +61,9 @@ def as_unavailable() -> Iterator[None]:
     try:
         yield
     except faults() as error:
-        raise SandboxUnavailable(
-            f"The Docker engine failed: {explanation(error)}. Run `toolscript doctor` for help."
-        ) from error
+        reason = explanation(error)
+        fix = _CGROUPS_FIX if "cgroup" in reason else SEE_DOCTOR
+        raise SandboxUnavailable(f"The Docker engine failed: {reason}. {fix}") from error
 
 
 def faults() -> tuple[type[Exception], ...]:
@@ -104,8 +109,4 @@ def inspect_engine(api: Api) -> Engine:
 
 def cannot_limit(controllers: list[str]) -> SandboxUnavailable:
     """The error for an engine that lacks these cgroup controllers."""
-    return SandboxUnavailable(
-        f"The Docker engine can't limit a container's {', '.join(controllers)}. It needs the memory, cpu and "
-        "pids cgroups. A rootless engine gets them only from cgroups v2, with `Delegate=cpu memory pids` in "
-        "systemd's user@.service."
-    )
+    return SandboxUnavailable(f"The Docker engine can't limit a container's {', '.join(controllers)}. {_CGROUPS_FIX}")
