@@ -60,7 +60,9 @@ class Workspace:
             folder = folders.pop()
             with suppress(OSError), os.scandir(os.path.join(self.folder, folder)) as entries:
                 for entry in entries:
-                    if entry.is_dir(follow_symlinks=False) and not entry.name.startswith(_NOT_OUTPUT):
+                    if entry.name.startswith(_NOT_OUTPUT):
+                        continue
+                    if entry.is_dir(follow_symlinks=False):
                         folders.append(f"{folder}{entry.name}/")
                     elif entry.is_file(follow_symlinks=False) and len(files) <= MOST_FILES:
                         status = entry.stat(follow_symlinks=False)

@@ -141,6 +141,21 @@ main(["doctor", "--backend", "local", "--json"])
     assert not os.listdir(temporary)
 
 
+def test_tables_are_written_under_an_outer_ruleset_of_the_first_landlock():
+    host = """
+import os, struct, toolscript
+from toolscript_guest.lock.syscalls import PR_SET_NO_NEW_PRIVS, prctl, syscall
+prctl(PR_SET_NO_NEW_PRIVS, 1)
+ruleset = syscall("landlock_create_ruleset", struct.pack("Q", (1 << 13) - 1), 8, 0)
+syscall("landlock_add_rule", ruleset, 1, struct.pack("=Qi", (1 << 13) - 1, os.open("/", os.O_PATH)), 0)
+syscall("landlock_restrict_self", ruleset, 0)
+with toolscript.Sandbox(backend="local", output_dir="out") as box:
+    run = box.run("write_table([{'a': 1, 'b': Formula('=A2+1')}], 'to/table.xlsx'); open('.draft-left.csv', 'w')")
+    print(run.error, [file.name for file in run.files])
+"""
+    assert subprocess.check_output([sys.executable, "-c", host], text=True) == "None ['table.xlsx']\n"
+
+
 HOST_WITH_WORKERS = """
 import multiprocessing, os, sys
 from concurrent.futures import ProcessPoolExecutor

@@ -55,31 +55,40 @@ def remove_tree(root: str) -> None:
     """Unlike `shutil.rmtree`, at any depth and with any modes. No worker may be running."""
     try:
         os.chmod(root, 0o700)
-        top = os.open(root, os.O_DIRECTORY)
+        folder = os.open(root, os.O_DIRECTORY)
     except FileNotFoundError:
         return
-    pending = _empty_into(top, ".")
-    while pending:
-        name = pending.pop()
-        pending += _empty_into(top, name)
-        os.rmdir(name, dir_fd=top)
-    os.close(top)
+    # Only the current folder is open, so neither a path's length nor the number of descriptors is a limit.
+    levels = [_delete_files(folder)]
+    while levels[0]:
+        if subfolders := levels[-1]:
+            os.chmod(subfolders[-1], 0o700, dir_fd=folder)
+            folder = _go_to(subfolders[-1], folder)
+            levels.append(_delete_files(folder))
+        else:
+            levels.pop()
+            folder = _go_to("..", folder)
+            os.rmdir(levels[-1].pop(), dir_fd=folder)
+    os.close(folder)
     os.rmdir(root)
 
 
-def _empty_into(top: int, name: str) -> list[str]:
-    """Delete a folder's files, and move its folders up to the top, where their paths are short."""
-    folder = os.open(name, os.O_DIRECTORY, dir_fd=top)
-    moved = []
+def _delete_files(folder: int) -> list[str]:
+    """Returns the names of the subfolders, which are left."""
+    subfolders = []
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False):
-            moved.append(os.urandom(12).hex())
-            os.chmod(entry.name, 0o700, dir_fd=folder)
-            os.rename(entry.name, moved[-1], src_dir_fd=folder, dst_dir_fd=top)
+            subfolders.append(entry.name)
         else:
             os.unlink(entry.name, dir_fd=folder)
-    os.close(folder)
-    return moved
+    return subfolders
+
+
+def _go_to(name: str, folder: int) -> int:
+    try:
+        return os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    finally:
+        os.close(folder)
 
 
 def _entries(folders: Sequence[str]) -> Iterator[tuple[str, os.stat_result | None]]:

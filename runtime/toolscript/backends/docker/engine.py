@@ -109,4 +109,6 @@ def inspect_engine(api: Api) -> Engine:
 
 def cannot_limit(controllers: list[str]) -> SandboxUnavailable:
     """The error for an engine that lacks these cgroup controllers."""
-    return SandboxUnavailable(f"The Docker engine can't limit a container's {', '.join(controllers)}. {_CGROUPS_FIX}")
+    return SandboxUnavailable(
+        f"The Docker engine can't limit a container's {', '.join(controllers)}. {_CGROUPS_FIX}"
+    )
