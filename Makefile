@@ -32,7 +32,7 @@ lock:
 # Runs the tests that lean most on libraries, with each at the lowest version allowed. Needs uv.
 lowest: TESTS ?= tests/tables tests/tools tests/guest tests/durable tests/observe tests/agent/test_loop.py \
 	tests/sandbox/test_corpus.py tests/cli/test_errors.py tests/cli/test_pipes.py tests/mcp/test_tools.py \
-	tests/ready_tools/test_sqlite.py
+	tests/ready_tools/test_sqlite.py tests/sandbox/test_stats_extra.py
 lowest:
 	uv venv --quiet --clear --seed --python $(PYTHON) $(LOWEST)
 	uv pip compile pyproject.toml --quiet --python $(LOWEST) --extra all --resolution lowest-direct \
