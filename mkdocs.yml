@@ -11,6 +11,8 @@ nav:
       - guides/mcp.md
       - guides/service.md
       - guides/judgement-per-row.md
+      - guides/container.md
+      - guides/pydantic-ai.md
       - guides/monthly-rerun.md
       - guides/batches.md
       - guides/testing.md
