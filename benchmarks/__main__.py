@@ -14,7 +14,7 @@ from benchmarks.chart import draw
 from benchmarks.timing import HEADER
 
 BACKENDS = ["docker", "local"]
-SCRIPTS = ["context", "journal", "footprint", "reading", "writing", "editing", "sweep"]
+SCRIPTS = ["context", "journal", "footprint", "service", "reading", "writing", "editing", "sweep"]
 
 
 async def main() -> None:
@@ -24,7 +24,12 @@ async def main() -> None:
     )
     print(HEADER)
     rows = []
-    for measured in (calls.rows([*BACKENDS, "stdio"]), starting.rows(BACKENDS)):
+    for measured in (
+        calls.rows([*BACKENDS, "stdio"]),
+        calls.echo_rows(),
+        calls.busy_rows(["docker", "stdio"]),
+        starting.rows(BACKENDS),
+    ):
         async for row in measured:
             rows.append(row)
             print(row.markdown(), flush=True)

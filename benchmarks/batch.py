@@ -20,7 +20,7 @@ import psutil
 
 from benchmarks.timing import spell
 from tests.batch.cluster import two_nodes
-from toolscript import Result, Sandbox, run_batch, run_program_task
+from toolscript import Result, Sandbox, run_batch, run_program_task, tool
 from toolscript.testing import Request, ScriptedModel, program
 
 MB = 1024 * 1024
@@ -33,10 +33,12 @@ finish((time.perf_counter() - began) / len(rows))
 """
 
 
+@tool(effect="read")
 def square(number: int) -> int:
     return number * number
 
 
+@tool(effect="read")
 async def async_square(number: int) -> int:
     return number * number
 

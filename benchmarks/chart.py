@@ -10,9 +10,11 @@ COLOURS = {"docker": "#3b5bdb", "local": "#74c0fc"}
 
 
 def draw(rows: list[Row], path: Path) -> None:
-    rows = [row for row in rows if row.peer_name == "Monty" and row.backend in COLOURS]
+    rows = [
+        row for row in rows if row.peer_name == "Monty" and row.backend in COLOURS and "busy" not in row.work
+    ]
     works = list(dict.fromkeys(row.work for row in rows))
-    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    figure = Figure(figsize=(9, 5.2), layout="constrained")
     axes = figure.subplots()
     for offset, (backend, colour) in zip((-0.2, 0.2), COLOURS.items(), strict=True):
         ours = [row for row in rows if row.backend == backend]

@@ -41,7 +41,7 @@ async def rows(backends: list[str]) -> AsyncIterator[Row]:
             [await enrich(100_000, backend, durable=durable) for durable in (True, False)] for _ in range(7)
         ]
         durable, plain = map(statistics.median, zip(*pairs, strict=True))
-        yield Row("`.map` of 100,000 reads with a `run_dir`", backend, durable, "without", plain, 2)
+        yield Row("`.map` of 100,000 reads with a `run_dir`", backend, durable, "without", plain)
 
 
 async def memory(backend: str) -> str:

@@ -36,8 +36,8 @@ async def imports() -> AsyncIterator[Row]:
         "`toolscript --help`": partial(python, "from toolscript.cli import main; main()", "--help"),
     }
     seconds = await race(jobs, same_result=False)
-    for work, goal in (("`import toolscript`", 0.2), ("`toolscript --help`", 0.3)):
-        yield Row(work, "", seconds[work], "`import anthropic`", seconds["anthropic"], goal)
+    for work in ("`import toolscript`", "`toolscript --help`"):
+        yield Row(work, "", seconds[work], "`import anthropic`", seconds["anthropic"])
 
 
 async def running(backend: str) -> AsyncIterator[Row]:
@@ -56,12 +56,10 @@ async def running(backend: str) -> AsyncIterator[Row]:
     try:
         async with Sandbox(backend=backend) as box:
             seconds = await race({"ours": partial(run_program, box, f"{LOOP}work()"), "peer": plain_cpython})
-            yield Row("a CPU-bound loop", backend, seconds["ours"], "CPython", seconds["peer"], 1.05)
+            yield Row("a CPU-bound loop", backend, seconds["ours"], "CPython", seconds["peer"])
             jobs = {"ours": partial(run_program, box, "1 + 1"), "peer": jupyter}
             seconds = await race({name: partial(_repeated, job) for name, job in jobs.items()})
-            yield Row(
-                "a trivial program", backend, seconds["ours"] / 100, "Jupyter", seconds["peer"] / 100, 0.1
-            )
+            yield Row("a trivial program", backend, seconds["ours"] / 100, "Jupyter", seconds["peer"] / 100)
     finally:
         kernel.stop_channels()
         manager.shutdown_kernel(now=True)
@@ -83,8 +81,8 @@ async def cold(backend: str) -> AsyncIterator[Row]:
             bare.append(perf_counter() - began)
     work = "a cold sandbox, to its first result"
     if bare:
-        yield Row(work, backend, statistics.median(ours), "`docker run`", statistics.median(bare), 1.5)
-    yield Row(work, backend, statistics.median(ours), "Monty", statistics.median(monty), None)
+        yield Row(work, backend, statistics.median(ours), "`docker run`", statistics.median(bare))
+    yield Row(work, backend, statistics.median(ours), "Monty", statistics.median(monty))
 
 
 async def warm(backend: str) -> AsyncIterator[Row]:
@@ -94,7 +92,7 @@ async def warm(backend: str) -> AsyncIterator[Row]:
             pool.wait()
             seconds.append(await _first_result(pool, "import pandas\n1 + 1"))
     yield Row(
-        "from a warm pool, pandas imported", backend, statistics.median(seconds), "(a fixed goal)", 0.01, 1
+        "from a warm pool, pandas imported", backend, statistics.median(seconds), "(a fixed time)", 0.01
     )
 
 

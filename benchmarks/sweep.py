@@ -95,12 +95,11 @@ def in_sandbox(code: str, before: str = "", tools: list = TOOLS, **options: obje
     return runs[1].duration
 
 
-def task(script: list, **options: object) -> float:
+def task(script: list, ends: str = "done", **options: object) -> float:
     began = perf_counter()
-    result = run_program_task(
-        "Do it.", TOOLS, client=ScriptedModel(script).client(), permissions=APPROVED, **options
-    )
-    assert result.stop_reason == "done" and not result.calls.failures, result
+    options = {"client": ScriptedModel(script).client(), "permissions": APPROVED} | options
+    result = run_program_task("Do it.", TOOLS, **options)
+    assert result.stop_reason == ends and not result.calls.failures, result
     return perf_counter() - began
 
 
@@ -157,6 +156,7 @@ for name, before, code in [
     ("`write_table`, xlsx rows", "", "write_table(df, 'a.xlsx')"),
     ("`write_table`, csv rows", "", "write_table(df, 'a.csv')"),
     ("`read_table`, xlsx rows", "write_table(df, 'a.xlsx')", "read_table('a.xlsx').shape"),
+    ("`read_table`, html rows", "df.to_html('a.html', index=False)", "read_table('a.html').shape"),
     ("`read_table`, csv rows", "write_table(df, 'a.csv')", "read_table('a.csv').shape"),
     (
         "`edit_workbook`, rows",
@@ -184,6 +184,41 @@ case("`finish`, typed rows", 20_000)(
     lambda n: task([program(f"finish(await lines({n}))")], output_type=list[Line])
 )
 case("journalled writes", 300)(lambda n: task([program(f"await post.map(range({n}))"), "Ok."], run_dir="run"))
+
+
+case("journalled writes, put off", 300)(
+    lambda n: task(
+        [program(f"await post.map(range({n}))")],
+        "paused",
+        run_dir="run",
+        permissions=Permissions(approve=lambda _: "later"),
+    )
+)
+
+
+@case("a retry that reuses writes", 5000)
+def _(size: int) -> float:
+    work = f"len(await post.map(range({size})))"
+    return task([program(f"{work}; 1 / 0"), program(work), "Ok."])
+
+
+@case("private values in an input", 20_000)
+def _(size: int) -> float:
+    rows = "".join(f"person{n}@example.com,{n}\n" for n in range(size))
+    files = {"a.csv": f"email,amount\n{rows}".encode()}
+    return task([program("read_table('a.csv')"), "Ok."], files=files, private=["email"])
+
+
+@case("a durable conversation's tasks", 3)
+def _(size: int) -> float:
+    def converse() -> None:
+        for n in range(size):
+            with Agent(
+                TOOLS, run_dir="chat", client=ScriptedModel([program(f"await double({n})"), "Ok."]).client()
+            ) as agent:
+                agent.run(f"Task {n}.")
+
+    return timed(converse)
 
 
 @case("resuming over journalled reads", 20_000)

@@ -11,30 +11,24 @@ Job = Callable[[], Awaitable[object]]
 
 @dataclass(frozen=True)
 class Row:
-    """Median seconds for each unit of work. `goal` is the ratio of ours to the peer's that we aim under."""
+    """Median seconds for each unit of work."""
 
     work: str
     backend: str
     ours: float
     peer_name: str
     peer: float
-    goal: float | None
 
     @property
     def ratio(self) -> float:
         return self.ours / self.peer
 
     def markdown(self) -> str:
-        goal = (
-            ""
-            if self.goal is None
-            else f"{self.goal:.3g}× {'met' if self.ratio <= self.goal else '**missed**'}"
-        )
         cells = [self.work, self.backend, spell(self.ours), f"{spell(self.peer)} {self.peer_name}"]
-        return f"| {' | '.join(cells)} | {self.ratio:.3g}× | {goal} |"
+        return f"| {' | '.join(cells)} | {self.ratio:.3g}× |"
 
 
-HEADER = "| work | backend | toolscript | peer | ratio | goal |\n|---|---|---|---|---|---|"
+HEADER = "| work | backend | toolscript | peer | ratio |\n|---|---|---|---|---|"
 
 
 async def race(jobs: dict[str, Job], repeats: int = 7, *, same_result: bool = True) -> dict[str, float]:
