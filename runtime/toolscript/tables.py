@@ -3,6 +3,24 @@
 No sandbox is involved, so a file is parsed with your process's rights. Give untrusted files to a `Sandbox`.
 """
 
-from toolscript_guest.tables import CellError, Formula, TableError, edit_workbook, read_table, write_table
+from toolscript_guest.tables import (
+    CellError,
+    Formula,
+    TableError,
+    compare_workbooks,
+    edit_workbook,
+    read_table,
+    view_workbook,
+    write_table,
+)
 
-__all__ = ["CellError", "Formula", "TableError", "edit_workbook", "read_table", "write_table"]
+__all__ = [
+    "CellError",
+    "Formula",
+    "TableError",
+    "compare_workbooks",
+    "edit_workbook",
+    "read_table",
+    "view_workbook",
+    "write_table",
+]

@@ -10,7 +10,10 @@ from toolscript_guest import ask_model, tables
 from toolscript_guest.requests import AlreadyDone, Exchange, Request, ToolError
 from toolscript_guest.stubs import Stub, ToolFacts, encode_within
 from toolscript_guest.tables.formula import Formula
+from toolscript_guest.tables.reference import WORKBOOKS
 from toolscript_guest.wire import frames
+
+_WORKBOOK_HELPERS = ("view_workbook", "edit_workbook", "compare_workbooks")
 
 
 class Namespace(Mapping[str, Sequence[Any]]):
@@ -22,7 +25,8 @@ class Namespace(Mapping[str, Sequence[Any]]):
         module = sys.modules["__main__"] = types.ModuleType("__main__")
         self.variables = vars(module)
         self.variables.update(
-            {name: _on_first_use(name) for name in ("read_table", "write_table", "edit_workbook")},
+            {name: _on_first_use(name) for name in ("read_table", "write_table")},
+            **{name: _on_first_use(name, WORKBOOKS) for name in _WORKBOOK_HELPERS},
             asyncio=asyncio,
             ToolError=ToolError,
             AlreadyDone=AlreadyDone,
@@ -97,9 +101,10 @@ class _Nothing:
 NOTHING = _Nothing()
 
 
-def _on_first_use(name: str) -> Callable[..., Any]:
+def _on_first_use(name: str, help_text: str | None = None) -> Callable[..., Any]:
     def helper(*positional: Any, **keywords: Any) -> Any:
         return getattr(tables, name)(*positional, **keywords)
 
     helper.__name__ = helper.__qualname__ = name
+    helper.__doc__ = help_text
     return helper

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import FrameType
 from zipfile import ZipFile
 
+from toolscript_guest.lost_parts import Inventory
 from toolscript_guest.notes import Grave, note
 
 _SUFFIXES = (".xlsx", ".xlsm")
@@ -27,6 +28,7 @@ class OutgoingWorkbooks:
         self._log = Path(tempfile.gettempdir(), ".workbooks")
         self._finished: set[str] = set()
         """The digests of the inputs, and of the workbooks that went out. These go out untouched."""
+        self._inputs: dict[str, Inventory] = {}
         self._checked: dict[str, list[int]] = {}
         with suppress(OSError):
             self._finished.update(self._log.read_text(errors="replace").split())
@@ -35,6 +37,7 @@ class OutgoingWorkbooks:
         """Take note of a file that the host has sent."""
         if name.lower().endswith(_SUFFIXES):
             self._remember(name)
+            self._inputs[name] = Inventory.of(self._folder / name)
 
     def finish(self, listing: Mapping[str, list[int]], seconds: float) -> bool:
         """Calculate the new workbooks in a listing of the folder, and return whether there were any.
@@ -48,7 +51,10 @@ class OutgoingWorkbooks:
             if name.lower().endswith(_SUFFIXES) and self._checked.get(name) != mark
         ]
         self._checked = dict(listing) if changed else self._checked
-        names = [name for name in changed if self._is_new(name) and _has_formulas(self._folder / name)]
+        new = list(filter(self._is_new, changed))
+        for name in new:
+            self._note_lost_parts(name)
+        names = [name for name in new if _has_formulas(self._folder / name)]
         if not names:
             return False
         from toolscript_guest.tables.write import calculating
@@ -77,6 +83,28 @@ class OutgoingWorkbooks:
         for name in names:
             self._remember(name)
         return True
+
+    def _note_lost_parts(self, name: str) -> None:
+        if not any(each.parts for each in self._inputs.values()):
+            return
+        now = Inventory.of(self._folder / name)
+        sources = [source for source, each in self._inputs.items() if each.is_source_of(now)]
+        losses = {
+            each: self._inputs[each].lost_in(now) for each in ([name] if name in self._inputs else sources)
+        }
+        # Inputs made from one template look alike, so it must fall short of them all.
+        if not (losses and all(losses.values())):
+            return
+        from toolscript_guest.tables.write.calculating import was_calculated
+
+        if not was_calculated(self._folder / name):  # What `edit_workbook` removes was asked for.
+            source, lost = next(iter(losses.items()))
+            note(
+                Grave(
+                    f"{name} has lost {', '.join(lost)} that the user's {source} had: the library that saved it "
+                    "drops them. Make the changes with edit_workbook, on the original, or else tell the user."
+                )
+            )
 
     def _digest(self, name: str) -> str:
         with open(self._folder / name, "rb") as file:

@@ -14,6 +14,7 @@ from toolscript_guest.policy.name_usage import bound_by
 STUB_FORMS = frozenset({"", "map", "again", "again.map", "sync", "again.sync"})
 PROVIDED = frozenset(
     {"search_tools", "read_table", "write_table", "edit_workbook", "Formula", "show", "finish"}
+    | {"view_workbook", "compare_workbooks"}
 )
 MAX_LISTED = 12
 

@@ -9,16 +9,28 @@ if TYPE_CHECKING:
     from toolscript_guest.tables.excel.values import CellError
     from toolscript_guest.tables.formula import Formula
     from toolscript_guest.tables.read import read_table
+    from toolscript_guest.tables.view import compare_workbooks, view_workbook
     from toolscript_guest.tables.write import write_table
 
-__all__ = ["CellError", "Formula", "TableError", "edit_workbook", "read_table", "write_table"]
+__all__ = [
+    "CellError",
+    "Formula",
+    "TableError",
+    "compare_workbooks",
+    "edit_workbook",
+    "read_table",
+    "view_workbook",
+    "write_table",
+]
 
 _MODULES = {
     "CellError": "excel.values",
     "Formula": "formula",
     "TableError": "errors",
+    "compare_workbooks": "view",
     "edit_workbook": "edit",
     "read_table": "read",
+    "view_workbook": "view",
     "write_table": "write",
 }
 

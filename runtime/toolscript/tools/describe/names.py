@@ -14,6 +14,8 @@ HELPERS = frozenset(
         "read_table",
         "write_table",
         "edit_workbook",
+        "view_workbook",
+        "compare_workbooks",
         "Formula",
         "show",
         "finish",
