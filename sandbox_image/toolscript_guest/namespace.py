@@ -1,9 +1,10 @@
 """The names that every program starts with: its tools and the helpers. Its variables persist here."""
 
 import asyncio
+import os
 import sys
 import types
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 from toolscript_guest import ask_model, tables
@@ -20,6 +21,8 @@ class Namespace(Mapping[str, Sequence[Any]]):
     """The module `__main__`. As a mapping, it gives the spec of each tool that still has its name."""
 
     def __init__(self, exchange: Exchange) -> None:
+        # With `n_jobs`, scikit-learn would start processes, and a thread that keeps the program from ending.
+        os.environ["JOBLIB_MULTIPROCESSING"] = "0"
         self._exchange = exchange
         self._tools: dict[str, tuple[Stub, Sequence[Any]]] = {}
         module = sys.modules["__main__"] = types.ModuleType("__main__")
@@ -49,11 +52,17 @@ class Namespace(Mapping[str, Sequence[Any]]):
         }
         self.variables.update({alias: stub for alias, (stub, _) in self._tools.items()})
 
-    async def ask_model(self, question: str, items: Any, returns: Any = str) -> list[Any]:
+    def ask_model(self, question: str, items: Any, returns: Any = str) -> Coroutine[Any, Any, list[Any]]:
         """Have a model answer one question about each item."""
         name = ask_model.TOOL_NAME
         tool = Stub(self._exchange, ToolFacts(name, name, writes=False, takes_paths=False))
-        return await ask_model.ask_model(tool, question, items, returns)
+        self._exchange.unawaited += 1  # so that the summary tells of a missing `await`, as for a tool
+
+        async def awaited() -> list[Any]:
+            self._exchange.unawaited -= 1
+            return await ask_model.ask_model(tool, question, items, returns)
+
+        return awaited()
 
     def search_tools(self, query: str, limit: int = 5) -> Request:
         """Find tools by what they do: a list of dicts with `tool`, `name` and `stub`, best first."""

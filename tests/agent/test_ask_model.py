@@ -45,6 +45,7 @@ def test_equal_items_are_asked_once_many_to_a_request_and_stay_out_of_the_conver
     events = []
     result, model = run(TICKETS, answering(team_of), backend=backend, on_event=events.append)
     assert result.programs[0].stdout == "['bug', 'billing'] 300 300 0\n"
+    assert "Never awaited" not in result.programs[0].summary
     assert (len(sent(model)), len(set(sent(model))), len(row_requests(model))) == (120, 120, 3)
     assert not any("crash no. 2" in json.dumps(request.body) for request in task_requests(model))
     assert "ask_model" in task_requests(model)[0].body["tools"][0]["description"]
@@ -168,6 +169,11 @@ def test_a_wrong_call_names_its_fix(call, message):
     result, model = run(f"await ask_model({call})", answering(team_of))
     assert message in result.programs[0].error.message
     assert row_requests(model) == []
+
+
+def test_the_summary_tells_of_a_missing_await():
+    result, _ = run("teams = ask_model('Team?', ['a'])", answering(team_of))
+    assert "Never awaited" in result.programs[0].summary
 
 
 def test_it_is_off_unless_the_agent_or_the_task_turns_it_on():

@@ -157,7 +157,7 @@ def test_a_damaged_header_never_turns_the_checks_off(saved):
     for text in (saved.replace('"number"}', '"number"'), saved.replace("format 1", "format 2")):
         Path("monthly.py").write_text(text)
         assert run(files={"february.csv": FEBRUARY}).returncode == 2
-    Path("monthly.py").write_text("#!/usr/bin/env toolscript\n" + saved)
+    Path("monthly.py").write_text('"""My own notes."""\n' + saved)
     assert run(files={"february.csv": FEBRUARY}).returncode == 0
 
 

@@ -28,5 +28,5 @@ def test_each_package_does_real_work(backend):
     with Sandbox(backend=backend) as box:
         assert "scipy, statsmodels, sklearn, rapidfuzz, tabulate" in box.tool_definition["description"]
         run = box.run(PROGRAM)
-    assert run.error is None, run.summary
+    assert (run.error, run.stderr) == (None, ""), run.summary
     assert run.stdout.splitlines() == ["3 4", "2", "[1.0, 11.0]", "2", "Acme Ltd.", "|x|y|"]

@@ -176,7 +176,8 @@ class RowModel:
         asked = Question(question, returns)
         keys = list(map(asked.key_of, items))
         if new := {key: item for key, item in zip(keys, items, strict=True) if key not in self._answers}:
-            self._check_cost(asked, max(items_left, len(new)), bytes_left)
+            share = len(new) / len(items)  # Later batches are taken to have as many known items as this one.
+            self._check_cost(asked, max(round(items_left * share), len(new)), round(bytes_left * share))
             faults: list[ToolError] = []
             await self._ask(asked, new, faults)
             if faults and not self._answers:

@@ -26,6 +26,7 @@ from toolscript_guest.ask_model import TOOL_NAME as ASK_MODEL
 from toolscript_guest.job_checks import is_same
 
 _MOST_LISTED = 15
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf")
 _FIXED_LAST_ROW = re.compile(r":\$?[A-Za-z]+\$?\d+$")
 
 Reads = list[tuple[str, dict[str, Any]]]
@@ -71,7 +72,8 @@ class JobCheck:
     @property
     def has_anything_to_compare(self) -> bool:
         task = self._task
-        return bool(self._figures or task.files or task.calls.writes or task.validate_output)
+        has_values = any(not name.lower().endswith(_PICTURES) for name in task.files)
+        return bool(self._figures or has_values or task.calls.writes or task.validate_output)
 
     async def job_for(self, code: str) -> Job:
         """The job that this program makes. Raises `Refused` if it can't be one."""

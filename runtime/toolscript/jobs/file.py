@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from toolscript.errors import UsageError
 
 _FORMAT = 1
-_FIRST_LINE = re.compile(r"# toolscript job, format (\d+)")
+_FIRST_LINE = re.compile(r"(?m)^# toolscript job, format (\d+)")
 _ENTRY = re.compile(r"# +(\w+): (.*)")
 _INTRODUCTION = (
     f"# toolscript job, format {_FORMAT}",
@@ -68,7 +68,7 @@ class Job:
     def parse(cls, text: str) -> "Job | None":
         """The job in a program's text, or None for a plain program. Raises `UsageError` if its header is damaged."""
         first = _FIRST_LINE.search(text)
-        if first is None or any(line.strip()[:1] not in "#" for line in text[: first.start()].split("\n")):
+        if first is None:
             return None
         if int(first[1]) > _FORMAT:
             raise UsageError("This job is from a newer toolscript. Run: pip install --upgrade toolscript")
@@ -116,7 +116,7 @@ def check_destination(given: object) -> Path:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=path.parent).close()
-        text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+        text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
     except OSError as error:
         raise UsageError(f"The job can't be saved as {path}: {error.strerror}. Give another path.") from None
     if text.strip() and not _FIRST_LINE.search(text):

@@ -23,6 +23,7 @@ _PERIOD = re.compile(
 _IN_PROSE = re.compile(r"\b(?:May|Q[1-4]|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\b")
 _DATE_MAKERS = ("date", "datetime", "Timestamp", "Period")
 _DATE_PARTS = ("year", "quarter", "month", "week")
+_CUTTING = ("stem", "split", "rsplit", "partition", "removeprefix", "search", "match", "findall", "splitext")
 _MONTHS_IN_A_TABLE = 10
 _UNITS = {12, 24, 52, 60, 100, 180, 255, 360, 365, 365.25, 366, 1000, 1024, 1440, 3600, 86400}
 
@@ -72,7 +73,7 @@ class LiteralCheck:
             (node, parents) for node, parents in _constants(tree, ()) if not self._is_input(node.value)
         ]
         months = {found[:3].lower() for node, _ in literals for found in MONTH.findall(str(node.value))}
-        copied, periods = list[str](), list[str]()
+        copied, periods = list(self._names_taken_apart(tree)), list[str]()
         for node, parents in literals:
             found = self._periods(node, parents)
             if len(months) >= _MONTHS_IN_A_TABLE:
@@ -88,6 +89,27 @@ class LiteralCheck:
 
     def _is_input(self, value: object) -> bool:
         return isinstance(value, str) and value.removeprefix("./") in self._input_names
+
+    def _names_taken_apart(self, tree: ast.Module) -> Iterator[str]:
+        """A period that is cut out of an input's name is as fixed as that name."""
+        variables: set[str] = set()
+
+        def is_name(node: ast.AST) -> bool:
+            match node:
+                case ast.Constant(value=str(text)):
+                    return self._is_input(text) and names_a_period(text)
+                case ast.Call(args=[path]) if _name_of(node) == "Path":
+                    return is_name(path)
+            return isinstance(node, ast.Name) and node.id in variables
+
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Assign) and is_name(node.value):
+                variables.update(target.id for target in node.targets if isinstance(target, ast.Name))
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Subscript | ast.Attribute | ast.Call):
+                cuts = isinstance(node, ast.Subscript) or _name_of(node) in _CUTTING
+                if cuts and any(map(is_name, node.args if isinstance(node, ast.Call) else [node.value])):
+                    yield f"line {node.lineno}: a part of an input's name"
 
     def _periods(self, node: ast.Constant, parents: tuple[ast.AST, ...]) -> list[str]:
         text = str(node.value)
