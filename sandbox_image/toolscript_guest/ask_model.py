@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from toolscript_guest.notes import Grave, note
+from toolscript_guest.notes import SeriousNote, note
 from toolscript_guest.requests import ToolError
 from toolscript_guest.stubs import Stub
 from toolscript_guest.wire.values import table_rows
@@ -102,7 +102,7 @@ def _without_map_advice(message: str) -> str:
 def _note_gaps(answers: list[Any], blanks: int) -> None:
     if missing := sum(answer is None for answer in answers):
         causes = f"{blanks:,} blank, {missing - blanks:,} with no answer"
-        note(Grave(f"ask_model gave None for {missing:,} of {len(answers):,} items: {causes}."))
+        note(SeriousNote(f"ask_model gave None for {missing:,} of {len(answers):,} items: {causes}."))
     records = [answer for answer in answers if isinstance(answer, dict)]
     for name in records[0] if records else ():
         if missing := sum(record[name] is None for record in records):

@@ -13,7 +13,7 @@ from types import FrameType
 from zipfile import ZipFile
 
 from toolscript_guest.lost_parts import Inventory
-from toolscript_guest.notes import Grave, note
+from toolscript_guest.notes import SeriousNote, note
 
 _SUFFIXES = (".xlsx", ".xlsm")
 _FORMULA = re.compile(rb"f(?<=[<:]f)[\s/>]")
@@ -67,7 +67,7 @@ class OutgoingWorkbooks:
             except Exception as error:
                 waiting.remove(name)
                 note(
-                    Grave(
+                    SeriousNote(
                         f"The formulas of {name} could not be checked, so their saved values may be wrong: {error}"
                     )
                 )
@@ -100,7 +100,7 @@ class OutgoingWorkbooks:
         if not was_calculated(self._folder / name):  # What `edit_workbook` removes was asked for.
             source, lost = next(iter(losses.items()))
             note(
-                Grave(
+                SeriousNote(
                     f"{name} has lost {', '.join(lost)} that the user's {source} had: the library that saved it "
                     "drops them. Make the changes with edit_workbook, on the original, or else tell the user."
                 )

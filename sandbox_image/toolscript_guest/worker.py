@@ -11,7 +11,7 @@ from typing import Any
 
 from toolscript_guest import library_defaults
 from toolscript_guest.limit_check import limits_checked_after
-from toolscript_guest.notes import take_notes
+from toolscript_guest.notes import collecting_notes, take_notes
 from toolscript_guest.output import Stream
 from toolscript_guest.private import scan_files
 from toolscript_guest.requests import Exchange
@@ -30,7 +30,8 @@ def serve(sock: socket.socket) -> None:
     gc.set_threshold(
         5000
     )  # Programs build many rows at once. Collecting less often saves a tenth of a `gather`.
-    Worker(sock).serve()
+    with collecting_notes():
+        Worker(sock).serve()
 
 
 class Worker:

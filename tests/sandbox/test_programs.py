@@ -160,9 +160,9 @@ def test_closing_ends_a_running_program(backend):
 
 def test_a_cut_takes_the_routine_notes(box):
     code = """
-from toolscript_guest.notes import Grave, note
+from toolscript_guest.notes import SeriousNote, note
 for n in range(150):
-    note(Grave('The total is wrong.') if n == 75 else f'Column {n} reads two ways, so it stays text.', f'{n}.csv')
+    note(SeriousNote('The total is wrong.') if n == 75 else f'Column {n} reads two ways, so it stays text.', f'{n}.csv')
 """
     summary = box.run(code).summary
     assert "cut" in summary and "75.csv: The total is wrong." in summary

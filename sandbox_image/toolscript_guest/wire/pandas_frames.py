@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, time, timezone
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from toolscript_guest.wire.budget import ENTRY, OBJECT, SLOT, TEXT, width_of
+from toolscript_guest.wire.budget import ENTRY, OBJECT, SLOT
 from toolscript_guest.wire.columns import (
     DTYPES,
     Buffer,
@@ -89,8 +89,6 @@ def write_text(cells: Any) -> Parts:
     blank_is_nan = cells.dtype.na_value is not pd.NA
     if cells.dtype.storage == "python":
         return ["strings", cells.to_numpy(object, na_value=None).tolist(), blank_is_nan]
-    import pyarrow as pa
-
     text = pa.chunked_array(cells.__arrow_array__()).cast(pa.large_string()).combine_chunks()
     if not len(text):
         return ["strings", [], blank_is_nan]
@@ -104,9 +102,7 @@ def write_text(cells: Any) -> Parts:
 
 
 def without_arrow(cells: Any) -> Any:
-    """The same cells in a dtype that needs no pyarrow, as the other end may not have it."""
-    import pyarrow as pa
-
+    """The same cells in a dtype whose parts the reader can check, which Arrow's own buffers aren't."""
     values = cells.__arrow_array__()
     if pa.types.is_timestamp(values.type) or pa.types.is_duration(values.type):
         return values.to_pandas().array
@@ -209,37 +205,23 @@ class PandasReader:
 
     def utf8(self, data: bytes, bounds: Buffer, blanks: Buffer, blank_is_nan: bool) -> Any:
         self.guard.admit_memory(SLOT // 2 * cells_in(bounds), passing=SLOT * cells_in(bounds))
-        offsets, blank, dtype = (
-            read_offsets(bounds, len(data)),
-            read_buffer(blanks, "b"),
-            text_dtype(blank_is_nan),
-        )
+        offsets, blank = read_offsets(bounds, len(data)), read_buffer(blanks, "b")
         require(type(data) is bytes and len(offsets) == len(blank) + 1, "a text column's parts don't fit")
-        if dtype.storage == "python":
-            self.guard.admit_memory(TEXT * len(blank) + width_of(data) * len(data), TEXT * len(blank))
-            cells = self.objects([data[start:end].decode() for start, end in pairwise(offsets.tolist())])
-            cells[blank] = None
-            return pd.array(cells, dtype=dtype)
-        import pyarrow as pa
-
         buffers = (np.packbits(~blank, bitorder="little"), offsets, data)
         text = pa.Array.from_buffers(pa.large_string(), len(blank), list(map(pa.py_buffer, buffers)))
         if not data.isascii():
             text.validate(full=True)
-        return pd.array(text, dtype=dtype)
+        return pd.array(text, dtype=text_dtype(blank_is_nan, "pyarrow"))
 
     def arrow(self, column: Parts, type_name: str) -> Any:
-        """Nested and decimal types, and any type where pyarrow is missing, stay as they were sent."""
+        """Nested and decimal types stay as they were sent."""
         require(column[0] in ("plain", "masked", "zoned", "objects"), "a column is wrapped wrongly")
         cells = self.column(*column)
-        with suppress(ImportError):
-            import pyarrow as pa
-
-            if column[0] != "objects":
-                return pd.arrays.ArrowExtensionArray(pa.array(cells, from_pandas=True))
-            if type_name in ARROW_CELLS:
-                values = list_of(ARROW_CELLS[type_name], cells.tolist())
-                return pd.arrays.ArrowExtensionArray(pa.array(values, pa.type_for_alias(type_name)))
+        if column[0] != "objects":
+            return pd.arrays.ArrowExtensionArray(pa.array(cells, from_pandas=True))
+        if type_name in ARROW_CELLS:
+            values = list_of(ARROW_CELLS[type_name], cells.tolist())
+            return pd.arrays.ArrowExtensionArray(pa.array(values, pa.type_for_alias(type_name)))
         return cells
 
 

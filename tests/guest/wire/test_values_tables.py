@@ -78,27 +78,18 @@ def test_a_cell_that_cannot_cross_is_named():
         encode(pd.DataFrame({"a": [object()]}))
 
 
-WITHOUT_PYARROW = """
+WITHOUT_POLARS = """
 import sys
-sys.modules["pyarrow"] = sys.modules["polars"] = None
+sys.modules["polars"] = None
 from toolscript_guest.wire.values import decode_untrusted, make_encoder
 from toolscript_guest.wire.budget import Budget
 sys.stdout.buffer.write(make_encoder()(decode_untrusted(sys.stdin.buffer.read(), Budget(10**8))))
 """
 
 
-def test_frames_cross_when_one_end_has_no_pyarrow():
-    frame = pd.DataFrame(pandas_columns())
-    echo = subprocess.run([sys.executable, "-c", WITHOUT_PYARROW], input=encode(frame), capture_output=True)
-    assert echo.returncode == 0, echo.stderr.decode()
-    back, plain = decode(echo.stdout), [name for name in frame if not name.startswith("arrow")]
-    pd.testing.assert_frame_equal(back[plain], frame[plain])
-    assert table_rows(back) == table_rows(frame)
-
-
 def test_missing_polars_names_the_extra():
     echo = subprocess.run(
-        [sys.executable, "-c", WITHOUT_PYARROW], input=encode(polars_frame()), capture_output=True
+        [sys.executable, "-c", WITHOUT_POLARS], input=encode(polars_frame()), capture_output=True
     )
     assert b"WireValueError: A polars DataFrame needs polars at both ends" in echo.stderr
 

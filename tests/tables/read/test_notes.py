@@ -3,7 +3,7 @@
 import pytest
 
 from tests.tables.read.files import notes, read_text, rows, save_workbook
-from toolscript_guest.notes import Grave, note, take_notes
+from toolscript_guest.notes import SeriousNote, note, take_notes
 from toolscript_guest.tables import read_table
 
 TABLE = "name,city,n\nAnn,Oslo,10\nBo,Rome,25\n"
@@ -93,10 +93,10 @@ def test_one_wrong_total_in_forty_files_comes_first():
     assert "and 35 more" in totals and "The rows vary" in totals
 
 
-def test_routine_notes_are_bounded_and_leave_room_for_a_grave_one():
+def test_routine_notes_are_bounded_and_leave_room_for_a_serious_one():
     take_notes()
     for count in range(1000):
         note(f"Routine {count}.")
-    note(Grave("Wrong."))
+    note(SeriousNote("Wrong."))
     lines = take_notes()
     assert (lines[0], len(lines)) == ("Wrong.", 202)

@@ -126,3 +126,20 @@ def test_any_text_gives_a_table_or_a_table_error(seed):
         with suppress(TableError):
             tables += read_text("".join(pick.choices(pieces, k=pick.randint(1, 60)))).columns.is_unique
     assert tables > 10
+
+
+@pytest.mark.parametrize(
+    ("asked", "advice"),
+    [
+        ("out/report.csv", "Did you mean 'report.csv'"),
+        ("Reports.csv", "Did you mean 'report.csv'"),
+        ("orders.csv", "Did you mean 'data/orders.csv'"),
+        ("staff.xlsx", "Check the path"),
+    ],
+)
+def test_a_missing_file_gets_the_nearest_name(asked, advice):
+    Path("data").mkdir()
+    for name in ("report.csv", "data/orders.csv"):
+        Path(name).write_text("a,b\n1,2\n")
+    with pytest.raises(TableError, match=advice):
+        read_table(asked)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 
-from toolscript_guest.notes import Grave, listed, note
+from toolscript_guest.notes import SeriousNote, listed, note
 from toolscript_guest.tables.calculation.agreement import UNSAVED_ERROR, Answer, are_equal, calculate
 from toolscript_guest.tables.calculation.dependents import Graph
 from toolscript_guest.tables.calculation.engines import Block
@@ -63,7 +63,7 @@ class Outcome:
         """Note the errors and the missing values. The notes name cells, and show none of the user's data."""
         if errors := [f"{cell} {code}" for cell, code in self.errors.items()]:
             named = listed(errors, MOST_CELLS_NAMED)
-            note(Grave(f"In {file}, {len(errors):,} formula(s) now give an error: {named}."))
+            note(SeriousNote(f"In {file}, {len(errors):,} formula(s) now give an error: {named}."))
         if cells := self.uncalculated:
             causes = listed(dict.fromkeys(filter(None, cells.values())), 3) or "the formulas that they read"
             note(

@@ -11,14 +11,16 @@ A file passes through these stages, in this order, whatever its size:
 `table` runs stages 3 to 5. JSON and Parquet name their own columns, so `records` takes them straight to stage 5.
 """
 
+import difflib
 import os
 from dataclasses import dataclass
+from glob import escape, glob
 from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
 
-from toolscript_guest.notes import note
+from toolscript_guest.notes import SeriousNote, note
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.formats import list_sheets
 from toolscript_guest.tables.read.overrides import Overrides
@@ -55,11 +57,22 @@ def read_table(
     except TableError as error:
         raise TableError(f"{file.name}: {error}") from None
     except OSError as error:
-        raise TableError(f"{file}: can't be opened: {error.strerror}. Check the path.") from None
+        near = _near_path(file) if isinstance(error, FileNotFoundError) else None
+        advice = f"Did you mean {near!r}?" if near else "Check the path."
+        raise TableError(f"{file}: can't be opened: {error.strerror}. {advice}") from None
     frame.attrs["notes"] = [str(text) for text in notes]
     for text in notes:
-        note(text, file.name, None if sheet is None else str(sheet))
+        note(text, file.name, None if sheet is None else str(sheet), warns=isinstance(text, SeriousNote))
     return frame
+
+
+def _near_path(missing: Path) -> str | None:
+    """The existing file with the closest name, in the same folder, the current one or one just below that."""
+    patterns = ("*/*", "*", os.path.join(escape(os.path.dirname(missing)), "*"))
+    found = (path for pattern in patterns for path in glob(pattern) if os.path.isfile(path))
+    paths = {os.path.basename(path).casefold(): path for path in found}
+    names = difflib.get_close_matches(missing.name.casefold(), paths, n=1, cutoff=0.75)
+    return paths[names[0]] if names else None
 
 
 def _read(source: Source, wanted: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:

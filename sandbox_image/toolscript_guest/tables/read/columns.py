@@ -1,4 +1,8 @@
-"""Gives each column its type. A column is converted only when every value fits, and fits in one way."""
+"""Gives each column its type. A column is converted only when every value fits, and fits in one way.
+
+Text is checked by its shapes. A value's shape is its text with the digits masked, so $12.50 and $98.75 share the
+shape $11.11 (see `text.shapes`). A mask is an array with True for each row that it picks.
+"""
 
 import re
 import unicodedata
@@ -12,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from toolscript_guest.notes import Grave
+from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.values import MAX_DIGITS, from_serial
 from toolscript_guest.tables.read.grid import ERRORS, PLACEHOLDERS, Column, Stored, cell_text, kind_of
@@ -63,7 +67,7 @@ def typed_frame(
         arrays[name] = conversion.convert(column)
         for remark in conversion.remarks:
             remarked.setdefault(remark, []).append(name)
-    remarked = dict(sorted(remarked.items(), key=lambda each: not isinstance(each[0], Grave)))
+    remarked = dict(sorted(remarked.items(), key=lambda each: not isinstance(each[0], SeriousNote)))
     told = [type(remark)(f"Column {some(names, most=4)}: {remark}.") for remark, names in remarked.items()]
     notes += told[:_MOST_NOTES]
     if rest := [name for names in list(remarked.values())[_MOST_NOTES:] for name in names]:
@@ -72,10 +76,13 @@ def typed_frame(
 
 
 class _Misfit(Exception):
-    """A column can't have a type. The reason is empty where text is plainly right and needs no note."""
+    """A column can't have a type. The reason is empty where text is plainly right and needs no note.
 
-    def __init__(self, reason: str = "", flags: Any = None) -> None:
-        self.reason, self.flags = reason, flags
+    `mask` picks the rows that don't fit, if only some don't.
+    """
+
+    def __init__(self, reason: str = "", mask: Any = None) -> None:
+        self.reason, self.mask = reason, mask
 
 
 @dataclass
@@ -112,8 +119,8 @@ class _Conversion:
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", self.name)
         return bool(re.search(pattern, spaced.strip().lower()))
 
-    def _rows(self, flags: Any) -> str:
-        return rows_named(self.rows[flags])
+    def _rows(self, mask: Any) -> str:
+        return rows_named(self.rows[mask])
 
     def _error(self, reason: str) -> TableError:
         return TableError(f"column {quoted(self.name)} can't be {self.wanted}: {reason}. Or read it as text.")
@@ -144,13 +151,13 @@ class _Conversion:
             return stored
         if not self.wanted and kind == "number" and self._holds_codes(column.stripped.shapes):
             return self._tidy(_as_texts(column).texts)
-        spelt = self._parse(column, kind)
-        if spelt is not None and kind == "date" and not self.wanted and _is_half_converted(stored, column):
+        parsed = self._parse(column, kind)
+        if parsed is not None and kind == "date" and not self.wanted and _is_half_converted(stored, column):
             self._say("kept as text: only some cells are dates, perhaps with day and month swapped")
-        elif spelt is not None and not getattr(spelt.dtype, "tz", None):
-            if "f" in (stored.dtype.kind, spelt.dtype.kind):
-                stored, spelt = (pd.Series(each).astype(float) for each in (stored, spelt))
-            both = pd.Series(stored).where(~column.texts.filled, pd.Series(spelt))
+        elif parsed is not None and not getattr(parsed.dtype, "tz", None):
+            if "f" in (stored.dtype.kind, parsed.dtype.kind):
+                stored, parsed = (pd.Series(each).astype(float) for each in (stored, parsed))
+            both = pd.Series(stored).where(~column.texts.filled, pd.Series(parsed))
             return both.to_numpy(copy=True) if both.dtype.kind == "f" else both.array
         return self._tidy(_as_texts(column).texts)
 
@@ -220,30 +227,30 @@ class _Conversion:
             else:
                 values = self._dates(texts, shapes) if kind == "date" else self._numbers(column, shapes)
         except _Misfit as misfit:
-            reason = misfit.reason + ("" if misfit.flags is None else f" (see {self._rows(misfit.flags)})")
+            reason = misfit.reason + ("" if misfit.mask is None else f" (see {self._rows(misfit.mask)})")
             if self.wanted:
                 raise self._error(reason) from None
-            placeholders = _having(texts, [shape for shape in shapes if shape.lower() in PLACEHOLDERS])
-            if misfit.flags is not None and placeholders[misfit.flags].all():
+            placeholders = _has_shape(texts, [shape for shape in shapes if shape.lower() in PLACEHOLDERS])
+            if misfit.mask is not None and placeholders[misfit.mask].all():
                 reason += f'. Those are placeholders like n/a, which types={{name: "{kind}"}} reads as blanks'
             self._say(reason and f"kept as text: {reason}")
             return None
         if lost:
-            rows = self._rows(_having(texts, lost))
-            self.remarks.append(Grave(f"errors or placeholders in {rows} became blanks"))
+            rows = self._rows(_has_shape(texts, lost))
+            self.remarks.append(SeriousNote(f"errors or placeholders in {rows} became blanks"))
         if self.sheet.has_types and kind == "number" and not self.wanted:
             self._say('numbers stored as text were converted (types={name: "text"} keeps them)')
         return values
 
     def _booleans(self, texts: Texts, shapes: list[str]) -> Any:
         known = _STATED_BOOLEANS if self.wanted else _BOOLEANS
-        is_misfit = _having(texts, [shape for shape in shapes if shape.lower() not in known])
+        is_misfit = _has_shape(texts, [shape for shape in shapes if shape.lower() not in known])
         if "1" in shapes:  # It is the shape of every digit but 0.
             is_misfit |= np.array(pc.match_substring_regex(texts.values, "^[2-9]$"))
         if is_misfit.any():
             raise _Misfit("not all true or false", is_misfit)
-        is_true = _having(texts, [shape for shape in shapes if known[shape.lower()]])
-        return pd.arrays.BooleanArray(is_true, ~_having(texts, shapes))
+        is_true = _has_shape(texts, [shape for shape in shapes if known[shape.lower()]])
+        return pd.arrays.BooleanArray(is_true, ~_has_shape(texts, shapes))
 
     def _numbers(self, column: Column, shapes: list[str]) -> Any:
         texts, stated = column.stripped, self.overrides.decimal
@@ -251,14 +258,14 @@ class _Conversion:
         if not self.wanted:
             self._refuse_ids(texts, spellings)
         if len(spellings) < len(shapes):
-            raise _Misfit("not all numbers", _having(texts, set(shapes) - spellings.keys()))
+            raise _Misfit("not all numbers", _has_shape(texts, set(shapes) - spellings.keys()))
         units = {spelling.unit for spelling in spellings.values()}
         if len(units - {""}) > 1 or units == {"%", ""}:
             raise _Misfit("it mixes currencies, or percentages with other numbers")
         marks = possible_marks(spellings.values()) & set(stated or ".,")
         if not marks:
             odd = [shape for shape, spelling in spellings.items() if (stated or ".") not in spelling.marks]
-            raise _Misfit("the decimal marks disagree", _having(texts, odd))
+            raise _Misfit("the decimal marks disagree", _has_shape(texts, odd))
         digits = "".join(spelling.digits for spelling in spellings.values())
         mark, is_open = max(marks), len(marks) == 2 and not set(".,").isdisjoint(digits)
         if is_open:
@@ -278,7 +285,7 @@ class _Conversion:
         if pa.types.is_floating(numbers.type):
             return numbers.to_numpy(zero_copy_only=False, writable=True)
         whole = numbers.fill_null(0).to_numpy(zero_copy_only=False, writable=True)
-        return pd.arrays.IntegerArray(whole, ~_having(texts, shapes))
+        return pd.arrays.IntegerArray(whole, ~_has_shape(texts, shapes))
 
     def _refuse_ids(self, texts: Texts, spellings: dict[str, Spelling]) -> None:
         """Raise `_Misfit` for ids that look like numbers."""
@@ -287,7 +294,7 @@ class _Conversion:
         if ids := [shape for shape, spelling in spellings.items() if spelling.is_id]:
             if not any(spellings[shape].has_mark for shape in ids):
                 raise _Misfit
-            raise _Misfit(f"with their leading zeros or many digits, they {advice}", _having(texts, ids))
+            raise _Misfit(f"with their leading zeros or many digits, they {advice}", _has_shape(texts, ids))
         has_four_parts = shapes and all(shape.count(".") == 3 for shape in shapes)
         if has_four_parts and pd.Series(_text_array(texts)).dropna().str.match(_IP_ADDRESS).all():
             raise _Misfit
@@ -304,9 +311,9 @@ class _Conversion:
                 raise _Misfit(f"as in 1.1 and 1.10, the values {advice}")
 
     def _dates(self, texts: Texts, shapes: list[str]) -> Any:
-        stated, is_value = self.overrides.date_order, _having(texts, shapes)
+        stated, is_value = self.overrides.date_order, _has_shape(texts, shapes)
         if self.wanted and any(map(spelling_of, shapes)):
-            texts = Texts.of(map(_respelled, texts.values.to_pylist()))
+            texts = Texts.of(map(_as_iso_date, texts.values.to_pylist()))
         dates = to_dates(texts, stated, is_past=self._is_named(_BIRTH_NAME))
         if (odd := dates.values.isna() & is_value).any():
             is_spelling = any(kind_of(shape) != "date" for shape in shapes) or not dates.orders
@@ -347,8 +354,10 @@ class _Conversion:
         codes = texts.shape_array.filter(pc.ascii_is_decimal(texts.shape_array)).to_pylist()
         width = min((len(code) for code in codes if code.startswith("0") and code != "0"), default=0)
         if short := [code for code in codes if len(code) < width]:
-            rows = self._rows(_having(texts, short))
-            self.remarks.append(Grave(f"the ids in {rows} may have lost their leading zeros: see .str.zfill"))
+            rows = self._rows(_has_shape(texts, short))
+            self.remarks.append(
+                SeriousNote(f"the ids in {rows} may have lost their leading zeros: see .str.zfill")
+            )
         return _text_array(texts)
 
 
@@ -364,8 +373,8 @@ def _proven_decimal(columns: Iterable[Column]) -> str | None:
     return proven.pop() if len(proven) == 1 else None
 
 
-def _having(texts: Texts, shapes: Collection[str]) -> Any:
-    """For each value, whether it has one of these shapes."""
+def _has_shape(texts: Texts, shapes: Collection[str]) -> Any:
+    """The mask of the values that have one of these shapes."""
     wanted = set(shapes)
     return texts.by_value([shape in wanted for shape in texts.shapes])
 
@@ -397,7 +406,7 @@ def _is_half_converted(stored: Any, column: Column) -> bool:
     return bool(np.nanmax(stored.day) <= 12 and larger.gt(12).all())
 
 
-def _respelled(text: str) -> str:
+def _as_iso_date(text: str) -> str:
     """20240131 and a spreadsheet's day number are dates only when the caller says so."""
     if re.fullmatch(r"\d{8}", text):
         return f"{text[:4]}-{text[4:6]}-{text[6:]}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from toolscript_guest.notes import Grave
+from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import column_letters
 from toolscript_guest.tables.read.grid import Column, Grid, Row, Stored, kind_of, usual_kinds
@@ -30,9 +30,9 @@ _FOOTNOTE = re.compile(
 )
 _TOTALS: dict[Verdict, str] = {
     "adding_up": "Left out {}: totals of other rows. To keep them, pass keep_totals=True.",
-    "not_adding_up": Grave("Left out {}: totals that do NOT match the sum of the rows above."),
+    "not_adding_up": SeriousNote("Left out {}: totals that do NOT match the sum of the rows above."),
     "closing": "Left out {}: a closing balance or count. To keep it, pass keep_totals=True.",
-    "doubtful": Grave("Kept {}, which may be totals or summaries: check before summing."),
+    "doubtful": SeriousNote("Kept {}, which may be totals or summaries: check before summing."),
 }
 
 
@@ -52,7 +52,9 @@ def data_rows(
     if overrides.range is None and len(body):
         if start := _next_table(body, header, blanks):
             cells = f"A{start}:{column_letters(max(body.columns))}"
-            notes.append(Grave(f'More than one table: another starts at row {start}. Pass range="{cells}".'))
+            notes.append(
+                SeriousNote(f'More than one table: another starts at row {start}. Pass range="{cells}".')
+            )
             body = body.keeping(body.numbers < start)
         if footer := _footer(body):
             numbers = [row.number for row in footer]
@@ -280,4 +282,6 @@ def _check_field_counts(body: Grid, header: Header, sheet: Sheet, notes: list[st
     for flags, what, cause in ((is_long, "More", "an unquoted"), (is_short, "Fewer", "a missing")):
         if flags.any():
             where = f"than {'the header' if header.rows else 'usual'} in {rows_named(body.numbers[flags])}"
-            notes.append(Grave(f"{what} fields {where}: {cause} separator may have shifted the values."))
+            notes.append(
+                SeriousNote(f"{what} fields {where}: {cause} separator may have shifted the values.")
+            )

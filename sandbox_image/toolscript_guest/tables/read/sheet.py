@@ -92,7 +92,7 @@ def _named(entries: list[SheetEntry], wanted: str | int) -> SheetEntry:
     alike = [each for each in entries if str(each.name).strip().casefold() == str(wanted).strip().casefold()]
     if not alike:
         labels = some([entry.label for entry in entries], str, 30)
-        raise TableError(f"no sheet of cells is {wanted!r}. There are {labels}.")
+        raise TableError(f"no sheet named {wanted!r}. There are {labels}.")
     return next((entry for entry in alike if entry.name == wanted), alike[0])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from toolscript_guest.notes import Grave
+from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.excel.addresses import Position, column_letters
 from toolscript_guest.tables.read.columns import typed_frame
 from toolscript_guest.tables.read.grid import Column, Grid, Stored, kind_of
@@ -41,7 +41,7 @@ class Table:
         """Give each column its type. Raises `TableError` if a column can't have the type that is asked for."""
         overrides.check_typed_names(list(self.columns))
         body = _with_merges_filled(self.body, self.sheet, notes)
-        notes += map(Grave, self._gaps_in_figures(body))
+        notes += map(SeriousNote, self._gaps_in_figures(body))
         if not len(body):
             notes.append("There is a header but no data rows.")
         elif _labels_groups(body.columns[first := min(body.columns)]):
@@ -70,12 +70,16 @@ def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> Table:
     left_out = {f"Row {row.number}": [*row.texts.values()] for row in (*header.titles, *footer)}
     for place, texts in (left_out | {"Text beside the table": [*sheet.captions]}).items():
         for scale in _scales_named(texts):
-            notes.append(Grave(f"{place} suggests that figures are in {scale}. They were NOT multiplied."))
+            notes.append(
+                SeriousNote(f"{place} suggests that figures are in {scale}. They were NOT multiplied.")
+            )
     used = [at for at, column in body.columns.items() if at in header.names or column.filled.any()]
     gaps = [left + 1 for left, right in pairwise(used) if right > left + 1]
     if gaps and overrides.range is None:
         cause = f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one"
-        notes.append(Grave(f"{cause} table, side by side. All were read as one: pass range= to read each."))
+        notes.append(
+            SeriousNote(f"{cause} table, side by side. All were read as one: pass range= to read each.")
+        )
     return Table(sheet, header, body, dict(zip(column_names(header, used, notes), used, strict=True)))
 
 

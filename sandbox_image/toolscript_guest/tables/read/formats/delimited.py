@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from toolscript_guest.notes import Grave
+from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.formats.aligned import RULE, fixed_width_grid
 from toolscript_guest.tables.read.grid import Column, Grid, check_cells, kind_of
@@ -219,7 +219,9 @@ def _check_quotes(data: bytes, dialect: _Dialect, fields: list[Any], notes: list
             raise TableError(f"a stray quote in row {row} joins several rows. Close it or remove it.")
     if swallowed.any():
         rows = rows_named(np.flatnonzero(swallowed) + 1)
-        notes.append(Grave(f"A cell in {rows} holds lines that look like records. Check for a stray quote."))
+        notes.append(
+            SeriousNote(f"A cell in {rows} holds lines that look like records. Check for a stray quote.")
+        )
 
 
 def _misquoted(data: bytes, dialect: _Dialect) -> int | None:

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise, zip_longest
 from statistics import median
 from typing import Any, Self
 
-from toolscript_guest.notes import Grave
+from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.formats.aligned import RULE, Line, Word, cell_grid, to_cells, to_phrases
 from toolscript_guest.tables.read.formats.documents import captions, import_extra
@@ -87,7 +87,9 @@ def pdf_tables(source: Source) -> list[Sheet]:
         ruled = {}
     tables = {place: (rows, list[str]()) for place, rows in _joined(ruled).items()}
     tables |= _aligned_tables(outside if ruled else lines, needs_header=bool(ruled))
-    missed = [Grave(f"Page {some(scans, str)} is a scan with no text layer, and was NOT read.")] * bool(scans)
+    missed = [SeriousNote(f"Page {some(scans, str)} is a scan with no text layer, and was NOT read.")] * bool(
+        scans
+    )
     return [
         Sheet(cell_grid(rows), [*missed, *notes], captions=around, share_read=share_read)
         for _, (rows, notes) in sorted(tables.items())
