@@ -127,6 +127,34 @@ def test_no_job_costs_the_task_nothing(answer, jobs, options, cause):
     assert (result.job, result.answer) == (None, answer)
 
 
+def test_private_values_stay_out_of_the_refusals_and_placeholders_out_of_the_job():
+    Path("january.csv").write_text("email,amount\nada@example.com,1609.75\nbob@example.com,0\n")
+    look = TOTAL + "print(df.email[0])"
+
+    def with_placeholder(request):
+        return program(TOTAL + f"print({request.results[0].text.splitlines()[1]!r})")
+
+    model = ScriptedModel(
+        [program(look), ANSWER, with_placeholder, program(look + "\n1 / 0"), program(TOTAL)]
+    )
+    with Agent(client=model.client(), backend="local", private=["email"]) as agent:
+        assert agent.run(
+            "Total it.", files={"january.csv": Path("january.csv").read_bytes()}, save_job="job.py"
+        ).job
+    assert "holds a placeholder" in model.requests[3].last_result
+    assert "ZeroDivisionError" in model.requests[4].last_result
+    assert "ada@" not in str([request.body for request in model.requests])
+
+
+def test_writes_that_waited_for_approval_are_in_the_record():
+    books, options = Books(), {"run_dir": "run", "permissions": Permissions(approve=lambda requests: "later")}
+    assert save([READ + POST], "", books=books, **options)[0].stop_reason == "paused"
+    options["permissions"] = Permissions(approve=lambda requests: True)
+    result, refusals = save([], "Posted.", READ, READ + POST, books=books, **options)
+    assert "3 of post" in refusals[0]
+    assert (result.job, len(books.posted)) == (Path("monthly.py"), 3)
+
+
 def test_a_file_that_is_no_job_is_never_replaced():
     Path("monthly.py").write_text("TOOLS = []")
     with pytest.raises(UsageError, match="is not a saved job"):

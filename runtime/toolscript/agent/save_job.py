@@ -36,6 +36,8 @@ class JobSaver:
 
     async def save(self, task: Task, stop_reason: StopReason) -> Path | None:
         """Returns the job's path, or warns and returns None. A job that the `run_dir` has is not asked for again."""
+        if stop_reason == "paused":  # The call that finishes the task will save it.
+            return None
         try:
             if task.progress.job is None:
                 job = await self._ask_for_job(task, self._check_for(task, stop_reason))
@@ -110,6 +112,10 @@ class JobSaver:
             try:
                 if not isinstance(code, str):
                     raise Refused(f"The reply must be exactly one call of {PROGRAM_TOOL}.")
+                if task.redactor.values_in(code):
+                    raise Refused(
+                        "It holds a placeholder, which only this task knows. Take the value from the data."
+                    )
                 return await check.job_for(code)
             except Refused as refusal:
                 problem = str(refusal)

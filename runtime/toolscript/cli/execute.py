@@ -16,7 +16,7 @@ from toolscript.dispatch.dispatcher import Dispatcher
 from toolscript.errors import UsageError
 from toolscript.jobs.file import Job
 from toolscript.jobs.inputs import match_inputs
-from toolscript.jobs.inspector import Inspector, put_files
+from toolscript.jobs.inspector import Inspector
 from toolscript.jobs.journal import JobJournal
 from toolscript.observe.event_bus import EventBus
 from toolscript.observe.text import counted, dollars, one_line
@@ -62,9 +62,9 @@ class Executor:
                 (options.files, self._chosen) if self._job is None else ((), self._job_inputs(self._job))
             )
             check_size(named, options.limits())
-            sandbox = opened.enter_context(closing(Sandbox(dispatcher, files=files, **options.for_sandbox())))
+            sandbox = opened.enter_context(closing(Sandbox(dispatcher, **options.for_sandbox())))
             sandbox.begin_task(output_dir=options.output_dir, finish=json_data)
-            put_files(sandbox, named)
+            sandbox.restore_files(check_inputs(files), {}, [], named)
             opened.enter_context(self._journalled(named, row_model))
             try:
                 with self._progress:
@@ -138,6 +138,7 @@ class Executor:
             if row_model:
                 row_model.record_in(journal.store)
             if journal.is_resumed:
+                run_blocking(dispatcher.settle_pending())  # It makes all that ran before one attempt.
                 made = dispatcher.writes.describe().replace("\n", "; ")
                 self._say(f"Going on with a run that didn't finish. Not repeated: {made}.", "yellow")
             yield
