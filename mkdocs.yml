@@ -38,6 +38,7 @@ nav:
       - reference/cli.md
       - reading-tables.md
       - writing-tables.md
+      - viewing-workbooks.md
       - reference/ready-made-tools.md
       - reference/journal.md
       - reference/tables.md

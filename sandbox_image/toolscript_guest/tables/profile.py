@@ -1,22 +1,28 @@
-"""What the prompt says of each input file: sheets, columns, types and row counts, and no cell values."""
+"""What the prompt says of each input file: sheets, layout, columns, types and row counts, and no cell values."""
 
 import re
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
+from zipfile import ZipFile
 
 import pandas as pd
 
 from toolscript_guest.tables.errors import TableError
+from toolscript_guest.tables.excel.addresses import Area
+from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.read.formats import list_sheets
-from toolscript_guest.tables.read.grid import Stored
+from toolscript_guest.tables.read.grid import Column, Row, Stored
 from toolscript_guest.tables.read.header import UNSURE_HEADER, is_naming
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.records import ONE_OBJECT, open_parquet, read_json
-from toolscript_guest.tables.read.sheet import SheetEntry
+from toolscript_guest.tables.read.sheet import Sheet, SheetEntry
 from toolscript_guest.tables.read.source import ARCHIVES, EXTENSIONS, Source, open_source
-from toolscript_guest.tables.read.table import find_table
+from toolscript_guest.tables.read.table import Table, find_table
 from toolscript_guest.tables.read.wording import quoted, some
+from toolscript_guest.tables.view.layout import blocks, formula_areas, is_marked_as_header
+from toolscript_guest.tables.xlsx.workbook import Workbook
 
 MOST_CHARACTERS = 8000
 _SECONDS = 8
@@ -27,6 +33,9 @@ _MOST_BYTES = 20 << 20
 _LARGE_BYTES = 1_000_000
 """From this size, a table's size is given."""
 _MOST_SHEETS = 50
+_MOST_BLOCKS = 6
+_LEAST_NUMBERED = 7
+"""So many numbers in a header may count days or weeks. Fewer are more likely a form's values."""
 _MOST_ALIKE = 12
 _MOST_NAMED = 40
 """Among more files than this, those that aren't tables are grouped too."""
@@ -37,7 +46,7 @@ Columns = tuple[tuple[str, str], ...]
 
 @dataclass(frozen=True)
 class _Entry:
-    """One line: a file or a sheet."""
+    """One line: a file, a sheet or a block of cells."""
 
     label: str
     facts: str
@@ -90,7 +99,7 @@ def _lines(entries: list[_Entry], most_columns: int) -> list[str]:
         if entry.columns in first_with:
             columns = f"; columns as in {first_with[entry.columns]}"
         elif entry.columns:
-            first_with[entry.columns] = file if is_file else f"{file} {entry.label[4:]}"
+            first_with[entry.columns] = file if is_file else f"{file} {entry.label.lstrip(' -')}"
             listed = some(entry.columns, lambda column: f"{quoted(column[0], 64)} {column[1]}", most_columns)
             columns = f"; columns: {listed}"
         lines.append(f"{entry.label}: {entry.facts}{columns}")
@@ -144,38 +153,118 @@ def _describe(source: Source, label: str, is_lines: bool, deadline: float) -> li
         frame = read_json(source, None, Overrides(), notes)
         if ONE_OBJECT in notes:  # Nothing shows that a lone object's keys are names.
             return [_Entry(label, "one object")]
-        return [_table(label, frame, _json_columns(frame), source.share_read, notes)]
+        is_sure = not any(note.endswith(UNSURE_HEADER) for note in notes)
+        return [_table(label, _row_count(frame, source.share_read, notes), _json_columns(frame), is_sure)]
     sheets = list_sheets(source, Overrides())
     labels = [
         f"sheet {each.label}" if each.name is not None else f"table {at}" for at, each in enumerate(sheets)
     ]
+    book = _workbook(source)
     if len(sheets) == 1:
-        return [_sheet(label if sheets[0].name is None else f"{label} {labels[0]}", sheets[0], deadline)]
+        return _sheet(label if sheets[0].name is None else f"{label} {labels[0]}", sheets[0], book, deadline)
     facts = f"workbook with {len(sheets)} sheets" if sheets and sheets[0].name else f"{len(sheets)} tables"
     entries = [
-        _sheet(f"  - {name}", each, deadline)
+        entry
         for name, each in zip(labels[:_MOST_SHEETS], sheets, strict=False)
+        for entry in _sheet(f"  - {name}", each, book, deadline)
     ]
     if rest := labels[_MOST_SHEETS:]:
         entries.append(_Entry("  - more", some(rest, str)))
     return [_Entry(label, facts), *entries]
 
 
-def _sheet(label: str, entry: SheetEntry, deadline: float) -> _Entry:
-    if time.monotonic() > deadline:
-        return _Entry(label, "not profiled")
-    notes: list[str] = []
+def _workbook(source: Source) -> Workbook | None:
+    """An xlsx file with its formulas and styles, unless it is too large to load whole."""
+    if (
+        source.kind != "xlsx"
+        or sum(part.file_size for part in ZipFile(source.stream).infolist()) > _MOST_BYTES
+    ):
+        return None
     try:
-        table = find_table(entry.load(), Overrides(), notes)
-        frame = table.to_frame(Overrides(), notes)
+        return Workbook(cast(Path, source.stream))
+    except TableError:  # `read_table` forgives more.
+        return None
+
+
+def _sheet(label: str, entry: SheetEntry, book: Workbook | None, deadline: float) -> list[_Entry]:
+    """The table that `read_table` finds. A workbook's sheet also has its layout, and any other tables."""
+    if time.monotonic() > deadline:
+        return [_Entry(label, "not profiled")]
+    try:
+        sheet = entry.load()
+        main, _ = _found_table(label, sheet, entry.name, book)
+        if entry.name is None:
+            return [main]
+        areas, facts = blocks(sheet.grid), [main.facts]
+        used = Area(
+            sheet.grid.numbers[0], min(sheet.grid.columns), sheet.grid.numbers[-1], max(sheet.grid.columns)
+        )
+        facts.append(f"cells {used}" + " and further down" * (sheet.share_read < 1))
+        if len(areas) > 1:
+            facts.append(f"blocks {some(areas, str, _MOST_BLOCKS)}")
+        if book and (formulas := formula_areas(book.sheet(entry.name))):
+            facts.append(f"formulas in {some(formulas, str)}")
+        entries = [replace(main, facts="; ".join(facts))]
+        for area in areas[:_MOST_BLOCKS] if len(areas) > 1 else ():
+            if len(area.rows) > 2 and len(area.columns) > 1:
+                part = replace(sheet, grid=sheet.grid.within(area), share_read=1)
+                block, header = _found_table(f"    - block {area}", part, entry.name, book)
+                if header and header.is_words and not dict(block.columns).keys() <= dict(main.columns).keys():
+                    entries.append(block)
     except Exception as error:
-        return _unread(label, error)
-    formulas = {name for name, at in table.columns.items() if Stored.FORMULA in table.body.columns[at].stored}
-    columns = tuple((name, "formula" if name in formulas else kind) for name, kind in _columns(frame))
-    return _table(label, frame, columns, table.sheet.share_read, notes)
+        return [_unread(label, error)]
+    return entries
 
 
-def _table(label: str, frame: pd.DataFrame, columns: Columns, share_read: float, notes: list[str]) -> _Entry:
+def _found_table(
+    label: str, sheet: Sheet, name: str | None, book: Workbook | None
+) -> tuple[_Entry, Row | None]:
+    """The line for the first table on a sheet, and its header's last row. Only a workbook's sheet has a name."""
+    notes: list[str] = []
+    table = find_table(sheet, Overrides(), notes)
+    frame = table.to_frame(Overrides(), notes)
+    columns = tuple(
+        (column, _type_of(table.body.columns[at], kind, sheet.has_types))
+        for (column, kind), at in zip(_columns(frame), table.columns.values(), strict=True)
+    )
+    rows, place = table.header.rows, "no header found"
+    is_sure = not any(note.endswith(UNSURE_HEADER) for note in notes)
+    if rows and name is not None:
+        header = Area(rows[0].number, min(table.header.names), rows[-1].number, max(table.header.names))
+        if book and not is_sure and len(rows) == 1:
+            is_sure = is_marked_as_header(book, book.sheet(name), header)
+        is_sure = is_sure and not _has_values_in_header(table)
+        place = f"header {header}" if is_sure else f"header perhaps {header}"
+    facts = _row_count(frame, sheet.share_read, notes) + f"; {place}" * (name is not None)
+    return _table(label, facts, columns, is_sure), rows[-1] if rows and is_sure else None
+
+
+def _table(label: str, facts: str, columns: Columns, has_sure_header: bool) -> _Entry:
+    if has_sure_header:
+        return _Entry(label, facts, columns)
+    return _Entry(label, f"{facts}; columns: {len(columns)}, not named as the first row may be data")
+
+
+def _has_values_in_header(table: Table) -> bool:
+    """As when a form has labels and their values side by side."""
+    cells = [(cell, row.texts[at]) for row in table.header.rows for at, cell in row.cells.items()]
+    numbers = sum(isinstance(cell, float) and not is_naming(text) for cell, text in cells)
+    return 0 < numbers < _LEAST_NUMBERED or any(isinstance(cell, Formula) for cell, _ in cells)
+
+
+def _type_of(column: Column, kind: str, has_types: bool) -> str:
+    """A formula sees what a workbook stores, where `read_table` turns text into numbers and dates."""
+    stored = column.stored[column.filled]
+    if Stored.FORMULA in stored:
+        return "formula"
+    if has_types and not len(stored):
+        return "empty"
+    if not has_types or kind == "text" or Stored.TEXT not in stored:
+        return kind
+    return f"text (read as {kind})" if (stored == Stored.TEXT).all() else f"{kind} (some cells are text)"
+
+
+def _row_count(frame: pd.DataFrame, share_read: float, notes: list[str]) -> str:
     rows = f"{len(frame):,} row{'s' * (len(frame) != 1)}"
     if share_read < 1:
         rows = (
@@ -183,9 +272,7 @@ def _table(label: str, frame: pd.DataFrame, columns: Columns, share_read: float,
         )
     if any(note.startswith("More than one table") for note in notes):
         rows += " in the first of several tables"
-    if any(note.endswith(UNSURE_HEADER) for note in notes):
-        return _Entry(label, f"{rows}; columns: {len(columns)}, not named as the first row may be data")
-    return _Entry(label, rows, columns)
+    return rows
 
 
 def _columns(frame: pd.DataFrame) -> Columns:

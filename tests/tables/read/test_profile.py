@@ -4,7 +4,9 @@ import random
 import re
 from pathlib import Path
 
+import openpyxl
 import pytest
+from openpyxl.styles import Font
 
 from tests.tables.read.files import save_workbook
 from toolscript_guest.notes import take_notes
@@ -24,7 +26,7 @@ def test_it_gives_columns_types_and_rows_but_no_values():
     assert profile_files(["a.csv", "t.xlsx", write("b.png", "Secret")]).splitlines() == [
         '- "a.csv": 2 rows; columns: "id" text, "day" date, "n" number',
         '- "t.xlsx": workbook with 2 sheets',
-        '  - sheet "Staff": 1 row; columns: "name" text',
+        '  - sheet "Staff": 1 row; header A1; cells A1:A2; columns: "name" text',
         '  - sheet "Empty": not profiled: there is no data: it is empty.',
         '- "b.png": 6 bytes',
     ]
@@ -146,3 +148,30 @@ def test_like_files_are_described_once():
 def test_a_large_file_among_like_ones_is_named():
     days = [write(f"{n}.csv", "id,n\n" + "ab,12\n" * (200_000 if n == 9 else 1)) for n in range(20)]
     assert profile_files(days).endswith('1.2 MB in all; the largest is "9.csv", 1.2 MB')
+
+
+def test_a_sheet_has_its_blocks_and_formulas():
+    grid = [["item", "count", "double"], *(["Secret", "12", f"=B{row}*2"] for row in (2, 3, 4)), [], []]
+    grid += [["region", "rate"], ["Secret", 0.5], ["Other", 0.7]]
+    book = openpyxl.Workbook()
+    for row in grid:
+        book.active.append(row)
+    book.save("t.xlsx")
+    text = profile_files(["t.xlsx"])
+    assert "header A1:C1; cells A1:C9; blocks A1:C4, A7:B9; formulas in C2:C4" in text
+    assert '"count" text (read as integer)' in text
+    assert '- block A7:B9: 2 rows; header A7:B7; columns: "region" text, "rate" number' in text
+    assert "Secret" not in text
+
+
+def test_a_bold_row_over_words_is_a_header():
+    book = openpyxl.load_workbook(save_workbook([["Tweet", "Motto"], ["Secret", "Oslo"], ["Other", "Rome"]]))
+    assert "Motto" not in profile_files(["t.xlsx"])
+    book.active["A1"].font = book.active["B1"].font = Font(bold=True)
+    book.save("t.xlsx")
+    assert '"Motto" text' in profile_files(["t.xlsx"])
+
+
+def test_a_form_does_not_pass_for_a_header():
+    grid = [["Volume", 77700, "Owner", "Secret"], ["Deposit", 15, None, 3], ["Fee", 4, None, 5]]
+    assert not re.search("777|Secret", profile_files([save_workbook(grid)]))

@@ -21,7 +21,9 @@ from toolscript_guest.tables.xlsx.workbook import Workbook
 
 _PREFIX = re.compile(r"_xl(?:fn|ws|pm)\.", re.IGNORECASE)
 _LAST_DAY = 2_900_000
-_MOST_PIXELS = 2000
+_MOST_PIXELS, _MOST_DRAWN_ROWS, _MOST_DRAWN_COLUMNS = 2000, 70, 30
+_ROW_HEIGHT, _COLUMN_WIDTH = 190_500, 609_600
+"""The usual sizes, in the unit of drawings."""
 
 
 def cell_value(book: Workbook, cell: Cell | None) -> Any:
@@ -137,16 +139,30 @@ def picture(book: Workbook, sheet: str | int, cells: str | None = None) -> bytes
     """
     import betteroffice_xlsx
 
-    target, area = book.sheet(sheet), None if cells is None else Area.checked(cells)
-    if area and (area.bottom == MAX_ROWS or area.right == MAX_COLUMNS):
-        used = target.grid.extent()
-        bottom, right = max(area.top, used.bottom), max(area.left, used.right)
-        area = area._replace(bottom=min(area.bottom, bottom), right=min(area.right, right))
+    target = book.sheet(sheet)
+    area = Area(1, 1, MAX_ROWS, MAX_COLUMNS) if cells is None else Area.checked(cells)
+    bottom, right = map(max, zip(*_far_corners(target), strict=True))
+    if area.bottom == MAX_ROWS:
+        area = area._replace(bottom=min(max(area.top, bottom), area.top + _MOST_DRAWN_ROWS))
+    if area.right == MAX_COLUMNS:
+        area = area._replace(right=min(max(area.left, right), area.left + _MOST_DRAWN_COLUMNS))
     book.save(file := io.BytesIO(), compress=False)
     try:
         drawn = betteroffice_xlsx.Workbook.open(file.getvalue()).render_png(
-            target.name, range=str(area) if area else None, max_width=_MOST_PIXELS, max_height=_MOST_PIXELS
+            target.name, range=str(area), max_width=_MOST_PIXELS, max_height=_MOST_PIXELS
         )
     except Exception as error:  # The library's errors have no common base.
         raise TableError(f"{target.name} can't be drawn: {error}. Give fewer cells, or use view.") from None
     return drawn.bytes
+
+
+def _far_corners(sheet: Sheet) -> Iterator[Position]:
+    """The last cell that is used, and the last that each chart or picture covers."""
+    used = sheet.grid.extent()
+    yield used.bottom, used.right
+    for part in sheet.package.related(sheet.part, "drawing"):
+        for corner in sheet.package.tree(part).iter("{*}from", "{*}to"):
+            size = corner.getparent().find("{*}ext")
+            height, width = (0, 0) if size is None else (int(size.get("cy", 0)), int(size.get("cx", 0)))
+            row, column = int(corner.findtext("{*}row", "0")), int(corner.findtext("{*}col", "0"))
+            yield row + height // _ROW_HEIGHT + 2, column + width // _COLUMN_WIDTH + 2

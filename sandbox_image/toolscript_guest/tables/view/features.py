@@ -93,7 +93,7 @@ def _formulas(sheet: Sheet, cells: Mapping[Position, Cell], next_row: Callable[[
 
 
 def _formats(book: Workbook, cells: Mapping[Position, Cell], next_row: Callable[[int], int]) -> Iterator[str]:
-    look = cache(lambda style: _look(book, style))
+    look = cache(lambda style: look_of(book, style))
     looks = {at: look(cell.style) for at, cell in cells.items() if cell.style and look(cell.style)}
     areas: dict[str, list[str]] = {}
     for area, text in rectangles(looks, next_row=next_row):
@@ -102,7 +102,8 @@ def _formats(book: Workbook, cells: Mapping[Position, Cell], next_row: Callable[
         yield f"{','.join(places[:6])}{',…' * (len(places) > 6)} {text}"
 
 
-def _look(book: Workbook, style: int) -> str:
+def look_of(book: Workbook, style: int) -> str:
+    """Return a style in a few words, such as "0.0% bold fill #FFFF00", or none for a plain one."""
     code = book.styles.number_format(style)
     root = book.package.tree(book.package.related(book.part, "styles")[0])
 
