@@ -5,6 +5,7 @@ from datetime import datetime
 
 import openpyxl
 import pytest
+from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font, PatternFill
 from openpyxl.worksheet.datavalidation import DataValidation
 from PIL import Image
@@ -75,3 +76,16 @@ def test_what_is_not_a_workbook_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("a,b\n1,2\n")
     with pytest.raises(TableError, match="Use read_table"):
         view_workbook(tmp_path / "a.csv")
+
+
+def test_a_picture_has_the_chart_beside_the_cells(tmp_path):
+    file = openpyxl.load_workbook(sales(tmp_path / "a.xlsx"))
+    chart = BarChart()
+    chart.add_data(Reference(file.active, 3, 2, 3, 5))
+    file.active.add_chart(chart, "H2")
+    file.active["A1"].fill = PatternFill()
+    for row in range(2, 6):
+        file.active.cell(row, 3, row)
+    file.save(tmp_path / "a.xlsx")
+    drawn = Image.open(io.BytesIO(view.picture(Workbook(tmp_path / "a.xlsx"), "Sales"))).convert("RGB")
+    assert sum(count for count, color in drawn.getcolors(1 << 24) if max(color) - min(color) > 50) > 5000

@@ -16,6 +16,8 @@ from toolscript_guest.tables.excel.spelling import stored_formula
 from toolscript_guest.tables.excel.values import from_serial
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.xlsx.cell import Cell
+from toolscript_guest.tables.xlsx.chart_caches import refresh_chart_caches
+from toolscript_guest.tables.xlsx.package import child_of, tag_of
 from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
@@ -98,9 +100,7 @@ def evaluate(book: Workbook, sheet: str | int, formula: str | Formula) -> Any:
 
     tables = {table.name: table.column_names for each in book.sheets for table in each.tables}
     stored = stored_formula(Formula(str(formula)), tables=tables)
-    with tempfile.TemporaryDirectory() as folder:
-        book.save(path := Path(folder, "copy.xlsx"), compress=False)
-        copy = Workbook(path)
+    copy = _copy_of(book)
     target = copy.sheet(sheet)
     position = _free_cell(target, stored.text)
     trial = Cell({}, "", stored.text)
@@ -118,6 +118,12 @@ def evaluate(book: Workbook, sheet: str | int, formula: str | Formula) -> Any:
     area = (target.grid.get(*position) or trial).area(position)
     rows = [[copy.value(target.grid.get(row, column)) for column in area.columns] for row in area.rows]
     return rows[0][0] if area.is_cell else rows
+
+
+def _copy_of(book: Workbook) -> Workbook:
+    with tempfile.TemporaryDirectory() as folder:
+        book.save(path := Path(folder, "copy.xlsx"), compress=False)
+        return Workbook(path)
 
 
 def _free_cell(sheet: Sheet, formula: str) -> Position:
@@ -146,7 +152,9 @@ def picture(book: Workbook, sheet: str | int, cells: str | None = None) -> bytes
         area = area._replace(bottom=min(max(area.top, bottom), area.top + _MOST_DRAWN_ROWS))
     if area.right == MAX_COLUMNS:
         area = area._replace(right=min(max(area.left, right), area.left + _MOST_DRAWN_COLUMNS))
-    book.save(file := io.BytesIO(), compress=False)
+    copy = _copy_of(book)
+    _fill_charts(copy, copy.sheet(sheet))
+    copy.save(file := io.BytesIO(), compress=False)
     try:
         drawn = betteroffice_xlsx.Workbook.open(file.getvalue()).render_png(
             target.name, range=str(area), max_width=_MOST_PIXELS, max_height=_MOST_PIXELS
@@ -154,6 +162,18 @@ def picture(book: Workbook, sheet: str | int, cells: str | None = None) -> bytes
     except Exception as error:  # The library's errors have no common base.
         raise TableError(f"{target.name} can't be drawn: {error}. Give fewer cells, or use view.") from None
     return drawn.bytes
+
+
+def _fill_charts(book: Workbook, sheet: Sheet) -> None:
+    """A chart is drawn from its own copy of the values, which may be old, or missing as openpyxl leaves it."""
+    for drawing in book.package.related(sheet.part, "drawing"):
+        for chart in book.package.related(drawing, "chart"):
+            sheet.mark_chart_new(chart)
+            for source in book.package.tree(chart).iter("{*}numRef", "{*}strRef"):
+                child_of(source, tag_of(source).replace("Ref", "Cache"))
+    for each in book.sheets if sheet.new_charts else ():
+        each.grid.extent()  # Only sheets that are loaded are copied from.
+    refresh_chart_caches(book)
 
 
 def _far_corners(sheet: Sheet) -> Iterator[Position]:

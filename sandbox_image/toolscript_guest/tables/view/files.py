@@ -12,7 +12,7 @@ from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Position, cell_name
 from toolscript_guest.tables.read import identify
 from toolscript_guest.tables.view.cells import cell_value, filled_cells, formula_at
-from toolscript_guest.tables.view.text import describe
+from toolscript_guest.tables.view.text import NO_VALUE, describe
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
 
@@ -32,7 +32,10 @@ def view_workbook(
     Raises:
         TableError: The file can't be opened, or has no such sheet or cells.
     """
-    return describe(_calculated(Path(path)), sheet, cells)
+    book = _open(Path(path))
+    if not book.asks_for_calculation and NO_VALUE not in (text := describe(book, sheet, cells)):
+        return text
+    return describe(_calculated(book), sheet, cells)
 
 
 def compare_workbooks(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> pd.DataFrame:
@@ -44,27 +47,28 @@ def compare_workbooks(old: str | os.PathLike[str], new: str | os.PathLike[str]) 
     Raises:
         TableError: A file can't be opened.
     """
-    books = _calculated(Path(old)), _calculated(Path(new))
+    books = _calculated(_open(Path(old))), _calculated(_open(Path(new)))
     names = dict.fromkeys(sheet.name for book in books for sheet in book.sheets)
     rows = [(name, *change) for name in names for change in _changes(*books, name)]
     return pd.DataFrame(rows, columns=["sheet", "cell", "old", "new"], dtype=object)
 
 
-def _calculated(path: Path) -> Workbook:
-    """Open a workbook, and give values to the formulas that lack them."""
+def _open(path: Path) -> Workbook:
     try:
         if (kind := identify(path)) != "xlsx":
             raise TableError(f"only xlsx and xlsm can be viewed or compared, not {kind}. Use read_table.")
-        book = Workbook(path)
+        return Workbook(path)
     except TableError as error:
         raise TableError(f"{path.name}: {error}") from None
     except OSError as error:
         raise TableError(f"{path}: can't be opened: {error.strerror}. Check the path.") from None
-    formulas = (cell for sheet in book.sheets if sheet.may_have_formulas for _, cell in sheet.grid.formulas())
-    if any(book.asks_for_calculation or not cell.has_value for cell in formulas):
-        from toolscript_guest.tables.calculation import Calculator  # It loads the engines.
 
-        Calculator(book).run()
+
+def _calculated(book: Workbook) -> Workbook:
+    """Give values to the formulas that lack them, or to all if the workbook asks for it."""
+    from toolscript_guest.tables.calculation import Calculator  # It loads the engines.
+
+    Calculator(book).run()
     return book
 
 

@@ -15,6 +15,7 @@ from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
 MOST_BYTES = 5000
+NO_VALUE = "(not calculated)"
 
 _LEAST_FOR_A_SHEET = 600
 _MOST_ROWS = 100
@@ -135,7 +136,7 @@ class _SheetView:
         """Text is quoted where it could pass for something else, or has spaces that don't show."""
         value = cell_value(self._book, cell)
         if value is None:
-            return "(not calculated)"
+            return NO_VALUE
         text = _cut(value_text(value), longest)
         if isinstance(value, str) and not isinstance(value, CellError) and _AMBIGUOUS.search(text):
             return json.dumps(text, ensure_ascii=False).replace("\xa0", "\\u00a0")
@@ -150,7 +151,9 @@ def _unusual_rows(sheet: Sheet, area: Area) -> list[int]:
     sheet.store()
     prefix = f"{sheet.grid.root.prefix}:" if sheet.grid.root.prefix else ""
     xml = sheet.package.read(sheet.part).translate(None, b"0123456789.-")
-    xml = _CONTENT.sub(b"", xml[: xml.rfind(f"</{prefix}sheetData>".encode())])
+    xml = xml[: xml.rfind(f"</{prefix}sheetData>".encode())]
+    if b'tr"' in xml:  # Cells of the types "str" and "inlineStr" hold their own text.
+        xml = _CONTENT.sub(b"", xml)
     shapes, rows = xml.split(f"<{prefix}row".encode())[1:], sorted(sheet.grid.rows)
     if len(shapes) != len(rows):
         return []
