@@ -5,15 +5,17 @@ import json
 import os
 import re
 import tempfile
+import zipfile
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeGuard
 from uuid import UUID
 
 from toolscript_guest.wire.values import table_rows
 
+_LONGEST_NAME = 200
 SHORTEST = 4
 """A shorter text isn't hidden: it would match all over."""
 
@@ -38,6 +40,12 @@ class PrivateValues:
                 with suppress(ValueError, RecursionError):
                     self.add(json.loads(value))
         elif isinstance(value, Mapping):
+            if isinstance(columns := value.get("columns"), list):  # a table, as many SQL tools give one
+                for rows in filter(_is_list, (value.get("rows"), value.get("data"))):
+                    self.add(
+                        [dict(zip(map(str, columns), row, strict=False)) for row in rows if _is_list(row)],
+                        under,
+                    )
             for key, item in value.items():
                 self.add(item, under or self._private_name(key))
         elif isinstance(value, list | tuple | set | frozenset):
@@ -51,6 +59,13 @@ class PrivateValues:
             self.texts[under].add(str(value))
         elif under is not None and not _is_blank(value):
             self.not_text.add(under)
+
+    def add_column(self, cells: list[str]) -> None:
+        """Take all the text below a cell that holds a private name, wherever the sheet's tables begin and end."""
+        for row, cell in enumerate(cells):
+            if len(cell) <= _LONGEST_NAME and (name := cell.strip().lower()) in self._names:
+                self.texts[name].update(text for text in cells[row + 1 :] if text != cell)
+                return
 
     def _add_table(self, table: Any, under: str | None) -> None:
         if not hasattr(table, "iloc"):
@@ -71,6 +86,24 @@ class PrivateValues:
         if found is not None:
             self.texts.setdefault(found, set())
         return found
+
+
+def named_tuples_in(value: Any) -> list[dict[str, Any]]:
+    """The fields of the named tuples in a result, as text. Only the containers that keep their form are opened."""
+    if hasattr(value, "_asdict"):
+        fields = value._asdict()
+        return [
+            {k: v for k, v in fields.items() if isinstance(v, str)},
+            *named_tuples_in(list(fields.values())),
+        ]
+    items = value.values() if isinstance(value, dict) else value if _is_list(value) else ()
+    return [
+        found for item in items if isinstance(item, dict | list | tuple) for found in named_tuples_in(item)
+    ]
+
+
+def _is_list(value: Any) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, list | tuple)
 
 
 def _is_blank(value: Any) -> bool:
@@ -105,19 +138,44 @@ def _scan_file(file: Path, found: PrivateValues) -> None:
     from toolscript_guest.tables.read.formats import list_sheets
     from toolscript_guest.tables.read.source import ARCHIVES, EXTENSIONS, open_source
 
+    with file.open("rb") as stream:
+        if stream.read(16) == b"SQLite format 3\0":
+            _scan_sqlite(file, found)
+            return
     if (extension := file.suffix.lower().lstrip(".")) not in EXTENSIONS and extension not in ARCHIVES:
+        return
+    if extension == "zip":
+        with zipfile.ZipFile(file) as archive, tempfile.TemporaryDirectory() as folder:
+            for member in archive.infolist():
+                if not member.is_dir() and not member.filename.startswith("__MACOSX"):
+                    _scan_file(Path(archive.extract(member, folder)), found)
         return
     with open_source(file) as source:
         if source.kind == "json":
             _scan_json(source.stream.read(), found)
             return
-        count = 1 if source.kind in ("csv", "parquet") else len(list_sheets(source, Overrides()))
-    for sheet in range(count):
-        try:
-            found.add(read_table(file, sheet if count > 1 else None, keep_totals=True))
-        except TableError as error:
-            if "no data" not in str(error):
-                raise
+        sheets = [] if source.kind == "parquet" else list_sheets(source, Overrides())
+        for number, entry in enumerate(sheets):
+            try:
+                for column in entry.load().grid.columns.values():
+                    found.add_column(column.texts.values.to_pylist())
+                found.add(read_table(file, number if len(sheets) > 1 else None, keep_totals=True))
+            except TableError as error:
+                if "no data" not in str(error):
+                    raise
+    if not sheets:
+        found.add(read_table(file))
+
+
+def _scan_sqlite(file: Path, found: PrivateValues) -> None:
+    import sqlite3
+
+    with closing(sqlite3.connect(f"{file.absolute().as_uri()}?immutable=1", uri=True)) as database:
+        database.row_factory = sqlite3.Row
+        for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            quoted = table.replace('"', '""')
+            for row in database.execute(f'SELECT * FROM "{quoted}"'):
+                found.add(dict(row))
 
 
 def _scan_json(data: bytes, found: PrivateValues) -> None:

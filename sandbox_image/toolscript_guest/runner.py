@@ -60,6 +60,7 @@ class Runner:
     def set_literals(self, literals: dict[str, str]) -> None:
         """Have these texts replaced in the next program's string literals."""
         self._literals = literals
+        os.environ["POLARS_TABLE_WIDTH"] = "-1"  # A value that is wrapped could not be found and hidden.
 
     def run(self, source: str, policy: bool) -> tuple[str | None, list[str] | None]:
         """Return the text of the last expression, and the failure as `failures.describe` gives it."""

@@ -3,7 +3,10 @@
 import json
 import random
 import re
-from contextlib import suppress
+import sqlite3
+import zipfile
+from collections import namedtuple
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +65,9 @@ SHOWS = [
     "open(values[0] + '_report.txt', 'w').write('x'); {}[values[1]]",
     "print(' '.join(values[:2] * 997))",
     "print(('x ' + values[3]) * 211)",
+    "import polars as pl; print(pl.DataFrame({f'column {n}': values[:1] for n in range(8)}))",
+    "print(values[2].encode(), values[0][:15])",
+    "print([values[1] + ', then', values[3]] * 173)",
     "import reprlib; print(reprlib.repr(values[3]))",
     "await send(values[1], 1)",
     "read_table(values[0])",
@@ -161,3 +167,46 @@ def test_the_items_of_ask_model_are_hidden_and_its_answers_come_back():
 
     result, model = run(script, row_model="claude-haiku-5-5")
     assert result.programs[0].stdout == f"{CANARIES[:1]}\n" and "canary" not in sent(model)
+
+
+def test_each_table_of_each_kind_of_file_is_searched():
+    Path("two.csv").write_text("id,email\n1,canary-one\n2,canary-1b\n\n\nname,email,n\nx,canary-two,1\n")
+    Path("stacked.csv").write_text(
+        "Contact,Contact,Sales\nName,Email,Total\nx,canary-three,1\ny,canary-3b,2\n"
+    )
+    with zipfile.ZipFile("both.zip", "w") as archive:
+        archive.writestr("a.csv", "email,n\ncanary-four,1\n"), archive.writestr("b.csv", "n,m\n1,2\n")
+    with closing(sqlite3.connect("people.db")) as db:
+        db.executescript("CREATE TABLE t (Email); INSERT INTO t VALUES ('canary-five')")
+
+    def get_rows():
+        return [
+            namedtuple("Row", "id email")(1, "canary-six"),
+            {"columns": ["email"], "rows": [["canary-seven"]]},
+        ]
+
+    code = (
+        "await get_rows(); print(*['can' + 'ary-' + n for n in 'one two three four five six seven'.split()])"
+    )
+    _, model = run(
+        [program(code), "Done."], [get_rows], files=["two.csv", "stacked.csv", "both.zip", "people.db"]
+    )
+    assert model.requests[-1].last_result.count("<email:") == 7
+
+
+@pytest.mark.parametrize("run_dir", [None, "chat"])
+def test_a_task_that_failed_to_start_leaves_no_file_unsearched(run_dir):
+    Path("a.csv").write_text("email,n\ncanary-one,1\n")
+    files = {"b.csv": b"email,n\ncanary-two,1\n", "bad.xlsx": b"PK\x03\x04" + bytes(99)}
+    model = ScriptedModel(["One.", program("print(open('b.csv').read())"), "Two."])
+    with Agent(client=model.client(), backend="local", private=["email"], run_dir=run_dir) as agent:
+        agent.run("First.", files=["a.csv"])
+        with pytest.raises(UsageError, match="can't be read"):
+            agent.run("Second.", files=files)
+        if run_dir:  # The conversation goes back to its last stored task.
+            agent.run("Second.")
+            assert "FileNotFoundError" in model.requests[-1].last_result
+        else:
+            with pytest.raises(UsageError, match="can't be read"):
+                agent.run("Second.")
+            assert len(model.requests) == 1

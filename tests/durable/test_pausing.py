@@ -260,3 +260,30 @@ def test_the_command_line_pauses_with_its_own_exit_code_and_goes_on():
         assert paused.returncode == 4 and "pay(amount=1)" in paused.stderr and "--allow" in paused.stderr
         done = chat("Pay.\nGreet me.", "--allow", "pay")
     assert (done.returncode, done.stdout.split(), Path("paid").read_text()) == (0, ["Paid.", "Hello."], "1\n")
+
+
+def test_an_idempotent_write_that_was_approved_does_not_pause_again():
+    tools, code = (
+        [tool(pay.function, name="pay", effect="write", idempotent=True), note],
+        program("await pay(1)"),
+    )
+    [request] = converse("Pay.", [code], tools=tools)[0].pending
+    rules = Permissions(approve=lambda requests: [each.id == request.id or "later" for each in requests])
+    assert converse("Pay.", [code, "Done."], tools=tools, permissions=rules)[0].stop_reason == "done"
+
+
+def test_an_approval_outlasts_a_new_tool_and_a_denial_from_before_the_pause_holds():
+    code = program("for n in (1, 2):\n    try: await pay(n)\n    except ToolError: pass")
+    upload = {"a.csv": io.BytesIO(b"n\n1\n")}
+    converse("Pay.", [code], {1: False}, files=upload)
+    result, _ = converse(
+        "Pay.", [code, "Done."], {1: True, 2: True}, tools=(pay, note, get_debt), files=upload
+    )
+    assert (result.stop_reason, paid) == ("done", [2])
+
+
+def test_a_write_behind_one_that_was_put_off_waits_for_it():
+    assert (
+        run([program("await asyncio.gather(pay(1), note('paid'))")], {}).stop_reason == "paused"
+        and paid == []
+    )

@@ -16,7 +16,6 @@ from toolscript.durable.store import Store
 from toolscript.errors import UsageError
 from toolscript.prompts import prompt
 from toolscript_guest.private import SHORTEST, PrivateValues
-from toolscript_guest.wire.values import decode
 
 _PLACEHOLDER = re.compile(r"<[\w-]{1,40}:[0-9a-f]{12}>")
 _CUT_SHORT = "<private, cut short>"
@@ -26,9 +25,8 @@ _TOKEN_START = re.compile(rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=[{_IDEOGRAPHS}])|(?
 # Where pandas, polars, `reprlib`, a summary or a transcript has left something out.
 _GAP = r"\.\.\.|…|\n\[… |\n…\n|\n\[[\d,]+ characters left out"
 _BEFORE_A_GAP = re.compile(rf"(?={_GAP})")
-_AFTER_A_GAP = re.compile(
-    r"(?:(?<=\S\.\.\.)|(?<=…\]\n)|(?<=\n…\n)|(?<=left out\]\n))[^\s,;'\"]+(?: [^\s,;'\"]+){0,3}"
-)
+_AFTER_A_GAP = re.compile(r"(?:(?<=[^\s(\[]\.\.\.)|(?<=…\]\n)|(?<=\n…\n)|(?<=left out\]\n))[^\s'\"]")
+_END_OF_TEXT = re.compile(r"['\"](?!\w)|\n|$")
 _NEEDS_ESCAPING = re.compile(r"[^ -~]|['\"\\]")
 _LONG_START = 12
 _LONGEST_CUT = 300
@@ -40,11 +38,12 @@ class Redactor:
     Finding them in a text takes a time that doesn't depend on how many there are.
     """
 
-    def __init__(self) -> None:
-        self.names: set[str] = set()
-        self.names_found: set[str] = set()
-        self.names_sought: set[str] = set()
-        """Those that the working files have been searched for."""
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._given = {name.strip().lower() for name in names}
+        self.names = set(self._given)
+        """Those that were given, and those that a `run_dir` remembers."""
+        self.files_searched: set[str] = set()
+        self._names_found: set[str] = set()
         self._secret = secrets.token_hex(16)
         self._values: dict[str, tuple[str, str]] = {}
         """The name and value for each way in which a value may be printed, in lower case."""
@@ -53,32 +52,34 @@ class Redactor:
         self._long_starts: set[str] = set()
         self._placeholders: dict[str, str] = {}
         self._unsaved: list[tuple[str, list[str]]] = []
-        self._problem: str | None = None
+        self._problems: dict[str, str] = {}
 
-    def add_names(self, names: Iterable[str]) -> None:
-        self.names.update(name.strip().lower() for name in names)
+    def names_unmatched(self) -> set[str]:
+        return self._given - self._names_found
 
     # Learning
 
     def learn(self, texts: Mapping[str, Iterable[str]], not_text: Iterable[str], where: str) -> None:
         """Take up values by name. If a name held anything but text, nothing more may be sent."""
-        self.names_found.update(texts)
+        self._names_found.update(texts)
         for name, values in texts.items():
             if new := [value for value in map(str.strip, values) if self._add(name, value)]:
                 self._unsaved.append((name, new))
         for name in not_text:
-            self._problem = (
+            self._problems[name] = (
                 f"private can't hide {name!r} in {where}: it holds numbers, dates or other values that aren't text, "
                 "and a program could print them in any form. Leave it out of private, or out of the data."
             )
 
-    def note_files_searched(self) -> None:
-        self.names_sought = set(self.names)
+    def note_files_searched(self, names: Iterable[str]) -> None:
+        self.files_searched.update(names)
 
-    def learn_from_result(self, tool: str, data: bytes) -> None:
-        """Take up the values in a tool's encoded result."""
+    def forget_files(self, names: Iterable[str]) -> None:
+        self.files_searched.difference_update(names)
+
+    def learn_from_result(self, tool: str, result: Any) -> None:
         found = PrivateValues(self.names)
-        found.add(decode(data))
+        found.add(result)
         self.learn(found.texts, found.not_text, f"the result of {tool}")
 
     def _add(self, name: str, value: str) -> bool:
@@ -95,8 +96,8 @@ class Redactor:
 
     def hide(self, text: str) -> str:
         """Replace each private value that stands as a whole token. Raises `UsageError` if some can't be hidden."""
-        if self._problem is not None:
-            raise UsageError(self._problem)
+        for problem in self._problems.values():
+            raise UsageError(problem)
         if not self._values:
             return text
         parts: list[str] = []
@@ -123,7 +124,7 @@ class Redactor:
     def _find(self, text: str) -> Iterator[tuple[int, int, str]]:
         lower, done = _lower(text), 0
         gaps = [gap.start() for gap in _BEFORE_A_GAP.finditer(text)][::-1]
-        ends_after_gaps = {rest.start(): rest.end() for rest in _AFTER_A_GAP.finditer(text)}
+        after_gaps = {rest.start() for rest in _AFTER_A_GAP.finditer(text)}
         for token in _TOKEN_START.finditer(text):
             if (start := token.start()) < done:
                 continue
@@ -135,8 +136,19 @@ class Redactor:
                 yield start, (done := end), self._placeholder(text[start:end], lower[start:end])
             elif gaps and gaps[-1] - start < _LONGEST_CUT and self._begins_a_value(lower[start : gaps[-1]]):
                 yield start, (done := gaps[-1]), _CUT_SHORT
-            elif start in ends_after_gaps:  # It may be the end of any value.
-                yield start, (done := ends_after_gaps[start]), _CUT_SHORT
+            elif start in after_gaps or self._is_long_start(lower[start : start + _LONG_START]):
+                # The end of any value, or the start of one that was cut with no mark.
+                yield start, (done := self._end_of_fragment(text, lower, start)), _CUT_SHORT
+
+    def _is_long_start(self, part: str) -> bool:
+        return len(part) == _LONG_START and part in self._long_starts
+
+    def _end_of_fragment(self, text: str, lower: str, start: int) -> int:
+        """Where the line or the quoted text ends, or else where the next whole value begins."""
+        limit = min(len(text), start + _LONGEST_CUT)
+        end = next(found.start() for found in _END_OF_TEXT.finditer(text, start + 1, limit))
+        tokens = (token.start() for token in _TOKEN_START.finditer(text, start + 1, end))
+        return next((at for at in tokens if self._end_of_value(lower, at) or _OWN_TEXT.match(text, at)), end)
 
     def _end_of_value(self, lower: str, start: int) -> int:
         for length in sorted(self._lengths.get(lower[start : start + SHORTEST], ()), reverse=True):
@@ -192,17 +204,20 @@ class Redactor:
     def snapshot(self) -> dict[str, Any]:
         return {
             "names": sorted(self.names),
-            "found": sorted(self.names_found),
-            "problem": self._problem,
+            "found": sorted(self._names_found),
+            "searched": sorted(self.files_searched),
+            "problems": self._problems,
             "secret": self._secret,
             "placeholders": self._placeholders,
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        self.add_names(snapshot["names"])
-        self.names_sought.update(snapshot["names"])
-        self.names_found.update(snapshot["found"])
-        self._problem = self._problem or snapshot["problem"]
+        """A name that couldn't be hidden is remembered only while it is still given."""
+        problems = snapshot["problems"]
+        self._problems |= {name: problems[name] for name in self._given & problems.keys()}
+        self.names.update(name for name in snapshot["names"] if name not in problems)
+        self._names_found.update(snapshot["found"])
+        self.files_searched = set(snapshot["searched"] if self.names <= set(snapshot["names"]) else ())
         self._secret = snapshot["secret"]
         self._placeholders |= snapshot["placeholders"]
 
@@ -251,6 +266,7 @@ def _escaped(value: str) -> set[str]:
         repr(value),
         repr(f"'\"{value}")[3:],
         ascii(value),
+        repr(value.encode(errors="replace"))[1:],
         json.dumps(value),
         json.dumps(value, ensure_ascii=False),
     ]

@@ -26,7 +26,7 @@ from toolscript.blocking import in_thread
 from toolscript.dispatch.dispatcher import Batch, Dispatcher
 from toolscript.durable.conversation_dir import ConversationDir, inputs_of
 from toolscript.durable.run_dir import RunDir, digest_of
-from toolscript.durable.store import Store
+from toolscript.durable.store import JOURNAL, Store
 from toolscript.errors import JournalError, ModelError, OutputError, SandboxUnavailable, UsageError
 from toolscript.events import Listener, TaskFinished, TaskStarted
 from toolscript.observe.event_bus import EventBus
@@ -81,8 +81,7 @@ class Runner:
         self._conversation = Conversation()
         self._dispatcher = Dispatcher(Catalog(tools, search=options.search), options.permissions, batch=batch)
         self._sandbox = self._new_sandbox()
-        self._redactor = Redactor()
-        self._redactor.add_names(options.private)
+        self._redactor = Redactor(options.private)
         self._inputs: dict[str, Path] = {}
         """Those of all tasks so far, under their names in the sandbox."""
         self._news: list[str] = []
@@ -152,7 +151,9 @@ class Runner:
             assert last.snapshot is not None
             snapshot, folder = last.snapshot, last.store.folder
             identity = self._identity(spec.text, files or inputs_of(folder), output)
-            is_resumed = snapshot["stop_reason"] in _RESUMABLE and identity == last.identity
+            # A deploy may change the tools while an approval waits.
+            is_same_call = _but_tools(identity) == _but_tools(last.identity or {})
+            is_resumed = snapshot["stop_reason"] in _RESUMABLE and is_same_call
             if last.version != self._version_held:
                 kept = snapshot["earlier_files" if is_resumed else "working_files"]
                 self._inputs = {name: last.absolute(path) for name, path in kept.items()}
@@ -178,7 +179,8 @@ class Runner:
         saver = self._job_saver(spec, files)
         await in_thread(self._open_tools)
         identity = await in_thread(self._identity, spec.text, files, output)
-        with closing(await in_thread(RunDir, folder, identity, within)) as run_dir:
+        must_match = _but_tools(identity) if within and (Path(folder) / JOURNAL).exists() else identity
+        with closing(await in_thread(RunDir, folder, must_match, within)) as run_dir:
             if run_dir.snapshot is not None and "private" in run_dir.snapshot:
                 self._redactor.restore(run_dir.snapshot["private"])
             await in_thread(self._redactor.load_values, run_dir.top_store)
@@ -190,7 +192,7 @@ class Runner:
                 secure = self._batch.secure_journal if self._batch else None
                 await in_thread(task.row_model.record_in, run_dir.store, secure)
             if run_dir.snapshot is not None:
-                task.restore(run_dir, files)
+                task.restore(run_dir, files, has_other_tools=run_dir.identity != identity)
                 stop_reason = run_dir.snapshot["stop_reason"]
                 lacks_its_job = saver and task.is_done and task.progress.job is None
                 if _stays_ended(task, stop_reason) and not lacks_its_job:
@@ -333,17 +335,16 @@ class Runner:
             task.resume(prefix, settled)
 
     async def _find_private_values(self, new_inputs: list[Path]) -> None:
-        """Search the new inputs or, if a private name is new, all working files."""
+        """Search the new inputs, and any working file that hasn't been searched for all the private names."""
         redactor, files = self._redactor, self._sandbox.working_files
         if not redactor.names:
             return
-        if redactor.names <= redactor.names_sought:
-            new = set(name_inputs(new_inputs, {}, ()).values())
-            files = {name: path for name, path in files.items() if path in new}
-        if files:
-            redactor.learn(*await self._sandbox.find_values(redactor.names, files), "an input file")
-        redactor.note_files_searched()
-        if not self._dispatcher.catalog.tools and (missing := redactor.names - redactor.names_found):
+        new = set(name_inputs(new_inputs, {}, ()).values())
+        redactor.forget_files(name for name, path in files.items() if path in new)
+        if unsearched := files.keys() - redactor.files_searched:
+            redactor.learn(*await self._sandbox.find_values(redactor.names, unsearched), "an input file")
+        redactor.note_files_searched(unsearched)
+        if not self._dispatcher.catalog.tools and (missing := redactor.names_unmatched()):
             raise UsageError(
                 f"The private name {min(missing)!r} matches no column of the inputs. Check its spelling."
             )
@@ -370,12 +371,16 @@ class Runner:
         result = task.result(stop_reason, job)
         if result.calls.dry_run:
             logger.warning("Dry run. Writes recorded and not made: %d.", result.calls.dry_run)
-        if stop_reason == "done" and (missing := self._redactor.names - self._redactor.names_found):
+        if stop_reason == "done" and (missing := self._redactor.names_unmatched()):
             message = f"The private name {min(missing)!r} matched no column and no field. Check its spelling."
             warnings.warn(message, RuntimeWarning, stacklevel=1)
         files = list(map(str, result.files))
         task.emit(TaskFinished(result.answer, stop_reason, result.mode, result.backend, files, result))
         return result
+
+
+def _but_tools(identity: dict[str, Any]) -> dict[str, Any]:
+    return {part: value for part, value in identity.items() if part != "tools"}
 
 
 def _stays_ended(task: Task, stop_reason: StopReason | None) -> bool:

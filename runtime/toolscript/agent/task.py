@@ -100,6 +100,9 @@ class Task:
         self._announced = 0
         """How many of the conversation's messages this task's events have held."""
         self._earlier_backend: str | None = None
+        self._has_other_tools = False
+        self._has_begun = False
+        """Whether the conversation has the task. Before that, there is nothing to resume."""
         self._earlier_files = sandbox.working_files
         self._run_dir: RunDir | None = None
 
@@ -128,6 +131,7 @@ class Task:
         `news` is what has happened since the last task.
         """
         conversation = self.conversation
+        self._has_begun = True
         conversation.note_files(files_text)
         is_same = self._standing_tools(prefix) == self._standing_tools(conversation.prefix)
         is_same &= users_system(prefix) == users_system(conversation.prefix)
@@ -219,6 +223,9 @@ class Task:
 
     def add_program(self, run: Execution) -> None:
         self.programs.append(run)
+        self.redactor.note_files_searched(
+            self.sandbox.saved_files
+        )  # Their values come from what was searched.
         # `AlreadyDone` is the runtime's question to the model, and classic mode would ask it too.
         if run.error is None or not any(call.outcome == "already_done" for call in run.calls.log):
             raised = run.error is not None and run.error.kind in ("exception", "crashed")
@@ -363,7 +370,7 @@ class Task:
         """Commit a snapshot, if there is a `run_dir`. Raises `JournalError` if anything could not be stored."""
         self.is_done |= stop_reason == "done"
         stop_reason = "done" if self.is_done else stop_reason
-        if (run_dir := self._run_dir) is not None and self.conversation.messages:
+        if (run_dir := self._run_dir) is not None and self._has_begun:
             new = self.programs[run_dir.programs_saved :]
             programs = [
                 replace(run, output=None, files=list(map(run_dir.relative, run.files))) for run in new
@@ -387,12 +394,14 @@ class Task:
             "working_files": {name: run_dir.relative(path) for name, path in sandbox.working_files.items()},
         }
 
-    def restore(self, run_dir: RunDir, inputs: list[Path]) -> None:
+    def restore(self, run_dir: RunDir, inputs: list[Path], *, has_other_tools: bool) -> None:
         """Take up the snapshot in a `run_dir`."""
         state, absolute = run_dir.snapshot, run_dir.absolute
         assert state is not None
+        self._has_other_tools = has_other_tools
         self.progress = Progress(**state["progress"] | {"usage": Usage(**state["progress"]["usage"])})
         self.is_done = state["stop_reason"] == "done"
+        self._has_begun = True
         self.conversation.restore(state["conversation"])
         self._earlier_backend = state["backend"]
         self.pages = Pages(own_name(self.dispatcher.catalog, READ_TOOL), self.redactor.hide, state["pages"])
@@ -418,7 +427,7 @@ class Task:
     def resume(self, prefix: Prefix, settled: Counter[str]) -> None:
         """Tell the model of the interruption, and how the calls that had waited were `settled`.
 
-        If the mode or `system` has changed, go on under `prefix`.
+        If the mode, the tools or `system` have changed, go on under `prefix`.
         """
         conversation, before = self.conversation, self.conversation.prefix
         conversation.note_task_ended(finished=True)
@@ -429,7 +438,10 @@ class Task:
         if settled:
             counts = {"made": settled["ok"], "denied": settled["denied"]}
             news = f"{prompt('approvals_settled', **counts, failed=settled.total() - sum(counts.values()))}\n{news}"
-        if (prefix.mode, users_system(prefix)) != (before.mode, users_system(before)):
+        if self._has_other_tools or (prefix.mode, users_system(prefix)) != (
+            before.mode,
+            users_system(before),
+        ):
             self.restart(prefix, "start")
         else:
             self._announce("start")

@@ -90,7 +90,9 @@ class ToolResults:
             self._fail(call, f"{PROGRAM_TOOL} takes the program as text, in the argument `code`.")
             return
         try:
-            run = await task.sandbox.arun(code, literals=task.redactor.values_in(code))
+            run = await task.sandbox.arun(
+                code, literals=task.redactor.values_in(code) if task.redactor.names else None
+            )
         except BaseException as error:
             reason = (
                 "The sandbox failed." if isinstance(error, SandboxUnavailable) else "The task was stopped."

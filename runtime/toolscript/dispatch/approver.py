@@ -85,14 +85,14 @@ class _Waiting(NamedTuple):
     decided: Callable[[Call, str | None], None]
 
 
-Pause = Callable[[list[tuple[Call, ApprovalRequest]], list[tuple[Call, ApprovalRequest]]], None]
+Pause = Callable[[list[tuple[Call, ApprovalRequest]]], None]
 
 
 class ApprovalQueue:
     """The calls of one round that wait for a decision.
 
-    Where the task can wait, `pause` gets the calls that were put off, and those that were denied beside them. By
-    then the approved ones have ended. The calls that were put off stay open, and no more are asked about.
+    Where the task can wait, `pause` gets the calls that were put off, once the approved ones have ended. They
+    stay open, and no more are asked about.
     """
 
     def __init__(
@@ -132,23 +132,31 @@ class ApprovalQueue:
             verdicts = (
                 dict(zip(asked, await self._verdicts(list(asked.values())), strict=True)) if asked else {}
             )
-            put_off = {call: asked[call] for call, verdict in verdicts.items() if verdict == "later"}
-            for call, _, decided in waiting:
-                if call.status is None and call not in put_off:
-                    decided(call, verdicts.get(call))
-            if put_off and self._pause is not None:
-                for call, _, _ in waiting:
-                    while call.status is None and call not in put_off:
-                        await asyncio.sleep(_QUIET)
-                if still_wanted := [
-                    (call, request) for call, request in put_off.items() if call.status is None
-                ]:
-                    self._pause(
-                        still_wanted,
-                        [(call, asked[call]) for call, verdict in verdicts.items() if verdict == DECLINED],
-                    )
-                    return
+            if await self._hand_out(waiting, asked, verdicts):
+                return
         self._asking = None
+
+    async def _hand_out(
+        self, waiting: list[_Waiting], asked: dict[Call, ApprovalRequest], verdicts: dict[Call, str | None]
+    ) -> bool:
+        """Pass on the verdicts, and return whether the task has paused."""
+        held: list[_Waiting] = []
+        for each in waiting:
+            # A write that needs no approval may well build on an earlier one that was put off.
+            if verdicts.get(each.call) == "later" or (held and each.call not in asked):
+                held.append(each)
+            elif each.call.status is None:
+                each.decided(each.call, verdicts.get(each.call))
+        if not held or self._pause is None:
+            return False
+        for call in {each.call for each in waiting} - {each.call for each in held}:
+            while call.status is None:
+                await asyncio.sleep(_QUIET)
+        if put_off := [(call, asked[call]) for call, _, _ in held if call in asked and call.status is None]:
+            self._pause(put_off)
+            return True
+        self._waiting[:0] = held  # The program no longer waits for those that were put off.
+        return False
 
     async def _let_calls_arrive(self) -> None:
         for _ in range(_LONGEST_GATHERING):

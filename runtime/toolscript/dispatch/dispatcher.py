@@ -200,8 +200,8 @@ class Dispatcher:
         self.writes = WriteLog(self._remembers)
         self.begin_task(self._listener)
 
-    def begin_task(self, emit: Listener | None, inspect: Callable[[str, bytes], None] | None = None) -> None:
-        """Forget the cache, the counts and all else of the last task. `inspect` gets each encoded result."""
+    def begin_task(self, emit: Listener | None, inspect: Callable[[str, Any], None] | None = None) -> None:
+        """Forget the cache, the counts and all else of the last task. `inspect` gets each result."""
         self.pending: list[ApprovalRequest] = []
         """The requests that were put off. While there are any, the task is paused."""
         self._inspect = inspect
@@ -329,24 +329,19 @@ class Dispatcher:
             settled = [call for call in ended if call.status != "cancelled"]
             for call in settled:
                 if call.status == "denied":
-                    self._journal.record_denied(call.owner, call.key, call.given)
+                    self._journal.note_denial(call.owner, call.key, call.given)
                 elif call.status == "unknown":
                     self._journal.stop_replay()
+            self._journal.keep_denials()
             self._journal.record_settled([str(call.group.request_id) for call in settled])
         return Counter(str(call.status) for call in settled)
 
-    def _pause(
-        self,
-        caller: Caller,
-        put_off: list[tuple[Call, ApprovalRequest]],
-        denied: list[tuple[Call, ApprovalRequest]],
-    ) -> None:
+    def _pause(self, caller: Caller, put_off: list[tuple[Call, ApprovalRequest]]) -> None:
         assert self._journal is not None
         for call, request in put_off:
             if call.group.request_id is None:
                 self._journal.record_pending(request.id, request.tool, call.given, call.group.again)
-        for call, request in denied:
-            self._journal.record_denied(request.tool, call.key, call.given)
+        self._journal.keep_denials()
         self.pending = [request for _, request in put_off]
         caller.on_pause()
 

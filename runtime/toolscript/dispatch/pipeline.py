@@ -44,6 +44,7 @@ from toolscript.prompts import prompt
 from toolscript.tools.describe.identity import DerivedArguments, call_key
 from toolscript.tools.shapes import shape_of
 from toolscript.tools.tool import Tool
+from toolscript_guest.private import named_tuples_in
 from toolscript_guest.wire.values import decode, explain, make_encoder
 
 _encode = make_encoder()
@@ -85,7 +86,7 @@ class RoundState:
     write_thread: WriteThread
     emit: Listener
     log: list[ToolCalled]
-    inspect: Callable[[str, bytes], None] | None
+    inspect: Callable[[str, Any], None] | None
     """Gets each result, with its tool's name, before the caller does."""
 
 
@@ -270,6 +271,8 @@ class Pipeline:
         tool, approvals = self.tool, self._state.approvals
         if not self._needs_permission or self._holds(self._allow, call, on_error=False):
             return None
+        if self._journal and self._journal.was_approved(call.key):
+            return None
         if approvals and approvals.approver.always_allows(tool.name):
             return None
         request = ApprovalRequest(tool.name, dict(tool.interface.with_defaults(call.arguments)), tool.effect)
@@ -278,8 +281,10 @@ class Pipeline:
     def _decided(self, call: Call, refusal: str | None) -> None:
         if refusal is None:
             self._queue.submit([call])
-        else:
-            self._end(call, "denied", refusal)
+            return
+        if refusal == DECLINED and self._journal:
+            self._journal.note_denial(self.tool.name, call.key, call.given)
+        self._end(call, "denied", refusal)
 
     # On a worker, which may be another thread
 
@@ -306,6 +311,8 @@ class Pipeline:
                 self.raised(call, failure, seconds)
                 return
             presented = None if self._present is None else [self._present(value)]
+            if self._state.inspect:  # A named tuple loses its names on the way.
+                self._state.inspect(self.tool.name, named_tuples_in(value))
             data = encode(value)
             problem = None if len(data) <= self._largest_result else self._too_large(data)
         except Exception as error:  # It may be one of the result's own methods that raised.
@@ -391,7 +398,7 @@ class Pipeline:
         self.stats.add_successes(successes, size)
         if inspect := self._state.inspect:
             for call in filter(attrgetter("data"), finished):
-                inspect(self.tool.name, call.data)
+                inspect(self.tool.name, decode(call.data))
         if len(finished) == 1:
             finished[0].group.deliver(finished)
         else:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from toolscript.durable.run_dir import RunDir
 from toolscript.durable.store import JOURNAL, Store
-from toolscript.errors import JournalError
+from toolscript.errors import JournalError, UsageError
 
 TASKS = "tasks"
 _INPUTS = "inputs"
@@ -40,6 +40,11 @@ class ConversationDir:
 
     def add_task(self, inputs: list[Path]) -> Path:
         """Make the next task's folder. The inputs are copied, since an upload is soon gone."""
+        for path in inputs:
+            if self.store.folder.resolve().is_relative_to(path.resolve()):
+                raise UsageError(
+                    f"The input folder {path} holds the run_dir. Put the run_dir somewhere else."
+                )
         numbers = [int(folder.name) for folder in task_folders(self.store.folder)]
         folder = self.store.folder / TASKS / f"{max(numbers, default=0) + 1:05}"
         try:

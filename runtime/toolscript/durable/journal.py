@@ -73,7 +73,9 @@ class Journal:
         self._reused: Counter[bytes] = Counter()
         self._position = 0
         """The entry of the latest write that this round has retraced."""
+        self._denials: dict[bytes, tuple[str, bytes]] = {}
         self._denied: set[bytes] = set()
+        self._approved: set[bytes] = set()
         self._settled: set[str] = set()
         # An unnamed database is a private file that goes with its process, so a million reads take no memory.
         self._reads = sqlite3.connect("", check_same_thread=False)
@@ -110,6 +112,9 @@ class Journal:
         with self._lock:
             self.flush()  # so that the order of the entries is that of the calls
             # A call that was approved after a pause counts as one from before it.
+            if request_id is not None and tool.idempotent:
+                self._approved.add(key)
+                self._idempotent_writes.add(key)
             self.note_reuse(key)  # An idempotent write retraces its earlier self by running.
             self._has_new_write |= request_id is None and key not in self._idempotent_writes
             parts = [
@@ -184,11 +189,20 @@ class Journal:
         if request_ids:
             self._store.add("settled", request_ids)
 
-    def record_denied(self, tool: str, key: bytes, given: bytes) -> None:
-        """Note that equal calls are denied for the rest of the task."""
-        self._denied.add(key)
+    def note_denial(self, tool: str, key: bytes, given: bytes) -> None:
+        self._denials[key] = tool, given
+
+    def keep_denials(self) -> None:
+        """Make the denials so far hold for the rest of the task, whose program will be run again after the pause."""
         with self._lock, suppress(JournalError):
-            self._store.add_encoded("denied", frames.array([self._encode(tool), given]))
+            for key in self._denials.keys() - self._denied:
+                tool, given = self._denials[key]
+                self._denied.add(key)
+                self._store.add_encoded("denied", frames.array([self._encode(tool), given]))
+
+    def was_approved(self, key: bytes) -> bool:
+        """Whether an idempotent write was approved after a pause. It runs again, and must not pause again."""
+        return key in self._approved
 
     def was_denied(self, key: bytes) -> bool:
         return key in self._denied
@@ -224,6 +238,8 @@ class Journal:
             if kind == "intent":
                 outcome = outcomes.get(number)
                 self._settled.update(flags[1:])
+                if tool.idempotent and any(flags[1:]) and (arguments := _validated(tool, body)) is not None:
+                    self._approved.add(call_key(tool, arguments))
                 if outcome != []:
                     stale_chunks += chunks_since_write if outcome is None else []
                     chunks_since_write, unknown_in_round = [], round_name if outcome is None else None

@@ -55,6 +55,8 @@ def _write_to_disk(name: object, content: Any) -> Path:
         raise InputFileError(
             f"{name} must be bytes or a file opened with 'rb', not {type(content).__name__}."
         )
+    if not is_bytes and getattr(content, "seekable", bool)():
+        content.seek(0)  # The same call may be made again, to resume a task.
     folder = tempfile.mkdtemp(prefix="toolscript-input-")
     path: Path = _TemporaryFile(folder, name)
     weakref.finalize(path, _remove_own, folder, os.getpid())

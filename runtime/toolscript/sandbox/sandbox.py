@@ -119,6 +119,7 @@ class Sandbox:
         """Run one program, after any that is running. Cancelling stops it, and waits for writes that have begun.
 
         `literals` has texts to replace inside the program's string literals, such as placeholders for secrets.
+        With it, even if empty, a printed table never wraps a value over several lines.
         """
         if not isinstance(code, str):
             raise UsageError(f"A program is a string of Python, not {type(code).__name__}.")
@@ -128,7 +129,7 @@ class Sandbox:
             if self._run_is_unfinished:  # It was cancelled.
                 await self._collect(None, failed=True)  # so that its files aren't taken for this program's
                 await self._get_ready()
-            if literals:
+            if literals is not None:
                 await self._worker.order("set_literals", dict(literals))
             self._run_is_unfinished = True
             execution = await self._run(code)
@@ -218,7 +219,7 @@ class Sandbox:
                 ) from None
         if unreadable:
             raise InputFileError(
-                f"{unreadable[0]!r:.200} can't be read, so its private values are unknown. Leave it out."
+                f"{unreadable[0]!r:.200} can't be read, so its private values are unknown. Leave it out of a new task."
             )
         return texts, not_text
 

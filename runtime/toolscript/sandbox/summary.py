@@ -107,7 +107,7 @@ def _calls(facts: Facts) -> Iterator[str]:
         parts = [_counted(stats.calls, "call"), *(f"{count:,} {words}" for count, words in counts if count)]
         yield f"- {alias}: {', '.join(parts)}"
         if stats.first_error and not (facts.error and stats.first_error in facts.error.message):
-            yield f"  first failure: {stats.first_error[:300]}"
+            yield f"  first failure: {stats.first_error[:300]}{'…' * (len(stats.first_error) > 300)}"
         if alias in facts.shapes:
             yield f"  returns {facts.shapes[alias]}"
 
