@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from toolscript_guest.tables.edit import edit_workbook
+    from toolscript_guest.tables.edit.book import Book
     from toolscript_guest.tables.errors import TableError
     from toolscript_guest.tables.excel.values import CellError
     from toolscript_guest.tables.formula import Formula
@@ -24,6 +25,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Book": "edit.book",
     "CellError": "excel.values",
     "Formula": "formula",
     "TableError": "errors",

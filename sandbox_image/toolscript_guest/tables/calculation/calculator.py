@@ -127,10 +127,10 @@ class Calculator:
         changed = edits.cells + [
             at
             for at, (cell, pattern, _) in formulas.items()
-            if doubts_all or not cell.has_value or not pattern.names.isdisjoint(edits.broken_names)
+            if doubts_all or not cell.has_value or not pattern.names.isdisjoint(edits.changed_names)
         ]
         suspects = [
-            at for at, each in formulas.items() if each.pattern.searched and edits.has_lost_sheet_name
+            at for at, each in formulas.items() if each.pattern.searched and edits.has_changed_addresses
         ]
         self.outcome.forget_withheld()
         for passes_left in reversed(range(_MOST_SPILL_PASSES)):

@@ -37,11 +37,6 @@ class Dependents:
         reached = set(changes)
         if not (self._of_cell or self._of_range):
             return reached
-        # A range can shrink to one cell, so a whole row reaches the readers of its single cells too.
-        if any(not column for *_, column in reached):
-            for (sheet, row, _), readers in self._of_cell.items():
-                if (sheet, row, 0) in reached:
-                    reached.update(readers)
         waiting = list(reached)
         searched: set[tuple[_Block, int]] = set()
         hit: set[tuple[Sheet, Area]] = set()
@@ -53,7 +48,7 @@ class Dependents:
                 if block in self._ranges and (block, column) not in searched:
                     searched.add((block, column))
                     for area in self._ranges[block]:
-                        if (area.left <= column <= area.right or not column) and (sheet, area) not in hit:
+                        if area.left <= column <= area.right and (sheet, area) not in hit:
                             hit.add((sheet, area))
                             found += self._of_range[sheet, area]
             new = set(found) - reached

@@ -20,7 +20,8 @@ def edit_workbook(
 ) -> Iterator["Book"]:
     """Open an xlsx or xlsm file, and save it with its formulas recalculated when the block ends.
 
-    If the block raises, nothing is saved. With `save_as`, the file at `path` is never changed.
+    If the block raises, nothing is saved; nor if it changes nothing and has no `save_as`.
+    With `save_as`, the file at `path` is never changed.
 
     Raises:
         TableError: The file can't be edited, or an edit is refused.
@@ -31,7 +32,7 @@ def edit_workbook(
     from toolscript_guest.tables.edit.book import Book
 
     try:
-        book = Book(source, target)
+        book = Book(source, target if save_as else None)
     except TableError as error:
         raise TableError(f"{source.name}: {error}") from None
     except OSError as error:

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from toolscript_guest.tables.edit.records import Records
-from toolscript_guest.tables.edit.rows import copy_look, shift_rows
+from toolscript_guest.tables.edit.rows import copy_look
 from toolscript_guest.tables.edit.shift import Shift
+from toolscript_guest.tables.edit.shifting import shift_cells
 from toolscript_guest.tables.edit.writing import Content, prepare, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Position
@@ -70,7 +71,7 @@ def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataF
             contents[position] = None, None
     if surplus := len(records.rows) - len(kept):
         _check_nothing_beside(sheet, records, records.rows[len(kept) :])
-        shift_rows(book, sheet, Shift(kept[-1] + 1, -surplus))
+        shift_cells(book, sheet, Shift(deleted=records.rows[len(kept) :]))
     elif len(frame) > len(kept):
         _grow(book, sheet, records, contents, len(frame) - len(kept))
     return write(book, sheet, contents)
@@ -119,7 +120,7 @@ def _make_room(book: Workbook, sheet: Sheet, records: Records, spare: int, count
         if at in area.columns
     )
     is_taken = any(not cell.is_blank for cell in below) or bool(records.table and records.table.has_totals)
-    shift_rows(book, sheet, Shift(area.bottom + 1, count * is_taken, area, count))
+    shift_cells(book, sheet, Shift(area.bottom + 1, count * is_taken, area, count))
     return count * is_taken
 
 

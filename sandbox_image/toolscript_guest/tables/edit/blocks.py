@@ -1,7 +1,6 @@
 """Rectangles of cells as a program sees them: values in, values out, and their look."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from datetime import timedelta
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 from toolscript_guest.tables.edit.writing import Content, style_at
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position, cell_name
-from toolscript_guest.tables.excel.number_formats import check_number_format, shown_as
+from toolscript_guest.tables.excel.number_formats import shown_as
 from toolscript_guest.tables.excel.references import copied
 from toolscript_guest.tables.excel.values import from_serial
 from toolscript_guest.tables.formula import Formula
@@ -21,7 +20,7 @@ from toolscript_guest.tables.xlsx.styles import Look
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
 _MOST_CELLS = 5_000_000
-_WIDEST = 255
+_WIDEST, _TALLEST = 255, 409
 _AMOUNT_SIGNS = frozenset(",.%")
 
 
@@ -31,11 +30,15 @@ def used_part(sheet: Sheet, area: Area) -> Area:
         area = area._replace(bottom=max(area.top, sheet.grid.extent().bottom))
     if area.right == MAX_COLUMNS != area.left:
         area = area._replace(right=max(area.left, sheet.grid.extent().right))
+    check_cell_count(area)
+    return area
+
+
+def check_cell_count(area: Area) -> None:
     if len(area.rows) * len(area.columns) > _MOST_CELLS:
         raise TableError(
             f"{area} is past the limit of {_MOST_CELLS:,} cells in one step. Give a smaller range."
         )
-    return area
 
 
 def block_at(sheet: Sheet, area: Area, value: Any) -> list[tuple[Position, Any]]:
@@ -119,17 +122,17 @@ def python_value(book: Workbook, sheet: Sheet, position: Position) -> Any:
     return moment.time() if value < 1 else moment
 
 
-def restyle(book: Workbook, sheet: Sheet, area: Area, changes: dict[str, Any], width: float | None) -> None:
-    known = [field.name for field in fields(Look)]
-    if unknown := changes.keys() - known:
-        raise TableError(f"style has no {min(unknown)!r}. It takes {', '.join(known)} and width.")
+def restyle(
+    book: Workbook, sheet: Sheet, area: Area, look: Look, width: float | None, height: float | None
+) -> None:
     if width is not None and not (isinstance(width, int | float) and 0 <= width <= _WIDEST):
         raise TableError(f"width is a number of characters, from 0 to {_WIDEST}.")
-    look = Look(**changes)
-    if look.number_format is not None:
-        check_number_format(look.number_format)
-    for position in area.positions() if changes else ():
+    if height is not None and not (isinstance(height, int | float) and 0 <= height <= _TALLEST):
+        raise TableError(f"height is a number of points, from 0 to {_TALLEST}.")
+    for position in area.positions() if look != Look() else ():
         cell = sheet.grid.get(*position) or Cell.holding(None, style_at(sheet, *position))
         sheet.grid.put(*position, cell.with_style(book.styles.changed(cell.style, look)))
     for column in area.columns if width is not None else ():
         sheet.set_width(column, width or 0)
+    for row in area.rows if height is not None else ():
+        sheet.set_height(row, height or 0)

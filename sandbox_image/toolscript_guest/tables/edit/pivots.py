@@ -1,6 +1,7 @@
 """Keeping pivot tables tied to their data. Only a spreadsheet can refresh one."""
 
 from toolscript_guest.tables.edit.shift import Shift
+from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area
 from toolscript_guest.tables.excel.references import TOKEN, sheet_of
 from toolscript_guest.tables.xlsx.package import Element
@@ -21,6 +22,18 @@ def pivot_sources(book: Workbook, sheet: Sheet) -> list[Element]:
         for source in cache.iter("{*}worksheetSource", "{*}rangeSet")
         if source.get("sheet", "").lower() == sheet.name.lower() or source.get("name", "").lower() in names
     ]
+
+
+def pivot_areas(sheet: Sheet) -> list[Area]:
+    """Return the cells that each pivot table on a sheet fills."""
+    pivots = map(sheet.package.tree, sheet.package.related(sheet.part, "pivotTable"))
+    return [Area.of(pivot.find("{*}location").get("ref")) for pivot in pivots]
+
+
+def check_outside_pivots(sheet: Sheet, area: Area) -> None:
+    for filled in pivot_areas(sheet):
+        if filled.overlaps(area):
+            raise TableError(f"{sheet.name}!{filled} is a pivot table, whose cells only Excel can change.")
 
 
 def move_pivot_sources(book: Workbook, sheet: Sheet, shift: Shift) -> None:

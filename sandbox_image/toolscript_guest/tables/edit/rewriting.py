@@ -21,21 +21,26 @@ _VML_FORMULA = re.compile(rb"(<\w+:Fmla(?:Link|Range)>)([^<]+)")
 
 def rewrite_formulas(book: Workbook, rewrite: Rewrite) -> None:
     """Replace every formula of a workbook by what `rewrite` gives for it."""
-    package = book.package
     for sheet in book.sheets:
-        roots = [package.tree(part) for part in package.related(sheet.part, "table", "drawing", "ctrlProp")]
-        if sheet.may_have_formulas:
-            _rewrite_cells(sheet, rewrite)
-            roots.append(sheet.grid.root)
-        for root in roots:
-            _rewrite_tree(root, sheet, rewrite)
-        _rewrite_controls(sheet, rewrite)
-    for part in package.all_of("chart", "chartEx"):
-        _rewrite_tree(package.tree(part), None, rewrite)
+        rewrite_sheet(sheet, rewrite)
+    for part in book.package.all_of("chart", "chartEx"):
+        rewrite_tree(book.package.tree(part), None, rewrite)
     for name in book.defined_names():
         before, name.text = name.text or "", rewrite(name.text or "", None, None)
         if name.text.count(BROKEN) > before.count(BROKEN):
-            book.mark_name_broken(name.get("name"))
+            book.mark_name_changed(name.get("name"))
+
+
+def rewrite_sheet(sheet: Sheet, rewrite: Rewrite) -> None:
+    """Rewrite the formulas of a sheet's cells, rules, tables, shapes and controls."""
+    package = sheet.package
+    roots = [package.tree(part) for part in package.related(sheet.part, "table", "drawing", "ctrlProp")]
+    if sheet.may_have_formulas:
+        _rewrite_cells(sheet, rewrite)
+        roots.append(sheet.grid.root)
+    for root in roots:
+        rewrite_tree(root, sheet, rewrite)
+    _rewrite_controls(sheet, rewrite)
 
 
 def _rewrite_cells(sheet: Sheet, rewrite: Rewrite) -> None:
@@ -51,7 +56,7 @@ def _rewrite_cells(sheet: Sheet, rewrite: Rewrite) -> None:
             sheet.mark_edited([position])
 
 
-def _rewrite_tree(root: Element, sheet: Sheet | None, rewrite: Rewrite) -> None:
+def rewrite_tree(root: Element, sheet: Sheet | None, rewrite: Rewrite) -> None:
     # In a chart, sqref holds a formula. On a sheet it says where a rule applies.
     for element in root.iter(*("{*}" + tag for tag in _TAGS if tag != "sqref" or sheet is None)):
         if element.text and element.text.strip():

@@ -27,7 +27,7 @@ from toolscript_guest.tables.xlsx.workbook import Workbook
 
 
 def add_sheet(book: Workbook, name: str, frame: pd.DataFrame) -> None:
-    _check_name(book, name)
+    check_name(book, name)
     check_size(name, frame)
     columns = list(columns_of(frame))
     looks = [look_of(heading, values) for heading, values in zip(frame.columns, columns, strict=True)]
@@ -41,7 +41,7 @@ def add_sheet(book: Workbook, name: str, frame: pd.DataFrame) -> None:
         book.remove_sheet(sheet)
         raise
     for element in sheet.grid.root.iterfind("{*}autoFilter"):
-        book.define_name("_xlnm._FilterDatabase", sheet, Area.of(element.get("ref")))
+        book.define_name("_xlnm._FilterDatabase", sheet, Area.of(element.get("ref")).absolute())
 
 
 def _fill_column(
@@ -61,7 +61,7 @@ def _fill_column(
 def rename_sheet(book: Workbook, sheet: Sheet, name: str) -> None:
     old = sheet.name
     if name.lower() != old.lower():
-        _check_name(book, name)
+        check_name(book, name)
 
     def renamed(token: Token) -> str:
         ends = sheet_of(token).split(":")
@@ -109,7 +109,7 @@ def delete_sheet(book: Workbook, sheet: Sheet) -> None:
     book.forget_calculation_order()
 
 
-def _check_name(book: Workbook, name: str) -> None:
+def check_name(book: Workbook, name: str) -> None:
     if name != legal_sheet_name(name):
         raise TableError(f"Excel doesn't allow the sheet name {name!r}. Try {legal_sheet_name(name)!r}.")
     if name.lower() in (entry.get("name").lower() for entry in book.entries()):

@@ -18,8 +18,8 @@ from toolscript_guest.tables.xlsx.sheet import ExcelTable, Sheet
 from toolscript_guest.tables.xlsx.styles import Look
 from toolscript_guest.tables.xlsx.workbook import TRUE, Workbook
 
-Content = StoredFormula | tuple[Scalar | None, str | None]
-"""A formula, or a value with the number format that it needs."""
+Content = StoredFormula | Cell | tuple[Scalar | None, str | None]
+"""A formula, a cell that is copied as it is, or a value with the number format that it needs."""
 
 
 def prepare(
@@ -82,6 +82,8 @@ def write(
         style = styles[position] if styles else style_at(sheet, *position)
         if isinstance(content, StoredFormula):
             sheet.grid.put(*position, _formula_cell(position, content, style, marker))
+        elif isinstance(content, Cell):
+            sheet.grid.put(*position, content)
         else:
             sheet.grid.put(*position, _value_cell(book, *content, style))
     sheet.mark_edited(contents)
@@ -90,6 +92,12 @@ def write(
     if formulas:
         book.forget_calculation_order()
     return formulas
+
+
+def check_writable(sheet: Sheet, contents: dict[Position, Content]) -> None:
+    """Raise `TableError` if `write` would, for any cause but merged cells."""
+    _arrays_replaced(sheet, contents)
+    _renamed_columns(sheet, contents)
 
 
 def declare_formula_columns(table: ExcelTable, contents: dict[Position, Content]) -> None:
@@ -169,7 +177,7 @@ def _renamed_columns(sheet: Sheet, contents: dict[Position, Content]) -> list[tu
         names = table.column_names if header else []
         for position in header:
             content, column = contents[position], position[1] - table.area.left
-            name = "" if isinstance(content, StoredFormula) or content[0] is None else str(content[0])
+            name = "" if isinstance(content, StoredFormula | Cell) or content[0] is None else str(content[0])
             if not name or name.lower() in (old.lower() for at, old in enumerate(names) if at != column):
                 raise TableError(
                     f"{sheet.name}!{cell_name(*position)} names a column of the table {table.name}, "

@@ -88,6 +88,31 @@ class Area(NamedTuple):
         rows_meet = self.top <= other.bottom and other.top <= self.bottom
         return rows_meet and self.left <= other.right and other.left <= self.right
 
+    def covers(self, other: "Area") -> bool:
+        return self.holds(other.top, other.left) and self.holds(other.bottom, other.right)
+
+    def within(self, other: "Area") -> "Area | None":
+        """Return the part of this area that is in another, if any is."""
+        if not self.overlaps(other):
+            return None
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        return Area(top, left, min(self.bottom, other.bottom), min(self.right, other.right))
+
+    def without(self, other: "Area") -> list["Area"]:
+        """Return the rectangles that are left when another is cut out of this one."""
+        if not (hole := self.within(other)):
+            return [self]
+        pieces = (
+            self._replace(bottom=hole.top - 1),
+            Area(hole.top, self.left, hole.bottom, hole.left - 1),
+            Area(hole.top, hole.right + 1, hole.bottom, self.right),
+            self._replace(top=hole.bottom + 1),
+        )
+        return [piece for piece in pieces if piece.rows and piece.columns]
+
+    def moved(self, down: int, across: int) -> "Area":
+        return Area(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
     def absolute(self) -> str:
         return re.sub(r"[A-Z]+|\d+", r"$\g<0>", str(self))
 

@@ -59,6 +59,20 @@ def copied(formula: str, rows: int, columns: int = 0) -> str:
     return template.format(*[(row + rows - 1) % MAX_ROWS + 1 for row in moving_rows])
 
 
+def pasted(formula: str, rows: int, columns: int) -> str:
+    """As `copied`, but a reference that would leave the sheet is broken, where that wraps it round."""
+
+    def checked(token: Token) -> str:
+        stays = all(
+            (not letters or column_mark or 1 <= column_number(letters) + columns <= MAX_COLUMNS)
+            and (not digits or row_mark or 1 <= int(digits) + rows <= MAX_ROWS)
+            for column_mark, letters, row_mark, digits in CORNER.findall(token["area"])
+        )
+        return token["area"] if stays else BROKEN
+
+    return copied(rewrite_areas(formula, checked), rows, columns)
+
+
 @lru_cache(1024)
 def _row_template(formula: str, columns: int) -> tuple[str, list[int]]:
     """Return a formula with "{}" for each row that moves, and those rows. Filling down then parses it once."""

@@ -1,7 +1,7 @@
 """`write_table`: a table as a finished file, in which text stays text."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,12 @@ _SUFFIXES = (".xlsx", ".csv", ".tsv", ".parquet", ".json", ".jsonl")
 
 
 def write_table(
-    data: Any, path: str | os.PathLike[str], *, formats: Mapping[str, str] | None = None, raw: bool = False
+    data: Any,
+    path: str | os.PathLike[str],
+    *,
+    formats: Mapping[str, str] | None = None,
+    totals: Sequence[str] = (),
+    raw: bool = False,
 ) -> None:
     """Write a table in the format that the path's suffix names: xlsx, csv, tsv, parquet, json or jsonl.
 
@@ -29,6 +34,7 @@ def write_table(
         data: A pandas or polars frame, a list of dicts, or for xlsx a dict of those by sheet name.
         path: The file to write. If writing fails, a file that was there stays as it was.
         formats: Excel number formats by column name, such as `{"share": "0.0%"}`.
+        totals: Columns to add up in a live row under the data, in xlsx.
         raw: Write a CSV or TSV file for a machine: no guard against formulas, and no byte order mark.
 
     Raises:
@@ -44,7 +50,9 @@ def write_table(
         has_formulas = False
         with replacing(target) as draft:
             if target.suffix.lower() == ".xlsx":
-                has_formulas = _write_workbook(sheets, draft, formats or {})
+                has_formulas = _write_workbook(sheets, draft, formats or {}, totals)
+            elif len(totals):
+                raise TableError("Only .xlsx holds a live totals row. Use that, or leave `totals` out.")
             else:
                 _write_single(sheets, draft, raw)
         if has_formulas:  # The file is in place first, so that it outlasts a crash of the engine.
@@ -56,15 +64,19 @@ def write_table(
         raise TableError(f"Can't write {target.name}. {error}") from None
 
 
-def _write_workbook(sheets: dict[str, pd.DataFrame], path: Path, formats: Mapping[str, str]) -> bool:
+def _write_workbook(
+    sheets: dict[str, pd.DataFrame], path: Path, formats: Mapping[str, str], totals: Sequence[str]
+) -> bool:
     """Returns whether any cell is a formula."""
     formats = {str(name): code for name, code in formats.items()}
     names = [name for frame in sheets.values() for name in frame.columns]
     for code in formats.values():
         check_number_format(code)
-    if unknown := formats.keys() - names:
-        raise TableError(f"`formats` names {sorted(unknown)}, but the columns are {names[:30]}.")
-    return write_xlsx(sheets, path, formats)
+    totalled = {totals} if isinstance(totals, str) else set(map(str, totals))
+    for option, given in (("formats", set(formats)), ("totals", totalled)):
+        if unknown := given.difference(names):
+            raise TableError(f"`{option}` names {sorted(unknown)}, but the columns are {names[:30]}.")
+    return write_xlsx(sheets, path, formats, totalled)
 
 
 def _write_single(sheets: dict[str, pd.DataFrame], path: Path, raw: bool) -> None:

@@ -79,7 +79,9 @@ def deciding_values(column: pd.Series) -> list[Any]:
     return column_values(known.iloc[positions])
 
 
-def sheet_frame(looks: list[ColumnLook], rows: int, is_selected: bool) -> tuple[str, str]:
+def sheet_frame(
+    looks: list[ColumnLook], rows: int, is_selected: bool, has_totals: bool = False
+) -> tuple[str, str]:
     """Return the XML before and after the rows of a sheet with a frozen, filtered header."""
     area = Area(1, 1, rows + 1, max(1, len(looks)))
     widths = "".join(
@@ -91,7 +93,7 @@ def sheet_frame(looks: list[ColumnLook], rows: int, is_selected: bool) -> tuple[
         '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
         f'<worksheet xmlns="{SPREADSHEET_NAMESPACE}">'
         f'<sheetPr><pageSetUpPr fitToPage="{0 < len(looks) <= _FITS_A_PAGE:d}"/></sheetPr>'
-        f'<dimension ref="{area}"/>'
+        f'<dimension ref="{area._replace(bottom=area.bottom + has_totals)}"/>'
         f'<sheetViews><sheetView tabSelected="{is_selected:d}" workbookViewId="0">{pane}</sheetView>'
         f"</sheetViews>{f'<cols>{widths}</cols>' if looks else ''}<sheetData>"
     )

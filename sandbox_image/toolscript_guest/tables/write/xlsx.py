@@ -5,7 +5,10 @@ cell-by-cell path takes several times as long.
 """
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -36,7 +39,7 @@ from toolscript_guest.tables.write.columns import (
     look_of,
     sheet_frame,
 )
-from toolscript_guest.tables.write.frames import row_chunks
+from toolscript_guest.tables.write.frames import column_values, row_chunks
 from toolscript_guest.tables.write.strings import joined, number_texts, to_arrow, with_the_rest
 
 _HEADER_HEIGHT = 30  # Two lines, so that the filter buttons sit under the headings and hide none.
@@ -60,6 +63,9 @@ class _Styles:
             self._attributes[number_format] = self._add({"num_format": number_format})
         return self._attributes[number_format]
 
+    def total(self, number_format: str | None) -> str:
+        return self._add({"bold": True, "top": 1, "num_format": number_format or "General"})
+
     def _add(self, properties: Mapping[str, object]) -> str:
         return f' s="{self._book.add_format(properties)._get_xf_index()}"'
 
@@ -70,7 +76,7 @@ class _Column:
     def __init__(self, number: int, name: str, column: pd.Series, given: str | None, styles: _Styles) -> None:
         self.name = name
         self.look = look_of(name, deciding_values(column), given)
-        self.has_formulas = self.has_arrays = False
+        self.has_formulas = self.has_arrays = self.is_totalled = False
         self._letters = column_letters(number)
         self._formulas = FillDown()
         self._styles = styles
@@ -80,6 +86,26 @@ class _Column:
         style = self._styles.number_header if self.look.is_numeric else self._styles.text_header
         kind, content = scalar_xml(checked_text(self.name))
         return f'<c r="{self._letters}1"{style}{kind}>{content}</c>'
+
+    def add_total(self, column: pd.Series) -> None:
+        """Have the column added up, and make room for the sum. Raises `TableError` unless it is numbers."""
+        values = column_values(column.dropna() if column.dtype == object else column.dropna().head(1))
+        kinds = int | float | Decimal | timedelta | Formula
+        if self.look.holds_long_ids or any(isinstance(v, bool) or not isinstance(v, kinds) for v in values):
+            raise TableError(
+                f"Column {self.name!r} isn't all numbers, so its total would leave values out. Convert it first."
+            )
+        self.is_totalled = self.has_formulas = True
+        self.look = replace(self.look, width=self.look.width + len(f"{len(column):,}"))
+
+    def total(self, row: int, label: str) -> str:
+        """Return its cell in the totals row. SUBTOTAL follows the filter, and Excel keeps it out of sorts."""
+        name = f"{self._letters}{row}"
+        if self.is_totalled:
+            formula = f"SUBTOTAL(109,{self._letters}2:{self._letters}{row - 1})" if row > 2 else "0"
+            return f'<c r="{name}"{self._styles.total(self.look.number_format)}><f>{formula}</f></c>'
+        kind, content = scalar_xml(label) if label else ("", "")
+        return f'<c r="{name}"{self._styles.total(None)}{kind}>{content}</c>'
 
     def cells(self, column: pd.Series, first_row: int, rows: Any) -> Any:
         """Return the elements as Arrow strings. `rows` are the row numbers as text."""
@@ -113,10 +139,12 @@ class _Column:
         return f'<c r="{name}"{self._style}{opening}{escape_xml(formula.text)}</f></c>'
 
 
-def write_xlsx(sheets: Mapping[str, pd.DataFrame], path: Path, formats: Mapping[str, str]) -> bool:
+def write_xlsx(
+    sheets: Mapping[str, pd.DataFrame], path: Path, formats: Mapping[str, str], totals: Collection[str]
+) -> bool:
     """Write one sheet for each frame, and return whether any cell is a formula."""
     for name, frame in sheets.items():
-        check_size(name, frame)
+        check_size(name, frame, has_totals=any(head in totals for head in frame.columns))
     skeleton = io.BytesIO()
     book = xlsxwriter.Workbook(skeleton, {"in_memory": True})
     styles = _Styles(book)
@@ -125,6 +153,9 @@ def write_xlsx(sheets: Mapping[str, pd.DataFrame], path: Path, formats: Mapping[
         for number, (name, frame) in enumerate(sheets.items(), 1):
             named = enumerate(frame.items(), 1)
             columns = [_Column(at, head, values, formats.get(head), styles) for at, (head, values) in named]
+            for column, (head, values) in zip(columns, frame.items(), strict=True):
+                if head in totals:
+                    column.add_total(values)
             may_pass_2_gb = frame.size > 20_000_000
             with package.open(f"xl/worksheets/sheet{number}.xml", "w", force_zip64=may_pass_2_gb) as part:
                 part.writelines(_sheet_xml(frame, columns, is_selected=number == 1))
@@ -138,9 +169,9 @@ def write_xlsx(sheets: Mapping[str, pd.DataFrame], path: Path, formats: Mapping[
     return has_formulas
 
 
-def check_size(name: str, frame: pd.DataFrame) -> None:
+def check_size(name: str, frame: pd.DataFrame, has_totals: bool = False) -> None:
     """Raise `TableError` if a frame doesn't fit on a sheet."""
-    rows, columns = frame.shape
+    rows, columns = len(frame) + has_totals, len(frame.columns)
     if rows >= MAX_ROWS or columns > MAX_COLUMNS:
         raise TableError(
             f"Sheet {name!r} would have {rows:,} rows and {columns:,} columns, and Excel holds "
@@ -150,7 +181,8 @@ def check_size(name: str, frame: pd.DataFrame) -> None:
 
 
 def _sheet_xml(frame: pd.DataFrame, columns: list[_Column], is_selected: bool) -> Iterator[bytes]:
-    opening, closing = sheet_frame([column.look for column in columns], len(frame), is_selected)
+    has_totals = any(column.is_totalled for column in columns)
+    opening, closing = sheet_frame([column.look for column in columns], len(frame), is_selected, has_totals)
     headings = "".join(column.heading() for column in columns)
     yield f'{opening}<row r="1" ht="{_HEADER_HEIGHT}" customHeight="1">{headings}</row>'.encode()
     for offset, chunk in row_chunks(frame):
@@ -159,6 +191,10 @@ def _sheet_xml(frame: pd.DataFrame, columns: list[_Column], is_selected: bool) -
             column.cells(values, offset + 2, rows) for column, values in zip(columns, chunk, strict=True)
         ]
         yield buffers_of(joined('<row r="', rows, '">', *cells, "</row>"))[0].data
+    if has_totals:
+        row, labelled = len(frame) + 2, next((column for column in columns if not column.is_totalled), None)
+        totals = "".join(column.total(row, "Total" if column is labelled else "") for column in columns)
+        yield f'<row r="{row}">{totals}</row>'.encode()
     yield closing.encode()
 
 

@@ -7,6 +7,7 @@ repeat. That number is only a label. When rows move it stays, and it is put righ
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 
 from lxml import etree
 
@@ -46,7 +47,7 @@ class Grid:
         """The sheet's XML apart from its rows."""
         self._root_before = serialize(root)
         self._changed_columns: set[int] = set()
-        self._has_moved = False
+        self._has_moved = self._has_changed_rows = False
         self._formula_rows: set[int] | None = None
         self._arrays: dict[Position, Cell] | None = None
         self._shared: dict[str, tuple[Position, str]] | None = None
@@ -58,8 +59,10 @@ class Grid:
 
     def xml(self) -> bytes | None:
         """Return the whole sheet, or None if it is as it was."""
-        if not self.is_changed() and serialize(self.root) == self._root_before:
+        is_root_changed = serialize(self.root) != self._root_before
+        if not (self.is_changed() or self._has_changed_rows or is_root_changed):
             return None
+        self._root_before = b""  # What is stored now differs from the original, even if a change is undone.
         self._update_dimension()
         data = self.root.find("{*}sheetData")
         data.text = marker = "\ue000rows\ue000"
@@ -110,6 +113,23 @@ class Grid:
         """Renumber the rows, dropping those that get None."""
         self._rows = {new: text for row, text in self._rows.items() if (new := new_number(row))}
         self._has_moved, self._formula_rows, self._arrays = True, None, None
+
+    def move_columns(self, new_number: Callable[[int], int | None]) -> None:
+        """Renumber the columns, which keep their order, dropping those that get None."""
+
+        @cache
+        def opening(letters: str) -> str:
+            new = new_number(column_number(letters))
+            return _CELL_START + column_letters(new) if new else ""
+
+        for number, text in self._rows.items():
+            row, *pieces = _CELL.split(text)
+            cells = zip(map(opening, pieces[::2]), pieces[1::2], strict=True)
+            self._rows[number] = _SPANS.sub("", row) + "".join(start + rest for start, rest in cells if start)
+        self._has_moved, self._formula_rows, self._arrays = True, None, None
+        self._changed_columns = set(filter(None, map(new_number, self._changed_columns)))
+        for dimension in self.root.iterfind("{*}dimension"):
+            dimension.set("ref", str(self.extent()))
 
     def is_changed(self, columns: range | None = None) -> bool:
         """Whether any cell has changed, or any in some columns."""
@@ -195,6 +215,13 @@ class Grid:
     def add_row(self, row: int, attributes: Mapping[str, str]) -> None:
         """Add a row with no cells, unless the sheet has that row."""
         self._rows.setdefault(row, _opening(row, attributes))
+
+    def set_row_attributes(self, row: int, attributes: Mapping[str, str]) -> None:
+        """Replace a row's height, style and so on."""
+        label, _, rest = self._rows.get(row, f'{row}">').partition('"')
+        kept = {key: value for key, value in attributes.items() if key != "spans"}
+        self._rows[row] = _opening(int(label), kept) + rest.partition(">")[2]
+        self._has_changed_rows = True
 
     def has_hidden_rows(self) -> bool:
         marked = (row for row, text in self._rows.items() if ' hidden="' in text)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from lxml import etree
@@ -126,9 +126,9 @@ class Package:
     def related(self, source: str, *kinds: str) -> list[str]:
         return [relation.part for relation in self.relations(source) if relation.kind in kinds]
 
-    def all_of(self, *kinds: str) -> list[str]:
-        """Return every part of these kinds, wherever it hangs."""
-        return list(dict.fromkeys(found.part for found in self._walk("", set()) if found.kind in kinds))
+    def all_of(self, *kinds: str, below: str = "") -> list[str]:
+        """Return every part of these kinds, wherever it hangs, or at any depth below one part."""
+        return list(dict.fromkeys(found.part for found in self._walk(below, set()) if found.kind in kinds))
 
     def _walk(self, source: str, seen: set[str]) -> Iterator[Relation]:
         for relation in self.relations(source):
@@ -142,16 +142,56 @@ class Package:
         part = next(name.format(number) for number in count(1) if name.format(number) not in self)
         self.write(part, data)
         add_child(self.tree(_CONTENT_TYPES), "Override", PartName=f"/{part}", ContentType=content_type)
+        target = posixpath.relpath(f"/{part}", f"/{posixpath.dirname(source)}")
+        return Relation(
+            self._relate(source, Type=f"{self.relations_namespace}/{kind}", Target=target), kind, part
+        )
+
+    def _relate(self, source: str, **attributes: str) -> str:
+        """Add a relation, and return its id."""
         if _relations_part(source) not in self:
             self.write(_relations_part(source), _NO_RELATIONS)
         relations = self.tree(_relations_part(source))
         taken = {element.get("Id") for element in relations}
         new_id = next(f"rId{number}" for number in count(1) if f"rId{number}" not in taken)
-        target = posixpath.relpath(f"/{part}", f"/{posixpath.dirname(source)}")
-        add_child(
-            relations, "Relationship", Id=new_id, Type=f"{self.relations_namespace}/{kind}", Target=target
-        )
-        return Relation(new_id, kind, part)
+        add_child(relations, "Relationship", Id=new_id, **attributes)
+        return new_id
+
+    def share(self, source: str, link: str, other: str) -> Relation:
+        """Give another part the link out of the file that has an id in `source`."""
+        [element] = (each for each in self.tree(_relations_part(source)) if each.get("Id") == link)
+        new_id = self._relate(other, **{key: value for key, value in element.items() if key != "Id"})
+        return Relation(new_id, element.get("Type").rpartition("/")[2], element.get("Target"))
+
+    def copy_relations(self, source: str, copy: str, shared: tuple[str, ...]) -> None:
+        """Give `copy` its own copies of all that hangs from `source`, apart from parts of the `shared` kinds."""
+        if _relations_part(source) not in self:
+            return
+        self.write(_relations_part(copy), self._current(_relations_part(source)))
+        elements = {element.get("Id"): element for element in self.tree(_relations_part(copy))}
+        for relation in self.relations(source):
+            part = relation.part
+            if relation.kind not in shared:
+                part = self._duplicate(relation.part)
+                self.copy_relations(relation.part, part, shared)
+            elements[relation.id].set(
+                "Target", quote(posixpath.relpath(f"/{part}", f"/{posixpath.dirname(copy)}"))
+            )
+
+    def _duplicate(self, part: str) -> str:
+        stem, suffix = posixpath.splitext(part)
+        names = (f"{stem.rstrip('0123456789')}{number}{suffix}" for number in count(1))
+        copy = next(name for name in names if name not in self)
+        self.write(copy, self._current(part))
+        types = self.tree(_CONTENT_TYPES)
+        for override in types.findall("{*}Override"):
+            if override.get("PartName").lower() == f"/{part}".lower():
+                add_child(types, "Override", PartName=f"/{copy}", ContentType=override.get("ContentType"))
+        return copy
+
+    def _current(self, part: str) -> bytes:
+        """Return a part with any changes to its tree."""
+        return serialize(self._trees[part][0]) if part in self._trees else self.read(part)
 
     def point(self, element: Element, relation: Relation) -> None:
         element.set(f"{{{self.relations_namespace}}}id", relation.id)

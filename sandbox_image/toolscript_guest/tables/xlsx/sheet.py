@@ -4,15 +4,19 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
-from toolscript_guest.tables.excel.addresses import Area, Position
+from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, Area, Position, cell_name
 from toolscript_guest.tables.excel.references import table_specifiers
 from toolscript_guest.tables.excel.values import unescape_controls
 from toolscript_guest.tables.xlsx.grid import Grid
-from toolscript_guest.tables.xlsx.package import Element, Package, add_child, child_of
+from toolscript_guest.tables.xlsx.package import Element, Package, add_child, child_of, remove
 
 SHEET_ORDER = tuple(
-    """sheetPr dimension sheetViews sheetFormatPr cols sheetData drawing legacyDrawing legacyDrawingHF
+    """sheetPr dimension sheetViews sheetFormatPr cols sheetData sheetCalcPr sheetProtection protectedRanges
+    scenarios autoFilter sortState dataConsolidate customSheetViews mergeCells phoneticPr conditionalFormatting
+    dataValidations hyperlinks printOptions pageMargins pageSetup headerFooter rowBreaks colBreaks
+    customProperties cellWatches ignoredErrors smartTags drawing legacyDrawing legacyDrawingHF
     drawingHF picture oleObjects controls AlternateContent webPublishItems tableParts extLst""".split()  # noqa: SIM905
 )
 # Starting at a letter that is rare in XML makes the search ten times as fast.
@@ -126,7 +130,8 @@ class Sheet:
         spans = self.grid.root.iterfind("{*}cols/{*}col")
         return next((span for span in spans if int(span.get("min")) <= column <= int(span.get("max"))), None)
 
-    def set_width(self, column: int, width: float) -> None:
+    def set_width(self, column: int, width: float, style: int = 0) -> None:
+        """Set a column's width, and with `style` that of the cells which the file lacks."""
         columns = child_of(self.grid.root, "cols", SHEET_ORDER)
         span = self.column_settings(column)
         if span is None:
@@ -135,10 +140,32 @@ class Sheet:
             if first <= last:
                 add_child(columns, "col").attrib.update({**span.attrib, "min": str(first), "max": str(last)})
         span.attrib.update({"min": str(column), "max": str(column), "width": str(width), "customWidth": "1"})
+        if style:
+            span.set("style", str(style))
+            vars(self).pop("column_styles", None)
         columns[:] = sorted(columns, key=lambda each: int(each.get("min")))
 
+    def set_height(self, row: int, height: float) -> None:
+        self.grid.set_row_attributes(
+            row, self.grid.row_attributes(row) | {"ht": str(height), "customHeight": "1"}
+        )
+
+    def freeze(self, rows: int, columns: int) -> None:
+        """Keep so many of the first rows and columns in sight. With none, nothing is frozen."""
+        views = child_of(self.grid.root, "sheetViews", SHEET_ORDER)
+        view = views[0] if len(views) else add_child(views, "sheetView", workbookViewId=0)
+        for old in list(view.iterchildren("{*}pane", "{*}selection")):
+            remove(old)
+        view.attrib.pop("topLeftCell", None)
+        if splits := {key: count for key, count in (("xSplit", columns), ("ySplit", rows)) if count}:
+            active = ("bottom" if rows else "top") + ("Right" if columns else "Left")
+            first = cell_name(rows + 1, columns + 1)
+            view.insert(
+                0, add_child(view, "pane", **splits, topLeftCell=first, activePane=active, state="frozen")
+            )
+
     def mark_edited(self, positions: Iterable[Position]) -> None:
-        """Record cells whose readers must be calculated again. Column 0 stands for a whole row."""
+        """Record cells whose readers must be calculated again."""
         self._edited.update(positions)
 
     def take_edits(self) -> set[Position]:
@@ -150,6 +177,24 @@ class Sheet:
         """Renumber the rows, dropping those that get None."""
         self.grid.move_rows(new_number)
         self._edited = {(new, column) for row, column in self._edited if (new := new_number(row))}
+
+    def move_columns(self, new_number: Callable[[int], int | None]) -> None:
+        """Renumber the columns, with their widths and styles, dropping those that get None."""
+        self.grid.move_columns(new_number)
+        self._edited = {(row, new) for row, column in self._edited if (new := new_number(column))}
+        vars(self).pop("column_styles", None)
+        for columns in self.grid.root.findall("{*}cols"):
+            for span in list(columns):
+                remove(span)
+                old = range(int(span.get("min")), min(int(span.get("max")), MAX_COLUMNS) + 1)
+                numbers = enumerate(filter(None, map(new_number, old)))
+                for _, run in groupby(numbers, key=lambda pair: pair[1] - pair[0]):
+                    new = [number for _, number in run]
+                    add_child(columns, "col").attrib.update(
+                        {**span.attrib, "min": str(new[0]), "max": str(new[-1])}
+                    )
+            if len(columns) == 0:
+                remove(columns)
 
     def mark_chart_new(self, part: str) -> None:
         self.new_charts.append(part)

@@ -2,12 +2,13 @@
 
 import re
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.number_formats import BUILT_IN_TIMES, shown_as
+from toolscript_guest.tables.excel.number_formats import BUILT_IN_TIMES, check_number_format, shown_as
 from toolscript_guest.tables.xlsx.package import OFFICE_TYPE, Element, Package, add_child, child_of, remove
 
 _SECTIONS = (
@@ -46,6 +47,13 @@ _LEAST = {
     "borders": ["border"],
     "cellXfs": ["xf"],
 }
+_BORDER = ("start", "end", "left", "right", "top", "bottom", "diagonal", "vertical", "horizontal")
+_CHOICES = {
+    "align": ("left", "center", "right", "justify", "general"),
+    "valign": ("top", "center", "bottom"),
+    "border": (True, False, "thin", "medium", "thick", "double", "dashed", "dotted", "hair"),
+}
+_LARGEST_FONT, _LONGEST_FONT_NAME = 409, 31
 _FIRST_CUSTOM_FORMAT = 164
 _BUILT_IN_FORMATS = BUILT_IN_TIMES | BUILTIN_FORMATS
 
@@ -57,17 +65,46 @@ class Look:
     bold: bool | None = None
     italic: bool | None = None
     color: str | None = None
-    fill: str | None = None
+    fill: str | Literal[False] | None = None
     number_format: str | None = None
     align: str | None = None
     wrap: bool | None = None
+    underline: bool | None = None
+    size: float | None = None
+    font: str | None = None
+    valign: str | None = None
+    border: str | bool | None = None
 
-    def __post_init__(self) -> None:
-        for color in (self.color, self.fill):
-            if color is not None and not re.fullmatch(r"#?[0-9A-Fa-f]{6}", str(color)):
+    @classmethod
+    def checked(cls, changes: dict[str, Any]) -> Self:
+        """Make a look from a program's keywords. Raises `TableError` for one that Excel wouldn't load."""
+        known = [field.name for field in fields(cls)]
+        if unknown := changes.keys() - known:
+            raise TableError(f"style has no {min(unknown)!r}. It takes {', '.join(known)}, width and height.")
+        look = cls(**changes | ({"valign": "center"} if changes.get("valign") == "middle" else {}))
+        for color in (look.color, None if look.fill is False else look.fill):
+            if color is not None and not (isinstance(color, str) and re.fullmatch("#?[0-9A-Fa-f]{6}", color)):
                 raise TableError(f'{color!r} is not a colour. Give one like "#FFEB9C".')
-        if self.align not in (None, "general", "left", "center", "right"):
-            raise TableError('align must be "left", "center" or "right".')
+        for name, choices in _CHOICES.items():
+            if getattr(look, name) not in (None, *choices):
+                raise TableError(f"{name} must be one of {', '.join(map(repr, choices))}.")
+        if look.size is not None and not (
+            type(look.size) in (int, float) and 1 <= look.size <= _LARGEST_FONT
+        ):
+            raise TableError(f"size is a number of points, from 1 to {_LARGEST_FONT}.")
+        is_name = isinstance(look.font, str) and look.font.isprintable()
+        if look.font is not None and not (is_name and 0 < len(look.font) <= _LONGEST_FONT_NAME):
+            raise TableError(f'font is a name of up to {_LONGEST_FONT_NAME} characters, such as "Arial".')
+        if look.number_format is not None:
+            check_number_format(look.number_format)
+        return look
+
+    @property
+    def changes_font(self) -> bool:
+        return any(
+            each is not None
+            for each in (self.bold, self.italic, self.underline, self.color, self.size, self.font)
+        )
 
 
 class Styles:
@@ -103,32 +140,42 @@ class Styles:
         entry = deepcopy(self._item("cellXfs", style))
         if look.number_format is not None:
             entry.attrib.update({"numFmtId": self._format_id(look.number_format), "applyNumberFormat": "1"})
-        if (look.bold, look.italic, look.color) != (None, None, None):
-            entry.attrib.update(
-                {"fontId": str(self._font(int(entry.get("fontId", 0)), look)), "applyFont": "1"}
-            )
+        if look.changes_font:
+            font = _with_font(deepcopy(self._item("fonts", int(entry.get("fontId", 0)))), look)
+            entry.attrib.update({"fontId": str(self._add("fonts", font)), "applyFont": "1"})
         if look.fill is not None:
-            entry.attrib.update({"fillId": str(self._fill(look.fill)), "applyFill": "1"})
-        wrap = None if look.wrap is None else str(int(look.wrap))
-        for name, value in (("horizontal", look.align), ("wrapText", wrap)):
+            fill = self._add("fills", _add_fill(self._section("fills"), look.fill)) if look.fill else 0
+            entry.attrib.update({"fillId": str(fill), "applyFill": "1"})
+        if look.border is not None:
+            border = _with_border(deepcopy(self._item("borders", int(entry.get("borderId", 0)))), look.border)
+            entry.attrib.update({"borderId": str(self._add("borders", border)), "applyBorder": "1"})
+        wrap = None if look.wrap is None else f"{bool(look.wrap):d}"
+        for name, value in (("horizontal", look.align), ("vertical", look.valign), ("wrapText", wrap)):
             if value is not None:
                 child_of(entry, "alignment", ("alignment", "protection", "extLst")).set(name, value)
                 entry.set("applyAlignment", "1")
         return entry
 
-    def _font(self, number: int, look: Look) -> int:
-        font = deepcopy(self._item("fonts", number))
-        for tag, wanted in (("b", look.bold), ("i", look.italic), ("color", look.color)):
-            if wanted is not None:
-                remove(child_of(font, tag))
-            if wanted:
-                add_child(font, tag, _FONT, **({"rgb": _argb(str(wanted))} if tag == "color" else {}))
-        return self._add("fonts", font)
+    def add_differential(self, look: Look) -> int:
+        """Add the style of a conditional format, and return its number.
 
-    def _fill(self, color: str) -> int:
-        fill = add_child(self._section("fills"), "fill")
-        add_child(add_child(fill, "patternFill", patternType="solid"), "fgColor", rgb=_argb(color))
-        return self._add("fills", fill)
+        Raises:
+            TableError: The look is empty, or has something that a rule can't change.
+        """
+        if look == Look() or any((look.size, look.font, look.align, look.valign, look.wrap)):
+            raise TableError(
+                "A rule sets some of bold, italic, underline, color, fill, border and number_format."
+            )
+        entry = add_child(self._section("dxfs"), "dxf")
+        if look.changes_font:
+            _with_font(add_child(entry, "font"), look)
+        if (code := look.number_format) is not None:
+            add_child(entry, "numFmt", numFmtId=self._format_id(code), formatCode=code)
+        if look.fill:  # In a rule, Excel paints a solid fill with the background colour.
+            add_child(_add_fill(entry, look.fill)[0], "bgColor", rgb=_argb(look.fill))
+        if look.border is not None:
+            _with_border(add_child(entry, "border"), look.border)
+        return self._add("dxfs", entry)
 
     def _format_id(self, code: str) -> str:
         formats = self._section("numFmts")
@@ -156,6 +203,37 @@ class Styles:
         section.append(entry)
         section.set("count", str(len(section)))
         return len(section) - 1
+
+
+def _with_font(font: Element, look: Look) -> Element:
+    changes: dict[str, Any] = {"b": look.bold, "i": look.italic, "u": look.underline}
+    changes |= {"sz": look.size, "color": look.color, "name": look.font}
+    if look.font is not None:  # A theme's font would win over the name.
+        changes |= dict.fromkeys(("scheme", "family", "charset"), False)
+    for tag, wanted in changes.items():
+        if wanted is not None:
+            remove(child_of(font, tag))
+        if wanted and tag == "color":
+            add_child(font, tag, _FONT, rgb=_argb(wanted))
+        elif wanted:
+            add_child(font, tag, _FONT, **({"val": wanted} if tag in ("sz", "name") else {}))
+    return font
+
+
+def _add_fill(parent: Element, color: str) -> Element:
+    fill = add_child(parent, "fill")
+    add_child(add_child(fill, "patternFill", patternType="solid"), "fgColor", rgb=_argb(color))
+    return fill
+
+
+def _with_border(border: Element, line: str | bool) -> Element:
+    for tag in ("left", "right", "top", "bottom"):
+        side = child_of(border, tag, _BORDER)
+        side.clear()
+        if line:
+            side.set("style", line if isinstance(line, str) else "thin")
+            add_child(side, "color", auto=1)
+    return border
 
 
 def _argb(color: str) -> str:

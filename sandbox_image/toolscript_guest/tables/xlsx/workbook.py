@@ -36,11 +36,11 @@ class Edits(NamedTuple):
     """The changes to a workbook that may have put formulas' values out of date."""
 
     cells: list[tuple[Sheet, int, int]]
-    """By sheet, row and column. Column 0 stands for a whole row."""
-    broken_names: set[str]
-    """Defined names that lost their cells, in lower case."""
-    has_lost_sheet_name: bool
-    """A sheet was renamed or deleted, which INDIRECT doesn't follow."""
+    """By sheet, row and column."""
+    changed_names: set[str]
+    """Defined names whose cells changed, in lower case."""
+    has_changed_addresses: bool
+    """Cells moved, or a sheet was renamed or deleted, which INDIRECT doesn't follow."""
 
 
 class Workbook:
@@ -61,8 +61,8 @@ class Workbook:
             if relation_id(entry) in parts
         ]
         self.date1904 = self.setting("workbookPr", "date1904") in TRUE
-        self._broken_names: set[str] = set()
-        self._has_lost_sheet_name = False
+        self._changed_names: set[str] = set()
+        self._has_changed_addresses = False
 
     def entries(self) -> list[Element]:
         """Return the element of every tab, charts included."""
@@ -97,12 +97,15 @@ class Workbook:
     def take_edits(self) -> Edits:
         """Return the edits since the last call."""
         cells = [(sheet, *position) for sheet in self.sheets for position in sheet.take_edits()]
-        edits = Edits(cells, self._broken_names, self._has_lost_sheet_name)
-        self._broken_names, self._has_lost_sheet_name = set(), False
+        edits = Edits(cells, self._changed_names, self._has_changed_addresses)
+        self._changed_names, self._has_changed_addresses = set(), False
         return edits
 
-    def mark_name_broken(self, name: str) -> None:
-        self._broken_names.add(name.lower())
+    def mark_addresses_changed(self) -> None:
+        self._has_changed_addresses = True
+
+    def mark_name_changed(self, name: str) -> None:
+        self._changed_names.add(name.lower())
 
     def add_sheet(self, name: str, xml: bytes) -> Sheet:
         """Add a sheet at the end."""
@@ -117,7 +120,7 @@ class Workbook:
     def rename_sheet(self, sheet: Sheet, name: str) -> None:
         """Rename a sheet's tab. Formulas that refer to it are not changed."""
         sheet.entry.set("name", name)
-        self._has_lost_sheet_name = True
+        self._has_changed_addresses = True
 
     def remove_sheet(self, sheet: Sheet) -> None:
         """Remove a sheet, its parts and its own names. Formulas that refer to it are not changed."""
@@ -141,7 +144,7 @@ class Workbook:
                 view.set(key, str(tab if tab in visible else visible[0]))
         self.sheets.remove(sheet)
         self.package.drop(self.part, sheet.part)
-        self._has_lost_sheet_name = True
+        self._has_changed_addresses = True
 
     def find(self, name: str) -> Sheet | None:
         return next((sheet for sheet in self.sheets if sheet.name.lower() == name.lower()), None)
@@ -188,11 +191,15 @@ class Workbook:
         area = area._replace(bottom=min(area.bottom, max(sheet.grid.rows, default=1)))
         return [self.value(sheet.grid.get(*position)) for position in area.positions()]
 
-    def define_name(self, name: str, sheet: Sheet, area: Area) -> None:
-        """Add a hidden name that belongs to a sheet."""
+    def define_name(self, name: str, sheet: Sheet, cells: str) -> None:
+        """Set one of the names that Excel keeps for a sheet, such as its print area."""
         names, scope = child_of(self.root, "definedNames", WORKBOOK_ORDER), self.entries().index(sheet.entry)
-        element = add_child(names, "definedName", name=name, localSheetId=scope, hidden=1)
-        element.text = f"{quote_sheet(sheet.name)}!{area.absolute()}"
+        for old in names.findall(f"*[@name='{name}'][@localSheetId='{scope}']"):
+            remove(old)
+        element = add_child(names, "definedName", name=name, localSheetId=scope)
+        element.text = f"{quote_sheet(sheet.name)}!{cells}"
+        if name == "_xlnm._FilterDatabase":
+            element.set("hidden", "1")
 
     def forget_calculation_order(self) -> None:
         """Drop Excel's list of formula cells. Excel rebuilds it, but calls a wrong one damage."""
