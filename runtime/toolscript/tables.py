@@ -4,6 +4,7 @@ No sandbox is involved, so a file is parsed with your process's rights. Give unt
 """
 
 from toolscript_guest.tables import (
+    Book,
     CellError,
     Formula,
     TableError,
@@ -15,6 +16,7 @@ from toolscript_guest.tables import (
 )
 
 __all__ = [
+    "Book",
     "CellError",
     "Formula",
     "TableError",

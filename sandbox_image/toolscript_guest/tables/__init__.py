@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from toolscript_guest.tables.write import write_table
 
 __all__ = [
+    "Book",
     "CellError",
     "Formula",
     "TableError",

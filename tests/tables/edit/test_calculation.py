@@ -272,7 +272,7 @@ def test_placeholder_zeros_are_not_believed():
     rewrite_part(
         "book.xlsx", "xl/workbook.xml", lambda xml: xml.replace("<calcPr", '<calcPr fullCalcOnLoad="1"')
     )
-    with edit_workbook("book.xlsx") as book:
+    with edit_workbook("book.xlsx", save_as="book.xlsx") as book:
         assert book.get("S", "B1") == 4
     assert value("book.xlsx", "S", "C1") is None
 

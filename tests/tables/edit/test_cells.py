@@ -147,7 +147,7 @@ def test_styles_change_only_what_is_named():
         (lambda book: book.style("Data", "A1", number_format="[Purple]0"), "square brackets"),
         (lambda book: book.style("Data", "A1", number_format="0;0;0;0;0"), "four sections"),
         (lambda book: book.style("Data", "A1", fill="red"), "not a colour"),
-        (lambda book: book.style("Data", "A1", size=3), "It takes bold"),
+        (lambda book: book.style("Data", "A1", glow=3), "It takes bold"),
         (lambda book: book.add_column("Data", "x", [1, 2]), "2 values for 3 rows"),
         (lambda book: book.add_column("Data", "QTY", 1), "already"),
         (lambda book: book.append_rows("Data", [{"nope": 1}]), "no column 'nope'"),
@@ -166,7 +166,7 @@ def test_styles_change_only_what_is_named():
 )
 def test_a_refused_edit_says_why_and_changes_nothing(edit, message):
     before = parts(sales())
-    with edit_workbook("book.xlsx") as book, pytest.raises(TableError, match=message):
+    with edit_workbook("book.xlsx", save_as="book.xlsx") as book, pytest.raises(TableError, match=message):
         edit(book)
     after = parts("book.xlsx")
     assert after | {"xl/styles.xml": b""} == before | {"xl/styles.xml": b""}

@@ -207,8 +207,8 @@ def test_a_loop_of_appends_equals_one_call_and_moves_the_formulas_twice(monkeypa
     rows = [{"item": f"n{n}", "qty": n, "price": 2} for n in range(20)]
     with edit_workbook(sales("once.xlsx")) as book:
         book.append_rows("Data", rows)
-    shifts, shift_rows = [], appending.shift_rows
-    monkeypatch.setattr(appending, "shift_rows", lambda *given: shifts.append(shift_rows(*given)))
+    shifts, shift_cells = [], appending.shift_cells
+    monkeypatch.setattr(appending, "shift_cells", lambda *given: shifts.append(shift_cells(*given)))
     with edit_workbook(sales()) as book:
         for row in rows:
             book.append_rows("Data", [row])

@@ -69,9 +69,9 @@ def replace_rows(book: Workbook, sheet: Sheet, records: Records, frame: pd.DataF
     for position in ((row, column) for row in kept for column in records.columns.values()):
         if position not in contents and (cell := sheet.grid.get(*position)) and cell.formula is None:
             contents[position] = None, None
-    if surplus := len(records.rows) - len(kept):
-        _check_nothing_beside(sheet, records, records.rows[len(kept) :])
-        shift_cells(book, sheet, Shift(deleted=records.rows[len(kept) :]))
+    if surplus := records.rows[len(kept) :]:
+        _check_nothing_beside(sheet, records, surplus)
+        shift_cells(book, sheet, Shift(deleted=surplus))
     elif len(frame) > len(kept):
         _grow(book, sheet, records, contents, len(frame) - len(kept))
     return write(book, sheet, contents)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from toolscript_guest.notes import listed, note
+from toolscript_guest.tables import view
 from toolscript_guest.tables.calculation.calculator import MOST_CELLS_NAMED, Calculator
 from toolscript_guest.tables.edit import (
     appending,
@@ -110,6 +111,26 @@ class Book:
         )
         return rows if ":" in cells else rows[0][0]
 
+    def view(self, sheet: str | int | None = None, cells: str | None = None) -> str:
+        """Return the workbook, a sheet or a range as it is now, as text to print. See `view_workbook`."""
+        return view.describe(self._calculated(), sheet, cells)
+
+    def picture(self, sheet: str | int, cells: str | None = None) -> bytes:
+        """Return a PNG of a sheet or a range as it looks, with its charts."""
+        return view.picture(self._calculated(), sheet, cells)
+
+    def formula(self, sheet: str | int, cell: str) -> str | None:
+        """Return a cell's formula, such as "=A1+1", or None if it has none."""
+        return view.formula(self._calculated(), sheet, cell)
+
+    def find(self, text: str, sheet: str | int | None = None) -> list[str]:
+        """Return the cells that hold a text, as in "Data!B2"."""
+        return view.find(self._calculated(), text, sheet)
+
+    def evaluate(self, sheet: str | int, formula: str | Formula) -> Any:
+        """Return the value that a formula would give on a sheet. Nothing is changed."""
+        return view.evaluate(self._calculated(), sheet, formula)
+
     def set(self, sheet: str | int, cell: str, value: Any) -> None:
         """Set a cell, fill a range with one value or formula, or write rows or a frame from a corner."""
         target = self._sheet(sheet)
@@ -186,7 +207,7 @@ class Book:
         target = self._sheet(sheet)
         if numbers := sorted({at for each in _as_list(column) for at in _checked_columns(each, count)}):
             column_shifts.delete_columns(self._workbook, target, numbers)
-            letters = listed(map(column_letters, numbers), MOST_CELLS_NAMED)
+            letters = listed([*map(column_letters, numbers)], MOST_CELLS_NAMED)
             self._record(f"deleted column(s) {letters} of {target.name}")
 
     def sort(
@@ -366,6 +387,11 @@ class Book:
         self._calculator.run()
         corner = charts.add_chart(self._workbook, target, kind, data, title, Area.checked(at) if at else None)
         self._edits.append(f"added a {kind} chart at {target.name}!{cell_name(*corner)}")
+
+    def _calculated(self) -> Workbook:
+        self._write_appended()
+        self._calculator.run()
+        return self._workbook
 
     def _read(self, sheet: Sheet, area: Area, value_at: Callable[[Position], Any]) -> list[list[Any]]:
         """Return an area's current values. Raises `TableError` if a formula in it has none."""

@@ -113,9 +113,8 @@ class _Follower:
                     return True
                 if self._is_here(token, home) and (asks_for_places or self._alters(Area.of(token["area"]))):
                     return True
-            elif token["columns"] or token["name"]:
-                if asks_for_places or self._alters_table_part(token):
-                    return True
+            elif (token["columns"] or token["name"]) and (asks_for_places or self._alters_table_part(token)):
+                return True
         return False
 
     def _alters(self, area: Area) -> bool:

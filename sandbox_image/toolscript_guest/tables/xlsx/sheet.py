@@ -189,9 +189,9 @@ class Sheet:
                 old = range(int(span.get("min")), min(int(span.get("max")), MAX_COLUMNS) + 1)
                 numbers = enumerate(filter(None, map(new_number, old)))
                 for _, run in groupby(numbers, key=lambda pair: pair[1] - pair[0]):
-                    new = [number for _, number in run]
+                    kept = [number for _, number in run]
                     add_child(columns, "col").attrib.update(
-                        {**span.attrib, "min": str(new[0]), "max": str(new[-1])}
+                        {**span.attrib, "min": str(kept[0]), "max": str(kept[-1])}
                     )
             if len(columns) == 0:
                 remove(columns)

@@ -2,7 +2,7 @@
 
 import re
 from copy import deepcopy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS
@@ -81,7 +81,9 @@ class Look:
         known = [field.name for field in fields(cls)]
         if unknown := changes.keys() - known:
             raise TableError(f"style has no {min(unknown)!r}. It takes {', '.join(known)}, width and height.")
-        look = cls(**changes | ({"valign": "center"} if changes.get("valign") == "middle" else {}))
+        look = (
+            replace(cls(**changes), valign="center") if changes.get("valign") == "middle" else cls(**changes)
+        )
         for color in (look.color, None if look.fill is False else look.fill):
             if color is not None and not (isinstance(color, str) and re.fullmatch("#?[0-9A-Fa-f]{6}", color)):
                 raise TableError(f'{color!r} is not a colour. Give one like "#FFEB9C".')
