@@ -64,6 +64,8 @@ def after_setting_a1(contents, to=10):
         ('=SUMPRODUCT(--({"É","a"}="é"))', 1),
         ("=CONCAT(1.1*3)&LEN(1.1*3)", "3.33"),
         ("=INT(4.35*100)", 435),
+        ('=IFERROR(DATE(Z1,Z2,Z3),"no")&IFERROR(EDATE(1,-2),"no")', "nono"),
+        ('=IFERROR(VALUE(Total>5),"no")', "no"),
         ("=FLOOR.MATH(2.3,0.1)=2.3", True),
         ('=TEXT(-1234.5,"#,##0_);(#,##0)")', "(1,235)"),
     ],
@@ -100,6 +102,13 @@ def test_what_cannot_be_calculated_loses_its_value_and_so_do_its_dependents(text
     assert results == [None, None, 20]
     assert 'fullCalcOnLoad="1"' in part("book.xlsx", "xl/workbook.xml")
     assert "2 formula(s) can't be calculated here" in notes()
+
+
+@pytest.mark.parametrize(("text", "result"), [('=LEN("a😀")', None), ('=LEFT("a😀",1)', "a")])
+def test_a_result_that_depends_on_the_length_of_an_emoji_is_left_to_excel(text, result):
+    with edit_workbook(sales()) as book:
+        book.set("Summary", "E1", Formula(text))
+    assert value("book.xlsx", "Summary", "E1") == result
 
 
 def test_a_formula_that_no_edit_reaches_keeps_excels_value():

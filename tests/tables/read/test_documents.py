@@ -234,3 +234,35 @@ def test_documents_are_read_in_a_sandbox(backend):
     with Sandbox([], files=files, backend=backend, output_dir="out") as box:
         run = box.run(f"print([float(read_table(name).price.sum()) for name in {files}])")
     assert run.stdout.strip() == str([1214.75] * 3), run.summary
+
+
+def with_amount(amount):
+    return [["item", "amount"], ["Oak", "30"], ["Ash", "45"], ["Elm", amount]]
+
+
+@pytest.mark.parametrize(
+    ("markup", "read"),
+    [
+        ("12<sup><a href='#n'>1</a></sup>", "12¹"),
+        ("<span style='display: none'>0012</span>12", 12),
+        ("<del>12</del>10", "12 10"),
+        ("4<br>500", "4\n500"),
+        ("<p>4\n 500</p>", 4500),
+    ],
+)
+def test_digits_that_a_page_shows_apart_are_not_joined(markup, read):
+    assert read_table(save_html(with_amount(markup)))["amount"][2] == read
+
+
+@pytest.mark.parametrize("kind", ["docx", "a grid", "no rules"])
+def test_a_raised_footnote_mark_is_no_digit(kind):
+    def mark(table):
+        table.cell(3, 1).paragraphs[0].add_run("10").font.superscript = True
+
+    if kind == "docx":
+        name = save_docx(with_amount("12"), change=mark)
+    else:
+        name = save_pdf(Table(with_amount(paragraph("12<super>10</super>")), [90, 90], style=STYLES[kind]))
+    table = read_table(name)
+    assert list(table["amount"]) == ["30", "45", "12¹⁰"]
+    assert "not all numbers (see row 4)" in notes(table)

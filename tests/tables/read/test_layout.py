@@ -223,3 +223,16 @@ def test_no_row_of_a_plain_table_is_ever_lost(seed):
     names = [f"field {letter}" for letter in "abcdef"[: len(columns)]]
     table = read_text("".join(",".join(row) + "\n" for row in [names, *grid]))
     assert (list(table), len(table)) == (names, sum(map(any, grid)))
+
+
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("item,qty,amount\na,1,100\nb,2,250\nc,1,50\nNet,,400\nVAT,,80\nGross,,480\n", 5),
+        ("region,amount\nAll regions,425\nNorth,100\nSouth,250\nWest,75\n", 2),
+    ],
+)
+def test_a_sum_with_no_word_for_a_total_is_kept_and_named(text, row):
+    table = read_text(text)
+    assert len(table) == text.count("\n") - 1
+    assert f"Kept row {row}, which may be totals" in notes(table)

@@ -170,3 +170,8 @@ def test_legacy_encodings(encoding, text, plain_rows):
     names = ["plain"] * plain_rows + text.split() * 5
     lines = "".join(f"{name};{n}.50\r\n" for n, name in enumerate(names))
     assert list(read_text(f"name;n\r\n{lines}".encode(encoding))["name"]) == names
+
+
+def test_commas_in_names_and_amounts_do_not_split_a_fixed_width_report():
+    text = "Name          Debit\nDoe, Jo      200.00\nAsh        5,000.00\nRoe, Al      300.00\n"
+    assert rows(read_text(text, "t.txt")) == [["Doe, Jo", 200], ["Ash", 5000], ["Roe, Al", 300]]

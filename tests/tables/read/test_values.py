@@ -125,3 +125,30 @@ def test_notes_reach_the_summary_without_values():
     take_notes()
     column("1", "2", "secret")
     assert take_notes() == ['t.csv: Column "v": kept as text: not all numbers (see row 4).']
+
+
+@pytest.mark.parametrize(
+    ("amounts", "read"),
+    [
+        (["$350.000", "$42.500"], None),
+        (["350.000", "42.500", "900"], None),
+        (["$3.459", "$3.510"], [3.459, 3.51]),
+        (["1.125", "2"], [1.125, 2]),
+        (["1.500", "0"], [1.5, 0]),
+    ],
+)
+def test_points_that_may_group_thousands_stay_text_beside_a_column_of_decimals(amounts, read):
+    table = read_text("rate,v\n" + "".join(f"1.5,{amount}\n" for amount in amounts))
+    assert list(table["v"]) == (read or amounts)
+    assert ("decimal=" in notes(table)) == (read is None)
+
+
+def test_an_assumed_point_in_money_is_told():
+    assert 'read with decimal="."' in notes(read_text("item,monto\na,350.000\nb,42.500\n"))
+
+
+def test_a_dash_in_place_of_cents_is_no_minus():
+    assert column("950,-", "1.200,-- €", "-30,–", "4,50")[0] == [950, 1200, -30, 4.5]
+    assert column("1'200.50", "Fr. 950.–", "3'400.-")[0] == [1200.5, 950, 3400]
+    assert column("950,-", "12,-")[0] == [950, 12]
+    assert column("4,5,-", "1,-,5")[0] == ["4,5,-", "1,-,5"]

@@ -198,3 +198,30 @@ def test_a_damaged_sheet_gives_a_table_or_a_table_error(seed):
         except TableError:
             refused += 1
     assert 0 < refused < 60
+
+
+@pytest.mark.parametrize("function", ["sum", "average", "count"])
+@pytest.mark.parametrize("label", ["Total", ""])
+def test_an_excel_tables_totals_row_is_left_out(function, label):
+    data = [["a", 10], ["b", 20]]
+    columns = [{"header": "item", "total_string": label}, {"header": "n", "total_function": function}]
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        book.add_worksheet().add_table("B2:C5", {"data": data, "total_row": True, "columns": columns})
+    table = read_table("t.xlsx")
+    assert rows(table) == data
+    assert "Left out row 5" in notes(table)
+    assert len(read_table("t.xlsx", keep_totals=True)) == 3
+
+
+@pytest.mark.parametrize("overrides", [{}, {"range": "A1:B5"}])
+def test_a_total_beside_the_table_takes_no_record_with_it(overrides):
+    grid = [["item", "n", None, "fee"], ["a", 1, None, 5], ["b", 7, None, 6], ["c", 3, None, "=SUM(D2:D3)"]]
+    assert list(read_table(save_workbook([*grid, ["d", 9]]), **overrides)["item"]) == ["a", "b", "c", "d"]
+
+
+def test_a_raised_footnote_mark_is_no_digit():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["amount", 30, 45])
+        sheet.write_rich_string("A4", "12", book.add_format({"font_script": 1}), "1")
+    assert list(read_table("t.xlsx")["amount"]) == ["30", "45", "12¹"]

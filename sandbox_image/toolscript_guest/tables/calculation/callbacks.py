@@ -52,6 +52,8 @@ _LIKE_A_NUMBER = re.compile(
     rf" *(?:(?:{_DATE})(?: +(?:{_TIME}))?|{_TIME}|\d+ \d+/\d+|[-+($€£¥ ]*[\d.,]+ ?[€%]?\)?) *", re.IGNORECASE
 )
 """Text that Excel reads as a number in at least some language."""
+_SURROGATE_PAIR = re.compile("[\U00010000-\U0010ffff]")
+_LAST_DAY = 2_958_465
 _CRITERION = re.compile(r"(<>|[<>]=?|=?)(.*)", re.DOTALL)
 
 
@@ -75,6 +77,8 @@ class Callbacks:
             "COMPARED": _compared,
             "ORDERED": self._ordered,
             "REMAINDER": self._remainder,
+            "COUNTED": self._counted,
+            "SERIAL": _serial,
             "FACTORS": lambda value: 0 if isinstance(value, str | bool) else value,
             "LOWER": partial(_changed_text, str.lower),
             "UPPER": partial(_changed_text, _upper),
@@ -129,6 +133,14 @@ class Callbacks:
         if isinstance(value, float) and value and not 1e-9 < abs(value) < 1e20:
             return self._either(_rounded(value), _ANY_NUMBER)
         return _rounded(value)
+
+    def _counted(self, value: Any) -> Any:
+        """Excel counts an emoji as two characters or as one, by the workbook's compatibility version."""
+        return (
+            self._either(value, _SURROGATE_PAIR.sub("\ufffd\ufffd", value))
+            if isinstance(value, str)
+            else value
+        )
 
     def _remainder(self, share: Any) -> Any:
         """Return a factor for the result of MOD, given its share of the divisor. It may be only rounding error."""
@@ -244,6 +256,12 @@ def _add(left: Any, right: Any) -> Any:
             return operand if isinstance(operand, dict) else {"type": "Error", "kind": "Value"}
     total = (left or 0) + (right or 0)
     return 0.0 if abs(total) < abs(right or 0) * 2**-48 else total
+
+
+def _serial(value: Any) -> Any:
+    """Excel has no dates before 1900 or after 9999, such as the DATE of three blank cells."""
+    is_outside = isinstance(value, int | float) and not 0 <= value <= _LAST_DAY
+    return {"type": "Error", "kind": "Num"} if is_outside else value
 
 
 def _changed_text(change: Callable[[str], str], value: Any) -> Any:

@@ -23,7 +23,7 @@ _EQUIVALENTS = {
     FORMUALIZER: {
         **_FOR_BOTH,
         ("MOD", 2): f"mod({{0}},{{1}})*{PREFIX}REMAINDER(mod({{0}},{{1}})/({{1}}))",
-        ("VALUE", 1): "({0})+0",
+        ("VALUE", 1): "if(ISLOGICAL({0}),#VALUE!,({0})+0)",
         ("DATEVALUE", 1): "IF(ISTEXT({0}),INT({0}),#VALUE!)",
         ("TIMEVALUE", 1): "IF(ISTEXT({0}),MOD({0},1),#VALUE!)",
     },

@@ -32,7 +32,7 @@ from toolscript_guest.tables.xlsx.cell import Cell
 
 _BASIC = names(
     """ABS AND AVERAGE CONCAT CONCATENATE COUNT COUNTA DATE DAY DAYS FALSE FIND HOUR IF IFERROR IFNA INT ISBLANK ISERR
-    ISERROR ISNA ISNUMBER ISTEXT LEFT LEN LOWER MAX MID MIN MINUTE MOD MONTH NA NOT NOW OR POWER PROPER RAND
+    ISERROR ISLOGICAL ISNA ISNUMBER ISTEXT LEFT LEN LOWER MAX MID MIN MINUTE MOD MONTH NA NOT NOW OR POWER PROPER RAND
     RANDBETWEEN RIGHT ROUND ROUNDDOWN ROUNDUP SEARCH SECOND SIGN SQRT SUBSTITUTE SUBTOTAL SUM TODAY TRIM TRUE
     TRUNC UPPER WEEKDAY YEAR"""
 )
@@ -260,6 +260,8 @@ class _Translator:
             arguments = ",".join(self._converted(*pair).text for pair in zip(parameters, terms, strict=True))
             is_in_python = self._engine is FORMUALIZER and name in _IN_PYTHON
             text = f'{PREFIX}{name}({arguments}&"")' if is_in_python else f"{name}({arguments})"
+        if self._engine is FORMUALIZER and name in ("DATE", "EDATE", "EOMONTH"):
+            text = f"{PREFIX}SERIAL({text}+0)"
         return _Term(
             text, shape, may_be_text=name not in _GIVE_INTEGERS, is_exact=name in _GIVE_INTEGERS, size=size
         )
@@ -340,7 +342,9 @@ class _Translator:
             case (("CONCAT" | "TEXTJOIN"), _):
                 return self._through(Parameter.TEXT.name, term)
             case "SEARCH", _ if parameter is Parameter.TEXT:
-                return self._through("COMPARED", term)
+                return self._through("COUNTED", self._through("COMPARED", term))
+            case (("FIND" | "LEFT" | "LEN" | "MID" | "REPLACE" | "RIGHT"), _) if parameter is Parameter.TEXT:
+                return self._through("COUNTED", term)
         return term
 
 

@@ -24,7 +24,7 @@ from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
 from toolscript_guest.tables.text.dates import ORDERS, to_dates
-from toolscript_guest.tables.text.numbers import Spelling, possible_marks, spelling_of
+from toolscript_guest.tables.text.numbers import RAISED_DIGITS, Spelling, possible_marks, spelling_of
 from toolscript_guest.tables.text.shapes import UNSEEN, Texts, buffers_of, null_unless
 from toolscript_guest.tables.text.vocabulary import any_word
 
@@ -195,7 +195,10 @@ class _Conversion:
         shapes = list(filter(None, first := texts.shape_array[:_FIRST_SHAPES].to_pylist()))
         if shapes and all(shape.lower() in _BOOLEANS for shape in shapes):
             return "boolean"
-        looks = {shape: "lettered" if _LETTERED.fullmatch(shape) else kind_of(shape) for shape in shapes}
+        looks = {
+            shape: "lettered" if _LETTERED.fullmatch(shape) else kind_of(shape.rstrip(RAISED_DIGITS))
+            for shape in shapes
+        }
         kinds = Counter(looks.values())
         if len(kinds) > 1:
             counts = dict(zip(first, texts.counts.tolist(), strict=False))
@@ -269,13 +272,10 @@ class _Conversion:
         digits = "".join(spelling.digits for spelling in spellings.values())
         mark, is_open = max(marks), len(marks) == 2 and not set(".,").isdisjoint(digits)
         if is_open:
-            # Money seldom has three decimals, so a file's commas don't settle whether $350.000 is 350.
-            likely = None if units - {"", "%"} and "." in digits else self.sheet.likely_decimal
-            if not (mark := self.proven_decimal or likely or ""):
-                raise _Misfit('"," or "." may mark decimals or thousands. Pass decimal="." or decimal=","')
+            mark = self._assumed_mark(texts, spellings)
         numbers = column.parsed(mark)
         remarks = ["percentages became fractions" if u == "%" else f"{u} was dropped" for u in units - {""}]
-        if not stated and (mark == "," or (is_open and "," in digits)):
+        if not stated and (mark == "," or (is_open and ("," in digits or self._is_named(_MONEY_NAME)))):
             remarks.append(f'read with decimal="{mark}"')
         if any(each.has_power for each in spellings.values()) and pc.max(pc.abs(numbers)).as_py() >= 1e11:
             remarks.append("large numbers are in E notation, so if they are ids their last digits are lost")
@@ -286,6 +286,22 @@ class _Conversion:
             return numbers.to_numpy(zero_copy_only=False, writable=True)
         whole = numbers.fill_null(0).to_numpy(zero_copy_only=False, writable=True)
         return pd.arrays.IntegerArray(whole, ~_has_shape(texts, shapes))
+
+    def _assumed_mark(self, texts: Texts, spellings: dict[str, Spelling]) -> str:
+        """The decimal mark for values such as 1.234, which fit either. Raises `_Misfit` if nothing settles it."""
+        mark = self.proven_decimal or self.sheet.likely_decimal
+        pointed = [shape for shape, each in spellings.items() if "." in each.digits and each.unit != "%"]
+        if mark == "." and pointed:
+            values = texts.values.filter(_has_shape(texts, pointed))
+            is_padded = np.array(pc.match_substring_regex(values, r"\.\d\d0"))
+            has_whole = any("1" in each.digits and not each.has_mark for each in spellings.values())
+            # Money seldom has three decimals. And what writes 42.5 as 42.500 would write 900 as 900.000.
+            is_money = any(spellings[shape].unit for shape in pointed)
+            if (is_money and (is_padded.all() or not self.proven_decimal)) or (has_whole and is_padded.any()):
+                mark = None
+        if not mark:
+            raise _Misfit('"," or "." may mark decimals or thousands. Pass decimal="." or decimal=","')
+        return mark
 
     def _refuse_ids(self, texts: Texts, spellings: dict[str, Spelling]) -> None:
         """Raise `_Misfit` for ids that look like numbers."""

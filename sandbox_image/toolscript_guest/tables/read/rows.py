@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import column_letters
+from toolscript_guest.tables.excel.addresses import Area, column_letters
 from toolscript_guest.tables.read.grid import Column, Grid, Row, Stored, kind_of, usual_kinds
 from toolscript_guest.tables.read.header import Header, is_mostly_naming, is_naming, words_over_values
 from toolscript_guest.tables.read.overrides import Overrides
@@ -61,7 +61,7 @@ def data_rows(
             notes.append(f"Left out {rows_named(numbers)}: notes below the table. To keep them, pass range=.")
             body = body.without(numbers)
     if len(body) > 1:
-        body = body if overrides.keep_totals else _without_totals(body, sheet.sum_rows, overrides, notes)
+        body = body if overrides.keep_totals else _without_totals(body, sheet, overrides, notes)
         _tell_of_gaps(body, blanks, notes)
     if sheet.field_counts is not None and len(body) and overrides.range is None:
         _check_field_counts(body, header, sheet, notes)
@@ -245,12 +245,28 @@ def _starts_footer(row: Row, previous: Row, records: list[Row]) -> bool:
 # Totals, and rows that are kept with a note
 
 
-def _without_totals(body: Grid, sum_rows: Sequence[int], overrides: Overrides, notes: list[str]) -> Grid:
-    certain = np.intersect1d(sum_rows, body.numbers[1:]).astype(int).tolist() if sum_rows else []
+def _without_totals(body: Grid, sheet: Sheet, overrides: Overrides, notes: list[str]) -> Grid:
+    certain = _declared_totals(body, sheet.total_cells)
     totals = find_totals(body.without(certain), overrides.decimal)
     totals["adding_up"] += certain
     notes += [type(text)(text.format(rows_named(totals[k]))) for k, text in _TOTALS.items() if totals[k]]
     return body.without(totals["adding_up"] + totals["not_adding_up"] + totals["closing"])
+
+
+def _declared_totals(body: Grid, total_cells: Sequence[Area]) -> list[int]:
+    """The rows of such cells, unless they also hold a record of another table, beyond a blank column."""
+    if not total_cells:
+        return []
+    used = {at for at, column in body.columns.items() if column.filled.any()}
+    found = set[int]()
+    for area in total_cells:
+        at = int(body.numbers.searchsorted(area.top))
+        if 0 < at < len(body) and body.numbers[at] == area.top:
+            filled = list(compress(body.columns, body.filled[:, at]))
+            is_one_table = used.issuperset(range(min(filled), max(filled)))
+            if is_one_table and any(column in area.columns for column in filled):
+                found.add(area.top)
+    return sorted(found)
 
 
 def _tell_of_gaps(body: Grid, blanks: Any, notes: list[str]) -> None:

@@ -26,8 +26,8 @@ class Sheet:
     """The decimal mark to assume where nothing in the cells settles it."""
     units: dict[int, set[str]] = field(default_factory=dict)
     """By column, the currencies or the marks of debit and credit that its cells' formats show."""
-    sum_rows: Sequence[int] = ()
-    """The rows whose formulas show that they are totals."""
+    total_cells: Sequence[Area] = ()
+    """The cells that the file shows to be totals: an Excel table's totals row, or a SUM with no saved value."""
     captions: Sequence[str] = ()
     """The text around a document's table."""
     field_counts: Any = None

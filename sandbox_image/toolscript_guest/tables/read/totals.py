@@ -31,6 +31,8 @@ _HINT = any_word("total", "subtotal", "result", "statistic", "carried", "closing
 _TOTAL_WORD = re.compile(rf"\b(?:{_TOTAL}|{_RESULT}|for|of|the|all)\b|{_UNSPACED}")
 _WORD = re.compile(r"[^\W\d]{2,}")
 _SUMMED = words("summed")
+_LAST_ROWS = 6
+"""An invoice's sum may have any label, and a few rows such as tax and shipping below it."""
 _RECENT_GROUPS = 60
 _LONGEST_GROUP = 5000
 
@@ -70,7 +72,7 @@ def _only_amounts(body: Grid) -> list[int]:
 
 
 class _Ledger:
-    """Walks down the labelled rows and the last one, keeping the running sums of the rows that are data."""
+    """Walks down the labelled rows, the first and the last few, keeping the running sums of the rows that are data."""
 
     def __init__(self, body: Grid, labels: dict[int, str], decimal: str | None) -> None:
         self.body, self.labels = body, labels
@@ -83,8 +85,7 @@ class _Ledger:
         self.dates = [at for at, kind in kinds.items() if kind == "date"]
         self.amounts = [at for at, kind in kinds.items() if kind == "number"]
         self.figures = [_amounts(body.columns[at], decimal) for at in self.amounts]
-        self.positions = sorted({*labels, len(body) - 1})
-        edges = sorted({0, *self.positions})
+        self.positions = edges = sorted({0, *labels, *range(len(body))[-_LAST_ROWS:]})
         picked = np.array([each[edges] for each in self.figures]).reshape(-1, len(edges))
         self.values = dict(zip(edges, picked.T, strict=True))
         """By position, the amounts of the rows that are looked at."""
@@ -125,7 +126,7 @@ class _Ledger:
 
     def _verdict(self, at: int, row: Row) -> Verdict | None:
         if at not in self.labels:
-            return self._unlabelled(at, row)
+            return self._unlabelled(at, row) if at == len(self.body) - 1 else self._among_records(at)
         label = self.labels[at]
         if not label or _CARRIED_LABEL.fullmatch(label):
             agreeing, stated = self._agreement(at, fewest=2)
@@ -194,6 +195,12 @@ class _Ledger:
         if is_bare and agreeing == stated and is_no_chance and at >= 3:
             return "adding_up"
         return "doubtful" if gaps or np.nanmax(np.abs(self.values[at])) >= 20 else None
+
+    def _among_records(self, at: int) -> Verdict | None:
+        """A row such as "Net" or "All regions" has no word for a total. It is kept, but named if it is a sum."""
+        agreeing, stated = self._agreement(at, fewest=2 if at and self._gaps(at) else 3)
+        is_sum = 0 < agreeing == stated and np.nanmax(np.abs(self.values[at])) >= 100
+        return "doubtful" if is_sum else None
 
     def _gaps(self, at: int) -> int:
         """How many cells this row lacks that records have."""

@@ -1,9 +1,9 @@
-"""Text to numbers, as people spell them: 1,234.50  1.234,50  (12)  12-  $5  5 EUR  7%."""
+"""Text to numbers, as people spell them: 1,234.50  1.234,50  (12)  12-  950,-  $5  5 EUR  7%."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +19,7 @@ _CODES = (
 )
 MONEY = rf"(?:US|CA|AU|NZ|HK|NT|[RCAS])?\$|[€£¥₹₩₽₺₪₫฿₱₦₴円元]|zł|Kč|kr\.?|Fr\.|Rs\.?|Rp|{_CODES}"
 """A regular expression for a currency's sign or code."""
+RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 
 _SPELLING = re.compile(
     rf"(?P<before>(?:[-+( ]|{MONEY})*)(?P<digits>[\d.,][\d.,' ]*?)(?P<power>[eE][-+]?\d{{1,3}})?"
@@ -27,6 +28,7 @@ _SPELLING = re.compile(
 )
 _HAS_FIGURE = re.compile(r"[-−–\d]")
 _ACCOUNTING_ZERO = re.compile(rf"(?:{MONEY}) *-|- +(?:{MONEY})")
+_NO_CENTS = re.compile(r"(?<=\d)([.,])--?(?![\d.,'])")
 _DIGITS = {
     mark: re.compile(
         rf"(?:\d+|[1-9]\d{{0,2}}([{group}' ])\d{{3}}(?:\1\d{{3}})*"
@@ -37,6 +39,7 @@ _DIGITS = {
 }
 _PUNCTUATION = str.maketrans("−–’", "--'", UNSEEN)
 _ONES = str.maketrans("23456789", "11111111")
+_RAISED = str.maketrans("0123456789", RAISED_DIGITS)
 _BOTH_MARKS = frozenset(".,")
 
 
@@ -68,6 +71,11 @@ def spelling_of(text: str) -> Spelling | None:
     if len(text) > 64 or not _HAS_FIGURE.search(text):
         return None
     return _spelling(_plain(text).translate(_ONES))
+
+
+def raised(text: str) -> str:
+    """Return superscript text with its digits raised, so that 12 with the footnote 1 isn't read as 121."""
+    return text.translate(_RAISED)
 
 
 def possible_marks(spellings: Iterable[Spelling | None]) -> frozenset[str]:
@@ -126,6 +134,8 @@ def _plain(text: str) -> str:
 def _spelling(shape: str) -> Spelling | None:
     if _ACCOUNTING_ZERO.fullmatch(shape):
         return Spelling(_BOTH_MARKS, unit=shape.strip("- "))
+    if no_cents := _NO_CENTS.search(shape):
+        return _without_cents(_spelling(shape.replace(no_cents[0], "", 1)), no_cents[1])
     if not (match := _SPELLING.fullmatch(shape)):
         return None
     digits, power, around = match["digits"], match["power"], match["before"] + match["after"]
@@ -154,3 +164,10 @@ def _spelling(shape: str) -> Spelling | None:
         has_ornaments=match["before"].replace(unit, "") not in ("", "-") or match["after"] not in ("", unit),
         is_id=bool(re.match(r"0\d", digits)) or len(whole) > MAX_DIGITS or is_telephone,
     )
+
+
+def _without_cents(whole: Spelling | None, mark: str) -> Spelling | None:
+    """The spelling of a whole amount with a mark and a dash after it, as in 950,-."""
+    if not whole or mark not in whole.marks or mark in whole.digits or whole.has_power:
+        return None
+    return replace(whole, marks=frozenset(mark), digits=whole.digits + mark, has_ornaments=True)

@@ -305,5 +305,7 @@ def _is_aligned(sample: bytes, best_fit: float) -> bool:
         return True
     gapped = [re.search(r"\S {2,}\S", line) is not None for line in lines]
     # In "1,200.50" a comma splits every record evenly, but not the header.
+    if best_fit < 2:  # So does the one in "Doe, Jo".
+        sample = re.sub(rb"(?<=[^\d\s]), (?=[^\d\s])", b" ", sample)
     has_only_thousands = not re.search(rb"[\t;|]|(?<!\d),|,(?!\d{3}(?!\d)|\d\d?(?![\d,]))", sample)
     return sum(gapped) > max(len(lines) * 0.6, 1) and (best_fit < _GOOD_FIT or has_only_thousands)

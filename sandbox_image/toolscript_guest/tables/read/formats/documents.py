@@ -16,10 +16,13 @@ from toolscript_guest.tables.read.grid import Grid
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.source import Source, damage_explained
+from toolscript_guest.tables.text.numbers import raised
 from toolscript_guest.tables.xlsx.package import tag_of
 
 _CAPTION_LENGTH = 120
 """A longer text is prose, in which "millions" says nothing of a table's figures."""
+_BREAK = "\u2028"
+"""Unicode's line separator. A newline in HTML is only a space."""
 
 
 class _Cell(NamedTuple):
@@ -55,9 +58,7 @@ def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
     is_open = len(re.findall(rb"(?i)</table\s*>", data)) < len(page.findall(".//table"))
     if is_open and not re.search(rb"(?i)</(body|html)\s*>", data):
         raise TableError("the file looks truncated: an HTML table never ends. Get a fresh copy.")
-    lxml.etree.strip_elements(page, "script", "style", with_tail=False)
-    for element in page.iter("br", "p", "div", "li", "td", "th"):
-        element.tail = f" {element.tail or ''}"
+    _as_shown(page)
     sheets = []
     for table in page.iter("table"):
         rows = table.xpath("(. | thead | tbody | form | tbody/form)/tr") + table.xpath("tfoot/tr")
@@ -67,6 +68,18 @@ def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
             cells = (map(_html_cell, row.iterchildren("td", "th")) for row in rows)
             sheets.append(_sheet(cells, texts, notes))
     return [sheet for sheet in sheets if len(sheet.grid)]
+
+
+def _as_shown(page: Any) -> None:
+    """Change a page so that a cell's text doesn't join digits that a browser hides or shows apart."""
+    lxml.etree.strip_elements(page, "script", "style", with_tail=False)
+    for element in page.xpath("//td//span[@style or @hidden] | //th//span[@style or @hidden]"):
+        if "hidden" in element.attrib or re.search(r"(?i)display: *none", element.get("style")):
+            element.drop_tree()  # Such as a key for sorting.
+    for element in list(page.iter("sup")):
+        element.text, element[:] = raised(element.text_content()), []
+    for element in page.iter("br", "p", "div", "li", "td", "th", "del", "s", "strike"):
+        element.text, element.tail = _BREAK + (element.text or ""), _BREAK + (element.tail or "")
 
 
 def _html_cell(cell: Any) -> _Cell:
@@ -109,7 +122,21 @@ def _docx_rows(rows: list[Any]) -> list[list[_Cell]]:
 def _docx_text(element: Any) -> str:
     """python-docx's own `text` leaves out tracked insertions and content controls."""
     parts = element.iter("{*}t", "{*}p", "{*}br", "{*}tab", "{*}noBreakHyphen")
-    return "".join({"t": p.text or "", "noBreakHyphen": "-"}.get(tag_of(p), " ") for p in parts)
+    return "".join(map(_docx_part, parts))
+
+
+def _docx_part(part: Any) -> str:
+    if tag_of(part) != "t":
+        return "-" if tag_of(part) == "noBreakHyphen" else _BREAK
+    alignment = part.getparent().find("{*}rPr/{*}vertAlign")
+    is_raised = alignment is not None and "superscript" in alignment.values()
+    return raised(part.text or "") if is_raised else part.text or ""
+
+
+def _tidied(text: str) -> str:
+    """With single spaces. Lines are joined, unless 4 above 500 would become the number 4 500."""
+    lines = filter(None, (" ".join(line.split()) for line in text.split(_BREAK)))
+    return re.sub(r"(?<!\d)\n|\n(?!\d{3}(?!\d))", " ", "\n".join(lines))
 
 
 def _sheet(rows: Iterable[Iterable[_Cell]], around: Iterable[str], notes: list[str]) -> Sheet:
@@ -121,9 +148,9 @@ def _sheet(rows: Iterable[Iterable[_Cell]], around: Iterable[str], notes: list[s
         for text, width, height in row:
             while taken_until.get(at, 0) >= number:
                 at += 1
-            values[number, at], width = " ".join(text.split()), min(width, MAX_COLUMNS)
+            values[number, at], width = _tidied(text), min(width, MAX_COLUMNS)
             if height > 1:
                 merges.append(Area(number, at, number + height - 1, at + width - 1))
                 taken_until |= dict.fromkeys(range(at, at + width), number + height - 1)
             at += width
-    return Sheet(Grid.of(values), notes, merges, captions=captions(around))
+    return Sheet(Grid.of(values), notes, merges, captions=captions(map(_tidied, around)))

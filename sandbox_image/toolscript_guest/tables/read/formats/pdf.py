@@ -20,6 +20,7 @@ from toolscript_guest.tables.read.header import is_naming
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.source import Source, damage_explained, encrypted
 from toolscript_guest.tables.read.wording import rows_named, some
+from toolscript_guest.tables.text.numbers import raised
 from toolscript_guest.tables.text.vocabulary import any_word
 
 _MOST_PAGES = 1000
@@ -69,6 +70,7 @@ def pdf_tables(source: Source) -> list[Sheet]:
         pages = pdf.pages[: _FIRST_PAGES if source.most_bytes else None]
         share_read = len(pages) / max(len(pdf.pages), 1)
         for page in pages:
+            _raise_superscripts(page.chars)
             boxes = _ruled_tables(page)
             ruled |= {(page.page_number, box[1]): rows for box, rows in boxes.items()}
             found = _text_lines(pdfplumber, page, list(boxes))
@@ -103,6 +105,22 @@ def _opened(pdfplumber: Any, source: Source) -> Any:
         if isinstance(error.args[0], pdfplumber.pdfminer.pdfdocument.PDFEncryptionError):
             raise encrypted() from None
         raise
+
+
+def _raise_superscripts(letters: list[dict[str, Any]]) -> None:
+    """A digit that is smaller and higher than the letter that it touches is a footnote mark or a power."""
+    base = None
+    for before, letter in pairwise(letters):
+        base = base or before
+        size, rise = base["size"], base["bottom"] - letter["bottom"]
+        touches = abs(letter["x0"] - before["x1"]) < 0.2 * size
+        if touches and letter["size"] < 0.9 * size and 0.15 * size < rise < 0.7 * size:
+            letter["text"] = raised(letter["text"])
+            letter |= {
+                key: base[key] for key in ("top", "bottom", "doctop")
+            }  # Or it makes a line of its own.
+        else:
+            base = None
 
 
 def _text_lines(pdfplumber: Any, page: Any, boxes: list[tuple[float, ...]]) -> list[_TextLine]:

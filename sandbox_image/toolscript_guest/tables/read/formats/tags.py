@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolscript_guest.tables.excel.values import escape_xml, unescape_controls
+from toolscript_guest.tables.text.numbers import raised
 from toolscript_guest.tables.text.shapes import STRING, Texts, buffers_of, from_buffers
 
 _PIECE_BYTES = 1 << 20
@@ -20,6 +21,7 @@ _PADDING = b"<" + bytes(16)
 _ENDS_NAME = np.isin(np.arange(256), list(b" \t\r\n/>"))
 _ENTITIES = {"\r\n": "\n", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'", "&amp;": "&"}
 _ROOT = re.compile(rb"<(\w+:)?\w+[\s/>]")
+_SUPERSCRIPT = re.compile(rb"(<vertAlign val=.superscript.[^<]*(?:<[^<]*/>\s*)*</rPr>\s*<t\b[^>]*>)([^<&_]*)")
 _COMMENT_OR_CDATA = re.compile(rb"(?s)<!--.*?-->|<!\[CDATA\[(.*?)]]>")
 
 
@@ -49,6 +51,8 @@ class Tags:
     def __init__(self, xml: bytes) -> None:
         if b"!" in xml and b"<!" in xml:
             xml = _COMMENT_OR_CDATA.sub(lambda m: escape_xml((m[1] or b"").decode()).encode(), xml)
+        if b"superscript" in xml:
+            xml = _SUPERSCRIPT.sub(lambda m: m[1] + raised(m[2].decode()).encode(), xml)
         self.data = np.frombuffer(xml + _PADDING, np.uint8)
         self.starts = np.flatnonzero(self.data == ord("<"))
         """The offset of each tag, and then that of the end."""

@@ -68,20 +68,34 @@ class _Workbook:
         with damage_explained(KeyError, ValueError, IndexError), self._archive.open(self._parts[part]) as xml:
             scan = _Scan(self._strings, asks_to_calculate)
             share_read = scan.read(xml, self._parts[part].file_size, self._source.most_bytes)
+            totals = list(self._totals_rows(part))
         is_stale = scan.has_results and self._setting("calcPr", "calcMode") == "manual"
         changes: dict[Position, Any] = scan.dates | {at: Formula(text) for at, text in scan.unsaved.items()}
         if self._source.calculates and (scan.unsaved or (scan.has_results and asks_to_calculate)):
             calculated = self._calculated.get(name, {})
             changes |= {at: value for at, value in calculated.items() if value is not None}
             is_stale |= not calculated.keys() <= changes.keys()
+        totals += [Area(*at, *at) for at, text in scan.unsaved.items() if _sums_above(text, *at)]
         return scan.cells(changes).to_sheet(
             self._codes,
             date1904=self._setting("workbookPr", "date1904") in ("1", "true"),
             notes=[HIDDEN_CELLS] * scan.hides_cells + [_STALE] * is_stale,
             merges=scan.merges,
-            sum_rows=sorted({row for (row, at), text in scan.unsaved.items() if _sums_above(text, row, at)}),
+            total_cells=totals,
             share_read=share_read,
         )
+
+    def _totals_rows(self, sheet_part: str) -> Iterator[Area]:
+        """The totals row of each Excel table on a sheet that has one."""
+        folder, name = posixpath.split(sheet_part)
+        links = f"{folder}/_rels/{name}.rels"
+        for link in self._tree(links).iterfind("{*}Relationship") if links in self._parts else ():
+            part = _part_name(link.get("Target", ""), folder)
+            if link.get("Type", "").endswith("/table") and part in self._parts:
+                table = self._tree(part)
+                if table.get("totalsRowCount", "0") != "0":
+                    area = Area.of(table.get("ref", ""))
+                    yield area._replace(top=area.bottom)
 
     def _tree(self, part: str) -> Any:
         return parse(self._archive.read(self._parts[part]))
@@ -269,9 +283,9 @@ def _counted_on(numbers: Any, before: int) -> Any:
     return (numbers[known] + positions - known)[1:]
 
 
-def _part_name(target: str) -> str:
+def _part_name(target: str, folder: str = "xl") -> str:
     path = unquote(target).replace("\\", "/").lower()
-    return posixpath.normpath(path if path.startswith("xl/") else posixpath.join("xl", path)).lstrip("/")
+    return posixpath.normpath(path if path.startswith("xl/") else posixpath.join(folder, path)).lstrip("/")
 
 
 def _sums_above(formula: str, row: int, column: int) -> bool:
