@@ -11,6 +11,7 @@ _CHUNK = 256 << 10
 _CREDIT = 512 << 10
 _WINDOW = 4 * _CREDIT
 _OVERHEAD = 128  # Charged for each message, so that the window also bounds a flood of tiny ones.
+_DONT_WAIT = getattr(socket, "MSG_DONTWAIT", 0)  # Windows has none.
 
 
 class Relay:
@@ -23,7 +24,8 @@ class Relay:
     def __init__(self, end: socket.socket, channel: Channel) -> None:
         self._end = end
         self._channel = channel
-        self._arrived: SimpleQueue[bytes] = SimpleQueue()
+        self._arrived: SimpleQueue[tuple[bytes, int] | None] = SimpleQueue()
+        self._queued = self._delivered = 0
         self._changed = threading.Condition()
         self._may_send = self._may_arrive = _WINDOW
         self._closed = False
@@ -38,15 +40,24 @@ class Relay:
                 return
             if self._may_arrive <= 0:
                 raise ValueError("data was sent without credit")
-            self._may_arrive -= len(payload) + _OVERHEAD
-        self._arrived.put(payload)
+            cost = len(payload) + _OVERHEAD
+            self._may_arrive -= cost
+            rest = payload
+            if _DONT_WAIT and payload and not (self._queued or self._closed):
+                with suppress(OSError):  # Waking the other thread would take longer than a small call.
+                    rest = payload[self._end.send(payload, _DONT_WAIT) :]
+                if not rest and self._delivered + cost < _CREDIT:
+                    self._delivered += cost
+                    return
+            self._queued += 1
+        self._arrived.put((rest, cost) if payload else None)
 
     def close(self, timeout: float | None = None) -> bool:
         """Drop what is under way. True once nothing more of this worker's can reach the channel."""
         with self._changed:
             self._closed = True
             self._changed.notify()
-        self._arrived.put(b"")
+        self._arrived.put(None)
         with suppress(OSError):
             self._end.shutdown(socket.SHUT_RDWR)
         for thread in self._threads:
@@ -70,14 +81,15 @@ class Relay:
             return b""
 
     def _deliver(self) -> None:
-        delivered = 0
         with suppress(OSError):
-            while data := self._arrived.get():
-                self._end.sendall(data)
-                delivered += len(data) + _OVERHEAD
-                while delivered >= _CREDIT:
-                    delivered -= _CREDIT
-                    with self._changed:
-                        self._may_arrive += _CREDIT
+            while arrived := self._arrived.get():
+                data, cost = arrived
+                if data:
+                    self._end.sendall(data)
+                with self._changed:
+                    self._queued -= 1
+                    credits, self._delivered = divmod(self._delivered + cost, _CREDIT)
+                    self._may_arrive += credits * _CREDIT
+                for _ in range(credits):
                     self._channel.send(Message.CREDIT)
             self._end.shutdown(socket.SHUT_WR)
