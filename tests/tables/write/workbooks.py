@@ -4,15 +4,25 @@ import posixpath
 import re
 import shutil
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 from zipfile import ZipFile
 
 import openpyxl
 import pytest
 from lxml import etree
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet.cell_range import CellRange
 from python_calamine import CalamineWorkbook
 
 from toolscript_guest.notes import take_notes
+
+SHEET_ELEMENTS = re.findall(
+    r"\w+",
+    """sheetPr dimension sheetViews sheetFormatPr cols sheetData sheetProtection autoFilter sortState mergeCells
+    phoneticPr conditionalFormatting dataValidations hyperlinks printOptions pageMargins pageSetup headerFooter
+    rowBreaks colBreaks ignoredErrors drawing legacyDrawing tableParts extLst""",
+)
 
 
 def notes():
@@ -55,7 +65,7 @@ def formula(path, sheet, cell):
 
 
 def assert_sound(path):
-    """Check the things for which Excel would offer to repair a file."""
+    """Check the things for which Excel would offer to repair a file, and return it as openpyxl reads it."""
     contents = parts(path)
     trees = {
         name: etree.fromstring(data) for name, data in contents.items() if name.endswith((".xml", ".rels"))
@@ -73,9 +83,34 @@ def assert_sound(path):
                 cells = [re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r")).groups() for cell in row]
                 assert cells == sorted(set(cells), key=lambda cell: (len(cell[0]), cell[0]))
                 assert all(number == row.get("r") for _, number in cells)
-    for sheet in openpyxl.load_workbook(path).worksheets:
+            _assert_sound_layout(tree)
+    tables = [tree for name, tree in trees.items() if name.startswith("xl/tables/table")]
+    assert len({t.get("id") for t in tables}) == len({t.get("displayName") for t in tables}) == len(tables)
+    names = [
+        (name.get("name"), name.get("localSheetId"))
+        for name in trees["xl/workbook.xml"].iter("{*}definedName")
+    ]
+    assert len(set(names)) == len(names)
+    book = openpyxl.load_workbook(path)
+    for sheet in book.worksheets:
         for table in sheet.tables.values():
-            assert [cell.value for cell in sheet[table.ref][0]] == table.column_names
+            headings = [str(cell.value) for cell in sheet[table.ref][0]]
+            assert len(headings) == len(table.column_names)
+            assert table.headerRowCount == 0 or headings == [unescape(name) for name in table.column_names]
+    return book
+
+
+def _assert_sound_layout(sheet):
+    tags = [etree.QName(child).localname for child in sheet]
+    ranks = [SHEET_ELEMENTS.index(tag) for tag in tags if tag in SHEET_ELEMENTS]
+    assert ranks == sorted(ranks)
+    for tag in ("cols", "mergeCells", "dataValidations", "hyperlinks", "conditionalFormatting"):
+        for element in sheet.iter("{*}" + tag):
+            assert len(element) == int(element.get("count", len(element))) > 0, tag
+    spans = [(int(span.get("min")), int(span.get("max"))) for span in sheet.iter("{*}col") if span.get("min")]
+    assert all(a[0] <= a[1] < b[0] <= b[1] <= 16_384 for a, b in pairwise(spans))
+    merged = [cell for merge in sheet.iter("{*}mergeCell") for cell in CellRange(merge.get("ref")).cells]
+    assert len(set(merged)) == len(merged)
 
 
 def through_libreoffice(paths, recalculate=False):
@@ -90,7 +125,7 @@ def through_libreoffice(paths, recalculate=False):
             rewrite_part(copy, name, lambda xml: re.sub(r"(</f>|<f [^>]*/>)<v>[^<]*</v>", r"\1", xml))
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
     command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", folder, *copies]
-    subprocess.run(command, check=True, capture_output=True, timeout=240)
+    subprocess.run(command, check=True, capture_output=True, timeout=240 + 3 * len(paths))
     return [folder / f"{at}.xlsx" for at in range(len(paths))]
 
 

@@ -45,6 +45,10 @@ def key_columns(
 
     first = {} if records else headings(area.top)
     above = headings(area.top - 1)
+    tables = [table for table in sheet.tables if table.area.overlaps(area)]
+    has_room_for_header = len(first) > len(above)
+    for table in (table for table in tables if table.has_header):
+        above |= headings(table.area.top)
     named = {name.strip().casefold(): column for name, column in records.columns.items()} if records else {}
     columns, has_header = [], False
     for key in keys:
@@ -57,9 +61,9 @@ def key_columns(
                 f"{key!r} is neither a heading nor a column's letter in {sheet.name}!{area}. Give one of those."
             )
         columns.append(column)
-    if has_header or (not records and _starts_with_header(book, sheet, area)):
+    if has_header or (has_room_for_header and _starts_with_header(book, sheet, area)):
         area = area._replace(top=area.top + 1)
-    for table in (table for table in sheet.tables if table.area.overlaps(area)):
+    for table in tables:
         if table.has_header and table.area.top == area.top:
             area = area._replace(top=area.top + 1)
         if table.has_totals and table.area.bottom == area.bottom:
