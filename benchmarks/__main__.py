@@ -14,7 +14,17 @@ from benchmarks.chart import draw
 from benchmarks.timing import HEADER
 
 BACKENDS = ["docker", "local"]
-SCRIPTS = ["context", "journal", "footprint", "service", "reading", "writing", "editing", "sweep"]
+SCRIPTS = [
+    "context",
+    "journal",
+    "footprint",
+    "service",
+    "judgement",
+    "reading",
+    "writing",
+    "editing",
+    "sweep",
+]
 
 
 async def main() -> None:

@@ -4,6 +4,7 @@ Printed tables show amounts in full, as `1.234568e+07` has lost the cents. DuckD
 pandas' `to_excel` is as safe as `write_table`.
 """
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ _SMALLEST_IN_FULL, _LARGEST_IN_FULL = 1e-3, 1e16
 
 def install() -> None:
     """Adjust each library when a program imports it. Call it once."""
+    # With `n_jobs`, scikit-learn would start processes, and a thread that keeps the program from ending.
+    os.environ["JOBLIB_MULTIPROCESSING"] = "0"
     after_import("pandas", _guard_to_excel)
     after_import("pandas.io.formats.format", _print_pandas_in_full)
     after_import("numpy._core.arrayprint", _print_numpy_in_full)

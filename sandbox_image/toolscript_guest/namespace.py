@@ -1,7 +1,6 @@
 """The names that every program starts with: its tools and the helpers. Its variables persist here."""
 
 import asyncio
-import os
 import sys
 import types
 from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping, Sequence
@@ -21,8 +20,6 @@ class Namespace(Mapping[str, Sequence[Any]]):
     """The module `__main__`. As a mapping, it gives the spec of each tool that still has its name."""
 
     def __init__(self, exchange: Exchange) -> None:
-        # With `n_jobs`, scikit-learn would start processes, and a thread that keeps the program from ending.
-        os.environ["JOBLIB_MULTIPROCESSING"] = "0"
         self._exchange = exchange
         self._tools: dict[str, tuple[Stub, Sequence[Any]]] = {}
         module = sys.modules["__main__"] = types.ModuleType("__main__")
