@@ -109,8 +109,12 @@ NOTHING = _Nothing()
 
 def _on_first_use(name: str, help_text: str | None = None) -> Callable[..., Any]:
     def helper(*positional: Any, **keywords: Any) -> Any:
-        return getattr(tables, name)(*positional, **keywords)
+        function = getattr(tables, name)
+        vars(helper)["__wrapped__"], helper.__doc__ = function, help_text or function.__doc__
+        return function(*positional, **keywords)
 
     helper.__name__ = helper.__qualname__ = name
-    helper.__doc__ = help_text
+    helper.__doc__ = (
+        help_text or "See the description of run_python. Once it has been called, help() says more."
+    )
     return helper

@@ -66,6 +66,8 @@ def after_setting_a1(contents, to=10):
         ("=INT(4.35*100)", 435),
         ('=IFERROR(DATE(Z1,Z2,Z3),"no")&IFERROR(EDATE(1,-2),"no")', "nono"),
         ('=IFERROR(VALUE(Total>5),"no")', "no"),
+        ('=IFERROR(Z1^Z2,"no")&IFERROR(POWER(0,0),"no")&2^Z2&Z1^2&POWER(-2,Z1+3)&2^-Data!B3', "nono10-80.25"),
+        ("=200%^Data!B3+2^Data!B3^Data!B3", 20),
         ("=FLOOR.MATH(2.3,0.1)=2.3", True),
         ('=TEXT(-1234.5,"#,##0_);(#,##0)")', "(1,235)"),
     ],
@@ -95,6 +97,7 @@ def test_a_written_formula_has_its_real_value(text, result):
         "=MOD(A1,0.1)",
         "=SUMPRODUCT(N(OFFSET(A1,{0,1},0)))",
         '=A1+"x"',
+        "=A1&123456789012345678",
     ],
 )
 def test_what_cannot_be_calculated_loses_its_value_and_so_do_its_dependents(text):

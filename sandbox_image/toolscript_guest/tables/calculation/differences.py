@@ -14,6 +14,7 @@ from toolscript_guest.tables.excel.references import TOKEN
 _UP, _DOWN = "({0})*1.000000000000001", "({0})*0.999999999999999"
 _FOR_BOTH = {
     ("INT", 1): "int(round({0},12))",
+    ("POWER", 2): "({0})^({1})",
     ("FLOOR", 2): "IF((({0})>0)*(({1})<0),#NUM!,INT(({0})/({1}))*({1}))",
     ("CEILING", 2): "IF((({0})>0)*(({1})<0),#NUM!,IF(({1})=0,0,-INT(-({0})/({1}))*({1})))",
     ("FLOOR.MATH", 2): "-CEILING(-({0}),ABS({1}))",

@@ -172,6 +172,12 @@ class _Translator:
             at for at in range(1, len(texts)) if texts[at] in ("+", "-") and texts[at - 1] not in _ARITHMETIC
         ]
         texts = [self._converted(Parameter.NUMBER, term).text for term in terms]
+        for at in range(1, len(terms) - 1):
+            base, operator, exponent = terms[at - 1 : at + 2]
+            is_single = base.shape is exponent.shape is _Shape.SINGLE
+            is_plain = base.text != "%" and exponent.text not in _ARITHMETIC and texts[at - 2] != "^"
+            if operator.text == "^" and is_single and is_plain:
+                texts[at + 1] = _exponent(texts[at - 1], texts[at + 1])
         if snaps_to_zero and sums and self._engine is FORMUALIZER:
             left, sign, right = "".join(texts[: sums[-1]]), texts[sums[-1]], "".join(texts[sums[-1] + 1 :])
             return _Term(f"{PREFIX}ADD({left},{sign}({right}))", may_be_text=False)
@@ -207,7 +213,11 @@ class _Translator:
         if isinstance(node, ArrayConstant):
             return _Term(node.text, _Shape.ARRAY)
         if node["number"]:
-            return _Term(node[0], may_be_text=False, is_exact="E" not in node[0].upper())
+            if node[0].isdigit() and len(node[0].strip("0")) > 15:
+                raise _UnsupportedError("a whole number of more than 15 digits")
+            return _Term(
+                node[0], may_be_text=False, is_exact="E" not in node[0].upper() and len(node[0]) < 16
+            )
         if ":" not in (node["area"] or ""):
             return _Term(node[0], self._variables.get(node[0].upper(), _Shape.SINGLE))
         if wanted.is_single and not on_arrays:
@@ -346,6 +356,13 @@ class _Translator:
             case (("FIND" | "LEFT" | "LEN" | "MID" | "REPLACE" | "RIGHT"), _) if parameter is Parameter.TEXT:
                 return self._through("COUNTED", term)
         return term
+
+
+def _exponent(base: str, exponent: str) -> str:
+    """Excel's 0^0 is an error, where the engines give 1."""
+    if re.fullmatch(r"[\d.]*[1-9][\d.]*", exponent):
+        return exponent
+    return f"IF(ABS({base})+ABS({exponent})=0,#NUM!,{exponent})"
 
 
 def _is_in_operand(node: Node) -> bool:

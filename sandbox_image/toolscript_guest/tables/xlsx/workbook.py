@@ -156,7 +156,7 @@ class Workbook:
         if sheet := self.find(str(name)):
             return sheet
         raise TableError(
-            f"No sheet of cells is named {name!r}. There are {[s.name for s in self.sheets][:30]}."
+            f"There is no sheet named {name!r}. The sheets are {[s.name for s in self.sheets][:30]}."
         )
 
     @cached_property
