@@ -12,6 +12,7 @@ import openpyxl
 import pytest
 from lxml import etree
 from openpyxl.utils import get_column_letter as letter
+from openpyxl.worksheet.cell_range import CellRange
 
 from tests.tables.write.workbooks import assert_sound, notes, parts, saved, through_libreoffice
 from toolscript_guest.tables import TableError, edit_workbook
@@ -68,11 +69,12 @@ def edit_in_every_way(source, target, name, rows, columns):
 
 
 def contents(sheet):
-    """Each cell's constant or formula, and its note."""
+    """Each cell's constant or formula, and its note. What an array formula spills is a result, and left out."""
+    spilled = {at for area in sheet.array_formulae.values() for at in list(CellRange(area).cells)[1:]}
     return {
         at: (getattr(cell.value, "text", cell.value), cell.comment and cell.comment.text)
         for at, cell in sheet._cells.items()
-        if cell.value is not None or cell.comment
+        if at not in spilled and (cell.value is not None or cell.comment)
     }
 
 
