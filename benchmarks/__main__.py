@@ -1,4 +1,4 @@
-"""`make bench`: every table of docs/benchmarks.md, and its chart. It takes about ten minutes."""
+"""`make bench`: every table of docs/benchmarks.md, and its chart. It takes about a quarter of an hour."""
 
 import asyncio
 import os
@@ -23,6 +23,7 @@ SCRIPTS = [
     "reading",
     "writing",
     "editing",
+    "viewing",
     "sweep",
 ]
 
@@ -50,4 +51,4 @@ if __name__ == "__main__":
     asyncio.run(main())
     for script in SCRIPTS:
         print(f"\n## {script}\n", flush=True)
-        subprocess.run([sys.executable, "-m", *f"benchmarks.{script}".split()], check=True)
+        subprocess.run([sys.executable, "-m", f"benchmarks.{script}"], check=True)

@@ -103,15 +103,15 @@ def main() -> None:
     ours, result = run(BATCHED, texts, right)
     peer, sampled = run(ONE_BY_ONE, texts[:SAMPLE], right)
     few, _ = run(BATCHED, texts[:100], right)
-    print(f"| {ROWS:,} rows | ask_model | one request for each row (from {SAMPLE}) | ratio | goal |")
-    print("|---|---|---|---|---|")
-    for name, mine, theirs, goal in [
-        ("requests", len(ours.sizes), len(peer.sizes), "40×"),
-        ("tokens", sum(ours.sizes) / 4, sum(peer.sizes) / 4, "5×"),
-        ("seconds", result.programs[0].duration, sampled.programs[0].duration, ""),
+    print(f"| {ROWS:,} rows | ask_model | one request for each row (from {SAMPLE}) | ratio |")
+    print("|---|---|---|---|")
+    for name, mine, theirs in [
+        ("requests", len(ours.sizes), len(peer.sizes)),
+        ("tokens", sum(ours.sizes) / 4, sum(peer.sizes) / 4),
+        ("seconds", result.programs[0].duration, sampled.programs[0].duration),
     ]:
         theirs *= ROWS / SAMPLE
-        print(f"| {name} | {mine:,.0f} | {theirs:,.0f} | {theirs / mine:.3g}× | {goal} |")
+        print(f"| {name} | {mine:,.0f} | {theirs:,.0f} | {theirs / mine:.3g}× |")
     print(f"\nThe task's own last request: {ours.context:,} bytes, and {few.context:,} for 100 rows.")
 
 

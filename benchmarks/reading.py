@@ -48,12 +48,9 @@ def race(jobs, repeats):
     return {name: min(seconds) for name, seconds in times.items()}, results
 
 
-def report(work, rows, times, goal):
+def report(work, rows, times):
     (_, ours), (peer_name, peer) = times.items()
-    verdict = "met" if ours / peer <= goal else "MISSED"
-    print(
-        f"{work}, {rows:,} rows: {ours:.3f} s, {peer_name} {peer:.3f} s, {ours / peer:.2f}x, goal {goal}x {verdict}"
-    )
+    print(f"{work}, {rows:,} rows: {ours:.3f} s, {peer_name} {peer:.3f} s, {ours / peer:.2f}x")
 
 
 def read_currency(path):
@@ -77,12 +74,12 @@ def csv_files(table, folder):
     yield "currency signs", path, read_currency
 
 
-def compare(work, path, table, peer_name, peer, goal):
+def compare(work, path, table, peer_name, peer):
     repeats = max(2, min(15, 3_000_000 // len(table) // (1 if path.suffix == ".csv" else 8)))
     times, frames = race({"ours": partial(read_table, path), peer_name: partial(peer, path)}, repeats)
     for frame in frames.values():
         assert np.array_equal(frame["amount"], table["amount"]) and (frame["date"] == table["date"]).all()
-    report(work, len(table), times, goal)
+    report(work, len(table), times)
 
 
 def main():
@@ -93,11 +90,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for table in map(ledger, options.rows):
             for work, path, peer in csv_files(table, Path(folder)) if "csv" in options.formats else ():
-                compare(work, path, table, "pandas", peer, 1.5)
+                compare(work, path, table, "pandas", peer)
             if "xlsx" in options.formats:
                 path = Path(folder, "ledger.xlsx")
                 table.to_excel(path, index=False, engine="xlsxwriter")  # With shared strings, as Excel saves.
-                compare("xlsx", path, table, "fastexcel", read_fastexcel, 1.25)
+                compare("xlsx", path, table, "fastexcel", read_fastexcel)
 
 
 def read_fastexcel(path):

@@ -46,7 +46,7 @@ def measure(rows: int, folder: Path, formats: list[str]) -> None:
     }
     for kind in formats:
         jobs = {"ours": partial(tables.write_table, frame, folder / f"ours.{kind}")} | peers[kind]
-        report(f"write {kind}", rows, race(jobs, 3 if rows > 200_000 else 7)[0], goal=2)
+        report(f"write {kind}", rows, race(jobs, 3 if rows > 200_000 else 7)[0])
 
 
 def main() -> None:

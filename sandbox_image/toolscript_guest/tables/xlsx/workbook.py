@@ -1,7 +1,8 @@
 """An open workbook: its sheets, names and styles, and the values in its cells."""
 
+from collections.abc import Callable
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -164,16 +165,18 @@ class Workbook:
         return Styles(self.package, self.part)
 
     @cached_property
-    def _shared_strings(self) -> list[str]:
+    def _shared_string(self) -> Callable[[int], str]:
+        """Gives a string by its number. Most are never asked for, so none is put together before."""
         parts = self.package.related(self.part, "sharedStrings")
-        return [_text_of(item) for part in parts for item in parse(self.package.read(part)).iterfind("{*}si")]
+        items = [item for part in parts for item in parse(self.package.read(part)).iterchildren("{*}si")]
+        return cache(lambda number: _text_of(items[number]))
 
     def value(self, cell: Cell | None) -> Value:
         if cell is None or (saved := cell.saved) is None:
             return None
         match cell.attributes.get("t"):
             case "s":
-                return self._shared_strings[int(saved)]
+                return self._shared_string(int(saved))
             case "inlineStr" if saved.startswith("<is"):
                 return _text_of(parse(saved))
             case "str" | "inlineStr":
