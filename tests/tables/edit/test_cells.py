@@ -28,7 +28,8 @@ def test_one_cell_changes_only_what_depends_on_it():
     assert saved("book.xlsx", "Summary") == [[200], [10], [2]]
     assert "<c:v>50</c:v>" in part("book.xlsx", "xl/charts/chart1.xml")
     assert notes() == (
-        "Edited book.xlsx: set Data!B2. 4 formula(s) got a new value: Data!D2, Data!D6, Summary!A1, Summary!A2."
+        "Edited book.xlsx: set Data!B2. 4 formula(s) are new or have a new value: "
+        "Data!D2, Data!D6, Summary!A1, Summary!A2."
     )
 
 

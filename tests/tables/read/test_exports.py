@@ -171,6 +171,8 @@ EXPORTS = {
     "pesos that may be dollars": ("a,monto / x,$350.000 / y,$18.990", "monto", ["$350.000", "$18.990"]),
     "releases past the ninth": ("release,n / 1.1,5 / 1.9,6 / 1.10,7", "release", ["1.1", "1.9", "1.10"]),
     "prices typed by hand": ("a,price / x,1.1 / y,1.10 / z,2.25", "price", [1.1, 1.1, 2.25]),
+    "ids that end in a dash": ("contract,n / 10007-,5 / 10011-,6", "contract", ["10007-", "10011-"]),
+    "a minus at the end": ("a,change / x,120- / y,45", "change", [-120, 45]),
     "rows wrapped whole in quotes": (
         '"name,qty" / """Ash, Ltd"",1" / "Birch,2"',
         "name",

@@ -450,7 +450,7 @@ class Book:
         save_calculated(self._workbook, path)
         report = f"Edited {path.name}: {listed(self._edits, _MOST_EDITS_NAMED, '; ') or 'nothing changed'}."
         if changed := self._calculator.outcome.changed:
-            report += f" {len(changed):,} formula(s) got a new value: {listed(changed, MOST_CELLS_NAMED)}."
+            report += f" {len(changed):,} formula(s) are new or have a new value: {listed(changed, MOST_CELLS_NAMED)}."
         note(report, warns=False)
         self._calculator.outcome.report(path.name)
         if has_pivots:

@@ -47,6 +47,7 @@ _LETTERED = re.compile(r"(?i)[-(]?\W?[\d.,]+ ?(cr|dr|k|m|mn|bn)\.?\)?")
 _WHOLE = re.compile(r"-?\d+([.,]0)?")
 _IP_ADDRESS = r"^(?:(?:[01]?\d?\d|2[0-4]\d|25[0-5])(?:\.|$)){4}$"
 _GROUPED_ID = re.compile(r"\d{1,3}([ .]\d{3}){2,}")
+_DASHED_ID = re.compile(r"\d+-")
 _FIRST_DAY, _LAST_DAY = 25_569, 54_789
 """A spreadsheet's day numbers for 1970 and 2050."""
 _FIRST_SHAPES = 100
@@ -314,8 +315,9 @@ class _Conversion:
         has_four_parts = shapes and all(shape.count(".") == 3 for shape in shapes)
         if has_four_parts and pd.Series(_text_array(texts)).dropna().str.match(_IP_ADDRESS).all():
             raise _Misfit
-        # Telephone and tax numbers are all of one length, and amounts seldom are.
+        # Telephone and tax numbers are all of one length, and amounts seldom are. Nor are they all like 10007-.
         is_alike = all(len(each) == len(shapes[0]) >= 11 and _GROUPED_ID.fullmatch(each) for each in shapes)
+        is_alike |= all(map(_DASHED_ID.fullmatch, shapes))
         if shapes and is_alike and not self.overrides.decimal and texts.filled.sum() > 1:
             raise _Misfit(f"the values {advice}")
         # Versions and outlines count from 1.9 to 1.10, and never have a part such as .05.

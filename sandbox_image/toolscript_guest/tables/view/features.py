@@ -74,10 +74,8 @@ def features(
         "Hidden columns": spans(_hidden_columns(root), column_letters),
         "Filter": (each.get("ref", "") for each in root.iterfind("{*}autoFilter")),
         "Formats": _formats(book, flat, next_row),
-        "Conditional formats": (
-            _rule(rule, rule.getparent()) for rule in root.iterfind(".//{*}conditionalFormatting/{*}cfRule")
-        ),
-        "Validation": (_rule(rule, rule) for rule in root.iterfind(".//{*}dataValidation")),
+        "Conditional formats": _rules(root.iterfind(".//{*}conditionalFormatting/{*}cfRule"), area),
+        "Validation": _rules(root.iterfind(".//{*}dataValidation"), area),
         "Comments": _comments(sheet, area),
         "Also": _attachments(sheet),
     }
@@ -88,8 +86,10 @@ def _formulas(sheet: Sheet, cells: Mapping[Position, Cell], next_row: Callable[[
     texts = {at: sheet.grid.formula_of(at, cell) for at, cell in cells.items() if cell.formula is not None}
     filled = rectangles(texts, lambda first, other, *offset: copied(first, *offset) == other, next_row)
     for area, text in filled:
-        array = cells[area.top, area.left].array
-        yield f"{array if array and area.is_cell else area} {as_typed(text)}{' (array)' if array else ''}"
+        array, spills = (cell := cells[area.top, area.left]).array, cell.spills
+        # As in Excel, a formula that could spill and fills one cell looks like any other.
+        mark = " (array)" if array and not (spills and array.is_cell) else ""
+        yield f"{array if array and area.is_cell else area} {as_typed(text)}{mark}"
 
 
 def _formats(book: Workbook, cells: Mapping[Position, Cell], next_row: Callable[[int], int]) -> Iterator[str]:
@@ -141,10 +141,14 @@ def _hidden_columns(root: Element) -> Iterator[int]:
             yield from range(int(span.get("min")), int(span.get("max")) + 1)
 
 
-def _rule(rule: Element, owner: Element) -> str:
-    texts = [each.text for each in rule.iter("{*}formula", "{*}formula1", "{*}formula2", "{*}f") if each.text]
-    place = owner.get("sqref") or owner.findtext("{*}sqref")
-    return " ".join(filter(None, [place, rule.get("type"), rule.get("operator"), *map(as_typed, texts)]))
+def _rules(rules: Iterable[Element], area: Area) -> Iterator[str]:
+    for rule in rules:
+        owner = rule.getparent() if rule.tag.endswith("cfRule") else rule
+        place = owner.get("sqref") or owner.findtext("{*}sqref") or ""
+        if any(Area.of(part).overlaps(area) for part in place.split()):
+            formulas = rule.iter("{*}formula", "{*}formula1", "{*}formula2", "{*}f")
+            texts = (as_typed(each.text) for each in formulas if each.text)
+            yield " ".join(filter(None, [place, rule.get("type"), rule.get("operator"), *texts]))
 
 
 def _comments(sheet: Sheet, area: Area) -> Iterator[str]:

@@ -25,7 +25,10 @@ _MOST_IN_A_GRID = 12
 """With more columns, each value carries its letter, since nobody can count that many bars."""
 _HEAD, _TAIL, _MOST_UNUSUAL = 1000, 50, 20
 """Of a longer sheet, only these rows are taken apart."""
-_AMBIGUOUS = re.compile(r"^$|^[\s=#\"]|\s$|[|\n\r\t\xa0]|^[-+$(]?[\d.,/: -]+[%)]?$|^(?i:true|false)$")
+_AMBIGUOUS = re.compile(
+    r"^$|^[\s=#\"]|\s$|[|\n\r\t\xa0]|^[-+$(]?[\d.,/: -]+[%)]?$|^(?i:true|false)$"
+    r"|^\d\d?[- ][A-Za-z]{3}[- ]\d+$"
+)
 _CONTENT = re.compile(rb"(<v>|<t>|<t [^>]*>)[^<]+")
 
 
