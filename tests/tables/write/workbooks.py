@@ -124,8 +124,9 @@ def through_libreoffice(paths, recalculate=False):
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, parts(copy)):
             rewrite_part(copy, name, lambda xml: re.sub(r"(</f>|<f [^>]*/>)<v>[^<]*</v>", r"\1", xml))
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", folder, *copies]
-    subprocess.run(command, check=True, capture_output=True, timeout=240 + 3 * len(paths))
+    command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", folder]
+    for start in range(0, len(copies), 200):  # LibreOffice ignores the files after about the 250th.
+        subprocess.run([*command, *copies[start : start + 200]], check=True, capture_output=True, timeout=600)
     return [folder / f"{at}.xlsx" for at in range(len(paths))]
 
 
