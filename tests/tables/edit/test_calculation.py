@@ -393,3 +393,13 @@ def test_sumif_follows_cells_past_the_end_of_its_last_argument():
     with edit_workbook(cells(NUMBERS | {"B3": 1, "C1": ('=SUMIF(A1:A3,">"&MIN(0,1),B1)', 1)})) as book:
         book.set("S", "B3", 7)
     assert value("book.xlsx", "S", "C1") == 7
+
+
+def test_a_formula_that_reads_the_cell_in_its_own_row_is_calculated_when_it_moves():
+    with xlsxwriter.Workbook("book.xlsx") as made:
+        made.calc_on_load = False
+        made.add_worksheet("Data").write_column("A1", [1, 2, 3])
+        made.add_worksheet("S").write_formula("A1", "=Data!A1:A3*10", None, 10)
+    with edit_workbook("book.xlsx") as book:
+        book.insert_rows("S", 1)
+    assert value("book.xlsx", "S", "A2") == 20

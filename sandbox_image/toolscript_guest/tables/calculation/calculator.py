@@ -130,7 +130,9 @@ class Calculator:
             if doubts_all or not cell.has_value or not pattern.names.isdisjoint(edits.changed_names)
         ]
         suspects = [
-            at for at, each in formulas.items() if each.pattern.searched and edits.has_changed_addresses
+            at
+            for at, each in formulas.items()
+            if each.pattern.finds_its_cells and edits.has_changed_addresses
         ]
         self.outcome.forget_withheld()
         for passes_left in reversed(range(_MOST_SPILL_PASSES)):
@@ -150,7 +152,7 @@ class Calculator:
             return []
         answers, self.has_calculated = self._answers(graph, stale, deadline), True
         # A formula that finds its own cells, and still gives Excel's value, was not reached after all.
-        searchers = ((at, each.cell) for at, each in stale.items() if each.pattern.searched)
+        searchers = ((at, each.cell) for at, each in stale.items() if each.pattern.finds_its_cells)
         reached = graph.reach(
             changed + [at for at, cell in searchers if not self._is_as_saved(at, cell, answers[at])]
         )

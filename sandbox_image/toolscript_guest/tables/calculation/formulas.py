@@ -27,7 +27,7 @@ from toolscript_guest.tables.xlsx.sheet import Sheet
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
 Place = tuple[Sheet, int, int]
-"""A sheet, a row and a column. In a list of edits, column 0 stands for the whole row."""
+"""A sheet, a row and a column."""
 
 _SPILL = re.compile(r"(?:_xlfn\.)?ANCHORARRAY\(([^()]+)\)")
 _DEEPEST_NAME = 8
@@ -65,6 +65,11 @@ class Pattern:
     names: set[str] = field(default_factory=set)
     """The defined names that it uses, in lower case."""
     translation: Translation = field(default_factory=Translation)
+
+    @property
+    def finds_its_cells(self) -> bool:
+        """Whether it may read other cells after a move, as one does that takes a range's cell in its own row."""
+        return bool(self.searched) or self.translation.is_for_one_row
 
 
 class FormulaCell(NamedTuple):
