@@ -180,3 +180,45 @@ def test_a_totals_row_is_live_and_is_not_read_as_data():
     ]:
         with pytest.raises(TableError, match=message):
             write_table(rows, name, totals=[column])
+
+
+def sheet_of_rows(*rows):
+    with xlsxwriter.Workbook("book.xlsx") as made:
+        sheet = made.add_worksheet("S")
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    return "book.xlsx"
+
+
+@pytest.mark.parametrize(
+    ("rows", "by", "area", "cause"),
+    [
+        ([["n", "v"], ["c", 3], ["a", 1], ["Total", "=SUM($B$2:$B$3)"]], "v", "A1:B4", "cells that it reads"),
+        ([["n", "v", None, "code"], ["c", 1, None, "x"], ["a", 2], ["b", 3]], "v", None, "blank column C"),
+        (
+            [["v", "sum"], [3, "=SUM($A$2:A2)"], [1, "=SUM($A$2:A3)"], [2, "=SUM($A$2:A4)"]],
+            "sum",
+            "A1:B4",
+            "order",
+        ),
+    ],
+)
+def test_a_sort_that_would_scramble_the_sheet_is_refused(rows, by, area, cause):
+    with edit_workbook(sheet_of_rows(*rows)) as book, pytest.raises(TableError, match=cause):
+        book.sort("S", by, descending=True, cells=area)
+
+
+def test_a_copy_of_a_tables_total_names_the_table():
+    with xlsxwriter.Workbook("book.xlsx") as made:
+        columns = [{"header": "q", "total_function": "sum"}]
+        options = {"name": "Sales", "data": [[1], [2]], "total_row": True, "columns": columns}
+        made.add_worksheet("S").add_table("A1:A4", options)
+    with edit_workbook("book.xlsx") as book:
+        book.copy("S", "A4", "D9")
+        assert (book.formula("S", "D9"), book.get("S", "D9")) == ("=SUBTOTAL(109,Sales[q])", 3)
+
+
+def test_each_row_can_have_its_own_choices():
+    with edit_workbook(sheet_of_rows(["a", "b"], ["c", "d"])) as book:
+        book.validate("S", "C1:C2", "=$A1:$B1")
+    assert "<formula1>$A1:$B1</formula1>" in part("book.xlsx", "xl/worksheets/sheet1.xml")

@@ -11,7 +11,7 @@ from toolscript_guest.tables.edit.rules import copy_rules, remove_rules
 from toolscript_guest.tables.edit.writing import Content, check_writable, style_at, write
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position
-from toolscript_guest.tables.excel.references import pasted
+from toolscript_guest.tables.excel.references import TOKEN, pasted
 from toolscript_guest.tables.excel.spelling import StoredFormula
 from toolscript_guest.tables.excel.values import CellError
 from toolscript_guest.tables.xlsx.cell import Cell, Value
@@ -129,7 +129,8 @@ def _source_cells(sheet: Sheet, area: Area, values: list[list[Value]] | None) ->
     for (row, column), cell in cells.items():
         if cell.formula is not None and values is None:
             details = cell.formula_attributes if cell.array else {}
-            cells[row, column] = Cell(cell.attributes, "", grid.formula_of((row, column), cell), details)
+            text = _with_table_named(grid.formula_of((row, column), cell), sheet, (row, column))
+            cells[row, column] = Cell(cell.attributes, "", text, details)
         elif values is not None and (cell.formula is not None or cell.attributes.get("t") == "str"):
             cells[row, column] = _constant(values[row - area.top][column - area.left], cell.style)
     for anchor, filled, cell in grid.arrays() if values is None else ():
@@ -144,6 +145,14 @@ def _source_cells(sheet: Sheet, area: Area, values: list[list[Value]] | None) ->
             cells |= {at: Cell.holding(None, cells[at].style) for at in part.positions()[1:] if at in cells}
             cells[anchor] = cells[anchor].with_array(Area(*anchor, *anchor) if cell.spills else filled)
     return cells
+
+
+def _with_table_named(formula: str, sheet: Sheet, position: Position) -> str:
+    """Inside a table, [qty] is enough. A copy elsewhere needs Sales[qty]."""
+    name = next((table.name for table in sheet.tables if table.area.holds(*position)), "")
+    if not name:
+        return formula
+    return TOKEN.sub(lambda token: name * bool(token["columns"] and not token["table"]) + token[0], formula)
 
 
 def _constant(value: Value, style: int) -> Cell:

@@ -56,14 +56,16 @@ def _rule_formula(book: Workbook, formula: str | Formula) -> str:
 
 
 def _source(book: Workbook, choices: str | Formula) -> str:
-    """Return the formula of a list that is kept in cells. A plain range is held still."""
+    """Return the formula of a list that is kept in cells. A range with no $ is held still."""
     text = _rule_formula(book, choices)
     tokens = list(TOKEN.finditer(text))
     if len(tokens) == 1 and tokens[0]["area"]:
         area, name = Area.of(tokens[0]["area"]), sheet_of(tokens[0])
         if len(area.rows) > 1 and len(area.columns) > 1:
             raise TableError(f"The choices must be in one row or one column, and {area} is not.")
-        return (f"{quote_sheet(name)}!" if name else "") + area.absolute()
+        return (
+            text if "$" in tokens[0]["area"] else (f"{quote_sheet(name)}!" if name else "") + area.absolute()
+        )
     names = {name.get("name").lower() for name in book.defined_names()}
     if not any(token["function"] for token in tokens) and text.lower() not in names:
         raise TableError(

@@ -10,7 +10,14 @@ from toolscript_guest.tables.edit.pivots import check_outside_pivots
 from toolscript_guest.tables.edit.records import Records
 from toolscript_guest.tables.edit.writing import style_at
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import CORNER, Area, Position, cell_name, column_number
+from toolscript_guest.tables.excel.addresses import (
+    CORNER,
+    Area,
+    Position,
+    cell_name,
+    column_letters,
+    column_number,
+)
 from toolscript_guest.tables.excel.references import TOKEN, Token, copied, rewrite_areas, sheet_of
 from toolscript_guest.tables.excel.values import CellError
 from toolscript_guest.tables.xlsx.cell import Cell, Value
@@ -26,6 +33,12 @@ def data_area(sheet: Sheet, records: Records) -> Area:
         area = area._replace(left=area.left - 1)
     while area.right + 1 in filled and not records.table:
         area = area._replace(right=area.right + 1)
+    gaps = set(area.columns) - filled - set(sheet.grid.filled_columns(area.top - 1))
+    if gaps and not records.table:
+        raise TableError(
+            f"The blank column {column_letters(min(gaps))} may part two tables in {sheet.name}!{area}. "
+            "Say which cells to sort, as in cells='A2:D9'."
+        )
     if len(records.rows) != len(area.rows):
         raise TableError(
             f"The data in {sheet.name}!{area} has blank rows or subtotals in it. Say which rows to sort, "
@@ -100,6 +113,11 @@ def sort_rows(
         blanks = [row for row in order if row not in ranks]
         order = sorted(filter(ranks.__contains__, order), key=ranks.__getitem__, reverse=descending) + blanks
     staying = _columns_that_stay(sheet, area)
+    if unmoved := staying.intersection(column for column, _ in keys):
+        raise TableError(
+            f"Column {column_letters(min(unmoved))} is calculated from the order of the rows, so they can't be "
+            "sorted by it. Put its values in its place first, with copy(values=True)."
+        )
     new_rows = {old: new for new, old in zip(area.rows, order, strict=True) if new != old}
     _move(sheet, area, new_rows, staying)
     reorder_attachments(sheet, new_rows, area.columns)
@@ -134,12 +152,17 @@ def _check(sheet: Sheet, area: Area) -> None:
             raise TableError(f"Sorting would move rows into or out of the table {table.name} ({table.area}).")
 
 
+def _cells_meant(token: Token, sheet: Sheet) -> Area | None:
+    is_here = token["area"] and sheet_of(token).lower() in ("", sheet.name.lower())
+    return Area.of(token["area"]) if is_here else None
+
+
 def _relative_part(token: Token, sheet: Sheet, area: Area) -> Area | None:
     """Return the cells that a reference means, if they are among the sorted ones and its rows are relative."""
-    if not token["area"] or sheet_of(token).lower() not in ("", sheet.name.lower()):
+    if not (cells := _cells_meant(token, sheet)):
         return None
     is_relative = any(digits and not mark for *_, mark, digits in CORNER.findall(token["area"]))
-    return cells if is_relative and (cells := Area.of(token["area"])).overlaps(area) else None
+    return cells if is_relative and cells.overlaps(area) else None
 
 
 def _columns_that_stay(sheet: Sheet, area: Area) -> set[int]:
@@ -182,7 +205,7 @@ def _move(sheet: Sheet, area: Area, new_rows: dict[int, int], staying: set[int])
                 if column in staying:
                     moved[new, column] = cells[new].get(column, Cell()).with_style(cell.style)
                 else:
-                    moved[new, column] = _in_row(cell, sheet, area, old, new)
+                    moved[new, column] = _in_row(cell, sheet, area, (old, column), new)
     for position, cell in moved.items():
         grid.put(*position, cell)
     for old, new in new_rows.items() if is_alone else ():
@@ -190,12 +213,19 @@ def _move(sheet: Sheet, area: Area, new_rows: dict[int, int], staying: set[int])
     sheet.mark_edited(moved)
 
 
-def _in_row(cell: Cell, sheet: Sheet, area: Area, old: int, new: int) -> Cell:
+def _in_row(cell: Cell, sheet: Sheet, area: Area, position: Position, new: int) -> Cell:
     """Return a cell for another row. References to its own row follow, and all others keep their cells."""
     if not cell.formula:
         return cell
+    old, column = position
 
     def moved(token: Token) -> str:
+        read = _cells_meant(token, sheet)
+        if read and read.holds(new, column) and not read.holds(*position):
+            raise TableError(
+                f"Sorting would move {sheet.name}!{cell_name(*position)} among the cells that it reads. "
+                "Leave totals out of `cells`."
+            )
         part = _relative_part(token, sheet, area)
         return copied(token["area"], new - old) if part and part.top == part.bottom == old else token["area"]
 

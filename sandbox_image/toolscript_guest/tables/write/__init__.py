@@ -72,7 +72,7 @@ def _write_workbook(
     names = [name for frame in sheets.values() for name in frame.columns]
     for code in formats.values():
         check_number_format(code)
-    totalled = {totals} if isinstance(totals, str) else set(map(str, totals))
+    totalled = set(map(str, totals if pd.api.types.is_list_like(totals) else [totals]))
     for option, given in (("formats", set(formats)), ("totals", totalled)):
         if unknown := given.difference(names):
             raise TableError(f"`{option}` names {sorted(unknown)}, but the columns are {names[:30]}.")
