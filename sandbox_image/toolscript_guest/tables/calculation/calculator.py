@@ -192,7 +192,9 @@ class Calculator:
             }
             errors |= {(at[0], at[2]) for at, answer in answers.items() if answer.error}
             for at in (at for at, summed in summing.items() if not errors.isdisjoint(summed)):
-                answers[at] = Answer(answers[at].results, "an error in the column that a SUMIF adds")
+                answers[at] = Answer(
+                    answers[at].results, "an error in the column that a SUMIF adds (use SUM(IF()))"
+                )
         return answers
 
     def _is_as_saved(self, place: Place, cell: Cell, answer: Answer) -> bool:

@@ -194,7 +194,8 @@ class Book:
             {at for first, size in spans for at in range(first, min(first + size, MAX_ROWS + 1))}
         ):
             shift_cells(self._workbook, target, Shift(deleted=rows))
-            self._record(f"deleted {len(rows):,} row(s) of {target.name} from row {rows[0]}")
+            named = listed(list(map(str, rows)), MOST_CELLS_NAMED)
+            self._record(f"deleted row(s) {named} of {target.name}")
 
     def insert_columns(self, sheet: str | int, column: str, count: int = 1) -> None:
         """Insert blank columns to the left of `column`, such as "C". References follow their cells."""
