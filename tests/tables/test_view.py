@@ -10,7 +10,7 @@ from openpyxl.styles import Font, PatternFill
 from openpyxl.worksheet.datavalidation import DataValidation
 from PIL import Image
 
-from toolscript.tables import CellError, TableError, compare_workbooks, view_workbook
+from toolscript.tables import CellError, TableError, compare_workbooks, edit_workbook, view_workbook
 from toolscript_guest.tables import view
 from toolscript_guest.tables.xlsx.workbook import Workbook
 
@@ -89,3 +89,12 @@ def test_a_picture_has_the_chart_beside_the_cells(tmp_path):
     file.save(tmp_path / "a.xlsx")
     drawn = Image.open(io.BytesIO(view.picture(Workbook(tmp_path / "a.xlsx"), "Sales"))).convert("RGB")
     assert sum(count for count, color in drawn.getcolors(1 << 24) if max(color) - min(color) > 50) > 5000
+
+
+def test_a_view_shows_borders_and_alignment_and_only_the_rules_of_its_cells():
+    sales("book.xlsx")
+    with edit_workbook("book.xlsx") as book:
+        book.style("Sales", "A2", border="thin", align="center", wrap=True)
+        book.validate("Sales", "A3", ["1", "2"])
+        assert "border center wrap" in book.view("Sales", "A2")
+        assert "Validation" not in book.view("Sales", "A2") and "Validation" in book.view("Sales", "A3")

@@ -121,6 +121,11 @@ def look_of(book: Workbook, style: int) -> str:
     if (fill := item("fills", entry.get("fillId", 0))) is not None:
         colors = map(_color, fill.iterfind("{*}patternFill[@patternType='solid']/{*}fgColor"))
         words += [f"fill {color}" for color in colors]
+    if (border := item("borders", entry.get("borderId", 0))) is not None:
+        words += ["border"] * any(side.get("style", "none") != "none" for side in border)
+    for alignment in entry.iterfind("{*}alignment"):
+        words += {alignment.get("horizontal", "general")} - {"general"}
+        words += ["wrap"] * (alignment.get("wrapText") in TRUE)
     return " ".join(words)
 
 
