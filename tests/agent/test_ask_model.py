@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -18,8 +19,9 @@ from tests.agent.row_model import (
     team_of,
     two_models,
 )
+from tests.cli.driving import toolscript
 from toolscript import Agent, UsageError, run_program_task
-from toolscript.events import TextDelta, ToolProgress
+from toolscript.events import ResponseFinished, TextDelta, ToolProgress
 from toolscript.testing import HttpError, Reply, program
 
 TICKETS = """
@@ -146,12 +148,26 @@ def test_a_later_program_pays_for_no_item_again():
 
 def test_its_cost_is_in_the_usage_and_a_job_past_max_cost_is_not_begun():
     result, _ = run(TICKETS, answering(team_of))
-    assert result.usage.output_tokens > result.metrics.output_tokens + 300
-    assert result.usage.cost > result.metrics.cost
+    replies = [event for event in result.events if isinstance(event, ResponseFinished)]
+    assert result.usage.output_tokens > sum(reply.output_tokens for reply in replies) + 300
+    assert result.usage.cost > sum(reply.cost for reply in replies)
     large = "await ask_model('Team?', [f'invoice {n} ' * 20 for n in range(200_000)], ['billing'])"
     result, model = run(large, answering(team_of), max_cost=0.5)
     assert row_requests(model) == []
     assert "200,000 distinct items would cost about $2." in result.programs[0].summary
+
+
+def test_its_cost_is_in_the_metrics_and_the_reports():
+    for _ in ("run", "read from the run_dir"):
+        result, _ = run(TICKETS, answering(team_of), run_dir="run")
+        usage, metrics = result.usage, result.metrics
+        assert (metrics.prompt_tokens, metrics.output_tokens) == (usage.prompt_tokens, usage.output_tokens)
+        assert metrics.cost == pytest.approx(usage.cost)
+    assert toolscript("report", "run").returncode == 0
+    pages = [result.save_report("a.html").read_text(), Path("run/report.html").read_text()]
+    for page in (*pages, result._repr_html_()):
+        assert f"${usage.cost:.4f}" in page
+        assert f"{usage.prompt_tokens + usage.output_tokens:,}" in page
 
 
 @pytest.mark.parametrize(

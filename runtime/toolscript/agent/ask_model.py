@@ -152,8 +152,8 @@ class RowModel:
     def record_in(self, store: Store, secure: Callable[[], None] | None = None) -> None:
         """Take up the answers in a journal, and add new ones to it. `secure` is called after each. Blocks."""
         self._store, self._secure = store, secure
-        for model, usage, answers in store.values("answers"):
-            self.usage += Usage(**usage)
+        self.usage += stored_usage(store)
+        for model, _, answers in store.values("answers"):
             if model == self.model:
                 self._answers.update(answers)
 
@@ -247,6 +247,11 @@ class RowModel:
             self._store.add("answers", [self.model, asdict(usage), list(answers.items())])
             if self._secure is not None:
                 await in_thread(self._secure)
+
+
+def stored_usage(store: Store) -> Usage:
+    """What the `ask_model` requests in a journal have used. Blocks."""
+    return sum((Usage(**usage) for _, usage, _ in store.values("answers")), Usage())
 
 
 def as_tool(function: Callable[..., Any]) -> Tool:

@@ -1,6 +1,6 @@
 """What a task gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, Literal
@@ -52,6 +52,20 @@ class Usage:
             self.cache_read_tokens + other.cache_read_tokens,
             self.cache_write_tokens + other.cache_write_tokens,
             sum(costs) if costs else None,
+        )
+
+    def added_to(self, metrics: Metrics) -> Metrics:
+        """A task's metrics, with this usage that its events don't hold."""
+        if not self.prompt_tokens:
+            return metrics
+        prompt = metrics.prompt_tokens + self.prompt_tokens
+        cached = (metrics.cache_hit_rate or 0) * metrics.prompt_tokens + self.cache_read_tokens
+        return replace(
+            metrics,
+            prompt_tokens=prompt,
+            output_tokens=metrics.output_tokens + self.output_tokens,
+            cache_hit_rate=cached / prompt,
+            cost=None if metrics.cost is None or self.cost is None else metrics.cost + self.cost,
         )
 
 
@@ -109,10 +123,12 @@ class Result(Generic[OutputT]):
         """Write the run report, one self-contained HTML page."""
         from toolscript.observe.report import render_report
 
-        Path(path).write_text(render_report(self.events), encoding="utf-8", errors="backslashreplace")
+        Path(path).write_text(
+            render_report(self.events, self.metrics), encoding="utf-8", errors="backslashreplace"
+        )
         return Path(path)
 
     def _repr_html_(self) -> str:
         from toolscript.observe.report import result_html
 
-        return result_html(self.events)
+        return result_html(self.events, self.metrics)

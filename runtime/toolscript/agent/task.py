@@ -472,7 +472,7 @@ class Task:
             usage=self.usage,
             calls=self.dispatcher.calls,
             programs=self.programs,
-            metrics=self.emit.metrics(),
+            metrics=(self.row_model.usage if self.row_model else Usage()).added_to(self.emit.metrics()),
             messages=list(self.conversation.messages),
             events=self.emit.events,
             pending=self.dispatcher.pending if stop_reason == "paused" else [],

@@ -316,18 +316,20 @@ def report(run_dir: Path, out: Path | None, as_json: bool) -> None:
 
     For a conversation, it is that of the latest task.
     """
+    from toolscript.agent.ask_model import stored_usage
     from toolscript.cli.terminal import open_terminal
     from toolscript.durable.conversation_dir import task_folders
     from toolscript.durable.store import Store
+    from toolscript.observe.metrics import measure
     from toolscript.observe.report import render_report
     from toolscript.observe.stored import events_in
 
     with open_terminal(as_json) as terminal:
         with closing(Store([run_dir, *task_folders(run_dir)][-1], read_only=True)) as store:
-            events = events_in(store)
+            events, row_usage = events_in(store), stored_usage(store)
         if not events:
             raise UsageError(f"{run_dir} holds no task's record. For a batch, name one of the folders in it.")
-        page = render_report(events)
+        page = render_report(events, row_usage.added_to(measure(events)))
         out = out / "report.html" if out and out.is_dir() else out or run_dir / "report.html"
         out.touch(0o600)
         out.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -45,10 +45,10 @@ class Metrics:
         tool_p99: The 99th percentile of that latency.
         context_use: The largest prompt, as a share of the model's window.
         max_tokens_rate: The share of replies that `max_tokens` cut off.
-        prompt_tokens: Tokens read by the model over all requests, cached or not.
-        output_tokens: Tokens written by the model.
+        prompt_tokens: Tokens read over all requests, cached or not, with those of `ask_model`.
+        output_tokens: Tokens written, likewise.
         cache_hit_rate: The share of `prompt_tokens` that came from the cache.
-        cost: In US dollars, or `None` if the model's price isn't known.
+        cost: In US dollars, with that of `ask_model`, or `None` if a model's price isn't known.
         bytes_kept_out: What tools returned to programs, less the summaries that the model read instead.
         tools: The figures of each tool, by name.
     """

@@ -20,27 +20,33 @@ from pygments.lexers.python import PythonLexer
 
 from toolscript import events as ev
 from toolscript.observe import text
-from toolscript.observe.metrics import measure, prompt_size
+from toolscript.observe.metrics import Metrics, measure, prompt_size
 from toolscript.version import __version__
 
 _DRY_RUN = "Dry run: writes were recorded and not made, whatever the answer says."
 _LANES = ("Model", "Sandbox start", "Programs", "Direct calls", "Approval")
 
 
-def render_report(events: Iterable[ev.Event]) -> str:
-    """Return the page for one task's events, which may stop short of its end."""
-    return _render("report.html", list(events))
+def render_report(events: Iterable[ev.Event], metrics: Metrics | None = None) -> str:
+    """Return the page for one task's events, which may stop short of its end.
+
+    Without `metrics`, the figures are counted from the events, which don't hold what `ask_model` used.
+    """
+    return _render("report.html", list(events), metrics)
 
 
-def result_html(events: Iterable[ev.Event]) -> str:
+def result_html(events: Iterable[ev.Event], metrics: Metrics | None = None) -> str:
     """Return a fragment of HTML with the answer, figures and programs. Its styles touch nothing else."""
-    return _render("notebook.html", list(events))
+    return _render("notebook.html", list(events), metrics)
 
 
-def _render(template: str, events: Sequence[ev.Event]) -> str:
+def _render(template: str, events: Sequence[ev.Event], metrics: Metrics | None) -> str:
     page = _environment().get_template(template)
     return page.render(
-        record=group_events(events), metrics=measure(events), timeline=timeline(events), version=__version__
+        record=group_events(events),
+        metrics=metrics or measure(events),
+        timeline=timeline(events),
+        version=__version__,
     )
 
 
