@@ -52,7 +52,7 @@ def test_from_the_command_line_to_next_month(backend, monkeypatch):
             "run", "Total it.", "--file", "january.csv", "--save-job", "monthly.py", "--backend", backend
         )
     assert (done.returncode, done.stdout.strip()) == (0, ANSWER)
-    assert "toolscript exec monthly.py" in done.stderr
+    assert "toolscript exec monthly.py --file NEW_january.csv" in " ".join(done.stderr.split())
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     done = run(files={"february.csv": FEBRUARY}, backend=backend)
     assert (done.returncode, done.stdout) == (0, "Total: 1,234.00\n")
@@ -77,7 +77,8 @@ def test_changes_that_read_table_mends_give_the_right_figure(saved, text):
     ("text", "cause"),
     [
         (FEBRUARY.replace("amount", "net"), "the column 'amount' has gone. New columns: net"),
-        (FEBRUARY.replace("234", "see memo"), "'amount' was number, and is now text"),
+        (FEBRUARY.replace("234", "see memo"), "is now text. Put a number or nothing in row 3."),
+        (FEBRUARY.replace("234", "open").replace("1000", "paid"), "Put a number or nothing in rows 2"),
         (FEBRUARY.replace("1000", "").replace("234", ""), "'amount' was number, and is now blank"),
         (FEBRUARY + "2027-02-20,rent,#N/A\n", "became blanks"),
         (FEBRUARY + "Total,,9999\n", "do NOT match"),
@@ -99,6 +100,19 @@ def test_a_note_that_the_job_was_checked_with_may_come_again_but_not_go():
     save([TOTAL], ANSWER, TOTAL)
     assert run(files={"february.csv": "Ledger\nAmounts in thousands\n\n" + FEBRUARY}).returncode == 0
     assert "no longer holds" in " ".join(run(files={"february.csv": FEBRUARY}).stderr.split())
+
+
+def test_a_blank_in_a_column_that_the_job_groups_by_stops_it(saved):
+    one, every = FEBRUARY.replace("fuel", ""), FEBRUARY.replace("fuel", "").replace("rent", "")
+    job = READ + "print(df.groupby('account').amount.sum().sum())"
+    save([job], ANSWER, job)
+    for text, cause in [(one, "'account' is blank in 1 row"), (every, "was text, and is now blank")]:
+        done = run(files={"february.csv": text})
+        assert (done.returncode, cause in " ".join(done.stderr.split())) == (2, True), done.stderr
+    save([job], ANSWER, job.replace("'account'", "'account', dropna=False"))
+    assert run(files={"february.csv": one}).stdout == "1234\n"
+    Path("monthly.py").write_text(saved)  # It doesn't use that column.
+    assert run(files={"february.csv": every}).stdout == "Total: 1,234.00\n"
 
 
 def test_a_job_that_reads_with_pandas_gets_no_mending():

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,8 @@ from pydantic_core import to_json
 from toolscript import Calls, Execution, Limits, Result
 from toolscript.cli.terminal import Terminal, plain
 from toolscript.dispatch.stats import shorten
+from toolscript.errors import UsageError
+from toolscript.jobs.file import Job
 from toolscript.observe.metrics import Metrics
 from toolscript.observe.text import counted, dollars, one_line, outcome_unknown, seconds
 from toolscript.sandbox.files import numbered
@@ -28,9 +32,7 @@ def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> Non
     for path in result.unfinished_files:
         terminal.say(plain(f"A program that failed wrote {path} last, so it may be incomplete.", "yellow"))
     if result.job:
-        terminal.say(
-            plain(f"Saved the job. Run it with: toolscript exec {one_line(str(result.job))}", "green")
-        )
+        terminal.say(plain(one_line(f"Saved the job. Run it with: {_job_command(result.job)}"), "green"))
     if result.pending:
         _show_pending(terminal, result)
     elif result.stop_reason != "done":
@@ -45,6 +47,16 @@ def show_result(terminal: Terminal, result: Result, pictures: list[Path]) -> Non
         f"{result.mode} mode" + (f" on {result.backend}" if result.backend else ""),
     ]
     terminal.say(plain(" · ".join(figures), "dim"))
+
+
+def _job_command(path: Path) -> str:
+    """The command that runs a saved job, with a stand-in for each later file."""
+    words = ["toolscript exec", shlex.quote(str(path))]
+    with suppress(OSError, ValueError, UsageError):  # The user may have edited it since an earlier run.
+        if job := Job.parse(path.read_text(encoding="utf-8-sig")):
+            words += [f"--file {shlex.quote(f'NEW_{Path(each.name).name}')}" for each in job.inputs]
+            words += ["and this task's --tools, --mcp-config and --allow"] * bool(job.tools)
+    return " ".join(words)
 
 
 def _show_pending(terminal: Terminal, result: Result) -> None:

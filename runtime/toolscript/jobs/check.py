@@ -1,10 +1,11 @@
 """Whether a program may be saved as a task's job: it is run afresh, and must do what the task did."""
 
+import ast
 import filecmp
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,6 +28,8 @@ from toolscript_guest.job_checks import is_same
 
 _MOST_LISTED = 15
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf")
+_GROUPING = ("groupby", "pivot_table", "crosstab")
+_KEY_KEYWORDS = ("by", "index", "columns")
 _FIXED_LAST_ROW = re.compile(r":\$?[A-Za-z]+\$?\d+$")
 
 Reads = list[tuple[str, dict[str, Any]]]
@@ -92,7 +95,9 @@ class JobCheck:
                 async with Sandbox(output_dir=folder, **self._settings) as sandbox:
                     inspector = Inspector(sandbox)
                     await self._compare_files(files, inspector)
-                    inputs = [await self._describe(name, reads, inspector) for name in self._task.inputs]
+                    inputs = [
+                        await self._describe(name, code, reads, inspector) for name in self._task.inputs
+                    ]
                     await self._check_periods(literals.periods, inputs, inspector)
             except InputFileError as error:
                 raise Refused(str(error)) from None
@@ -158,7 +163,7 @@ class JobCheck:
                     f"Its {twin} differs from the {name} that the task delivered, first at {place[:80]}."
                 )
 
-    async def _describe(self, name: str, reads: Reads, inspector: Inspector) -> Input:
+    async def _describe(self, name: str, code: str, reads: Reads, inspector: Inspector) -> Input:
         path, watched = self._task.inputs[name], [options for read, options in reads if read == name]
         for options in watched:
             if _FIXED_LAST_ROW.search(str(options.get("range"))):
@@ -166,10 +171,13 @@ class JobCheck:
                     f"It reads {name} only to a fixed last row, and a later file may be longer. "
                     'Leave the last row out, as in range="B4:F".'
                 )
-        readings = [
-            await inspector.read(path, options) for options in watched or await inspector.plain_reads(path)
-        ]
-        return Input(name, bool(watched), [each for each in readings if isinstance(each, Reading)])
+        readings, grouped = [], _grouped_by(code)
+        for options in watched or await inspector.plain_reads(path):
+            if isinstance(reading := await inspector.read(path, options), Reading):
+                keys = [column for column in reading.columns if column in grouped]
+                blanks = await inspector.count_blanks(path, options, keys)
+                readings.append(replace(reading, group_keys=[key for key in keys if not blanks.get(key)]))
+        return Input(name, bool(watched), readings)
 
     async def _check_periods(self, periods: list[str], inputs: list[Input], inspector: Inspector) -> None:
         """A task may name the very month of its files. The next files will be another month's."""
@@ -183,6 +191,21 @@ class JobCheck:
                             f"It holds {', '.join(fixed)}, the month of {each.name}, and a later file will be "
                             "another month's. Take the period from the data."
                         )
+
+
+def _grouped_by(code: str) -> set[str]:
+    """The names in the arguments of each call in which pandas leaves out the rows that have a blank key."""
+    names: set[str] = set()
+    for call in ast.walk(ast.parse(code)):
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", None) in _GROUPING:
+            keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+            if getattr(keywords.get("dropna"), "value", True) is not False:
+                keys = [*call.args, *(keywords[name] for name in _KEY_KEYWORDS if name in keywords)]
+                for node in (node for key in keys for node in ast.walk(key)):
+                    names.add(
+                        str(node.value) if isinstance(node, ast.Constant) else getattr(node, "attr", "")
+                    )
+    return names
 
 
 def _printed(run: Execution) -> str:

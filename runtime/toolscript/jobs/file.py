@@ -25,11 +25,15 @@ _NEEDS_A_KEY = "# It uses ask_model, so it needs an API key, sends rows to the p
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """What `read_table` gives for an input with these `options`: each column's type, and the notes."""
+    """What `read_table` gives for an input with these `options`: each column's type, and the notes.
+
+    `group_keys` are the columns that the job groups by, and that had no blank cell when it was checked.
+    """
 
     options: dict[str, Any]
     columns: dict[str, str]
     notes: list[str] = field(default_factory=list)
+    group_keys: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +57,11 @@ class Job:
     periods: list[str] = field(default_factory=list)
     row_model: str | None = None
 
+    def names(self, column: str) -> bool:
+        """Whether a line of the program, comments apart, holds this column's name."""
+        lines = (line for line in self.code.splitlines() if not line.lstrip().startswith("#"))
+        return any(re.search(rf"(?<!\w){re.escape(column)}(?!\w)", line) for line in lines)
+
     def text(self) -> str:
         lines = [*_INTRODUCTION, *[_NEEDS_A_KEY] * bool(self.row_model), "#"]
         for key in ("task", "tools", "packages", "periods", "row_model"):
@@ -61,6 +70,7 @@ class Job:
             lines += [_entry("input", each.name), _entry("  by_read_table", each.by_read_table)]
             for reading in each.readings:
                 lines += [_entry("  options", reading.options), _entry("    columns", reading.columns)]
+                lines += [_entry("    group_keys", reading.group_keys)] * bool(reading.group_keys)
                 lines += [_entry("    note", note) for note in reading.notes]
         return "\n".join([*lines, "", self.code.strip("\n"), ""])
 
@@ -100,7 +110,7 @@ def _add_entry(fields: dict[str, Any], key: str, value: Any) -> None:
         fields["inputs"][-1][key] = value
     elif key == "options":
         fields["inputs"][-1]["readings"].append({key: value, "notes": []})
-    elif key == "columns":
+    elif key in ("columns", "group_keys"):
         fields["inputs"][-1]["readings"][-1][key] = value
     elif key == "note":
         fields["inputs"][-1]["readings"][-1]["notes"].append(value)

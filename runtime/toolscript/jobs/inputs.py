@@ -2,17 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from toolscript.errors import UsageError
 from toolscript.jobs.file import Input, Job, Reading
 from toolscript.jobs.inspector import Inspector
 from toolscript.jobs.literals import MONTH, names_a_period
+from toolscript.observe.text import counted
 
 _MOST_CHANGES = 10
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _COLUMN_NOTE = re.compile(rf"Column ((?:{_QUOTED}(?:, )?)+)( and [\d,]+ more)?: (.*)")
+_ROWS_AT_FAULT = re.compile(r"\(see (rows? [^)]+)\)")
 _PLACES = re.compile(r"\b(?:rows? |[A-Z]{1,3}(?=\d))?\d+(?:(?:-|, |:)[A-Z]{0,3}\d+)*(?: and [\d,]+ more)?")
 # These say that `read_table` has mended something. Any other new note stops the job.
 _MENDED = re.compile(
@@ -54,7 +56,7 @@ async def match_inputs(
         f"{path.name}{f' (for {name})' * (path.name != name)}: {change}"
         for name, path in matched.items()
         for saved in inputs[name].readings
-        for change in _changes(job, inputs[name], saved, await inspector.read(path, saved.options))
+        async for change in _changes(job, inputs[name], saved, path, inspector)
     ]
     if changes:
         raise UsageError(
@@ -97,7 +99,10 @@ def _ambiguous(names: list[str], files: list[Path]) -> UsageError:
     )
 
 
-def _changes(job: Job, wanted: Input, saved: Reading, now: Reading | str) -> Iterator[str]:
+async def _changes(
+    job: Job, wanted: Input, saved: Reading, path: Path, inspector: Inspector
+) -> AsyncIterator[str]:
+    now = await inspector.read(path, saved.options)
     if isinstance(now, str):
         yield f"it can't be read as before. {now}"
         return
@@ -109,8 +114,16 @@ def _changes(job: Job, wanted: Input, saved: Reading, now: Reading | str) -> Ite
         kind = now.columns.get(column)
         if kind is None:
             yield f"the column {column!r} has gone." + f" New columns: {_listed(new)}." * bool(new)
-        elif kind != was and was != "blank" and (was, kind) != ("text", "blank"):
-            yield f"the column {column!r} was {was}, and is now {kind}."
+        elif was not in (kind, "blank") and ((was, kind) != ("text", "blank") or job.names(column)):
+            cells = await _cells_at_fault(column, saved, path, inspector) if kind == "text" else ""
+            yield f"the column {column!r} was {was}, and is now {kind}.{cells}"
+    keys = [key for key in saved.group_keys if now.columns.get(key, "blank") != "blank"]
+    for key, blanks in (await inspector.count_blanks(path, saved.options, keys)).items():
+        if blanks:
+            yield (
+                f"the column {key!r} is blank in {counted(blanks, 'row')}. The job groups by it, "
+                "which leaves such rows out. Fill them in."
+            )
     before, after = _remarks(saved, saved), _remarks(now, saved)
     for remark, note in after.items():
         if remark not in before and not (wanted.by_read_table and _MENDED.search(remark[1])):
@@ -118,6 +131,14 @@ def _changes(job: Job, wanted: Input, saved: Reading, now: Reading | str) -> Ite
     for remark, note in before.items():
         if remark not in after and (_ALLOWED_FOR.search(remark[1]) or not wanted.by_read_table):
             yield f"a note that the job allows for no longer holds. {note}"
+
+
+async def _cells_at_fault(column: str, saved: Reading, path: Path, inspector: Inspector) -> str:
+    """Which rows keep a column from having its old type. `read_table` names them when it is asked for that type."""
+    was = saved.columns[column]
+    refusal = await inspector.read(path, saved.options | {"types": {column: was}})
+    rows = _ROWS_AT_FAULT.search(refusal) if isinstance(refusal, str) else None
+    return f" Put a {was} or nothing in {rows[1] if rows else 'each of its cells'}."
 
 
 def _remarks(reading: Reading, saved: Reading) -> dict[tuple[str, str], str]:

@@ -39,6 +39,13 @@ class Inspector:
             self._readings[key] = await self._call(Reading | str, "read", self._name(path), options)
         return self._readings[key]
 
+    async def count_blanks(self, path: Path, options: dict[str, Any], columns: list[str]) -> dict[str, int]:
+        """The number of blank cells in each of these columns."""
+        if not columns:
+            return {}
+        table = f"read_table({self._name(path)!r}, **{options!r}).rename(columns=str)"
+        return dict(await self._evaluate(dict[str, int], f"{table}[{columns!r}].isna().sum().to_dict()"))
+
     async def single_months(self, path: Path, options: dict[str, Any]) -> list[tuple[int, int]]:
         """The year and month of each column of dates that keeps to one month."""
         return list(await self._call(list[tuple[int, int]], "single_months", self._name(path), options))
@@ -57,7 +64,9 @@ class Inspector:
         return self._names[path]
 
     async def _call(self, returns: Any, function: str, *arguments: Any) -> Any:
-        call = f"job_checks.{function}(*{arguments!r})"
+        return await self._evaluate(returns, f"job_checks.{function}(*{arguments!r})")
+
+    async def _evaluate(self, returns: Any, call: str) -> Any:
         run = await self._sandbox.arun(f"from toolscript_guest import job_checks\nfinish({call})")
         if run.error is not None:
             raise InputFileError(f"A file could not be checked: {run.error.message[:300]}")
