@@ -20,7 +20,7 @@ from tests.agent.row_model import (
     two_models,
 )
 from tests.cli.driving import toolscript
-from toolscript import Agent, UsageError, run_program_task
+from toolscript import Agent, UsageError, evals, run_program_task
 from toolscript.events import ResponseFinished, TextDelta, ToolProgress
 from toolscript.testing import HttpError, Reply, program
 
@@ -247,3 +247,16 @@ def test_a_kill_and_a_resume_pay_for_no_answered_batch_twice(monkeypatch):
     assert done["programs"][-1]["stdout"] == "['bug', 'billing'] 1000 1000 0\n"
     assert len(answered) == len(set(answered)) == 2000
     assert done["usage"]["output_tokens"] - done["metrics"]["output_tokens"] > 2000 * 4
+
+
+def test_its_cost_is_in_an_eval_trial():
+    events, suite = [], evals.Suite([evals.Case(name="sort", task="Sort them.", answer="Done")], [])
+    client = two_models([program(TICKETS), "Done."], answering(team_of)).client()
+    options = {"client": client, "row_model": ROW_MODEL, "backend": "local", "on_event": events.append}
+    (trial,) = evals.run_suite(suite, modes=["program"], **options)
+    usage = events[-1].result.usage
+    assert (trial.tokens, trial.cost) == (
+        usage.prompt_tokens + usage.output_tokens,
+        pytest.approx(usage.cost),
+    )
+    assert trial.cost > sum(event.cost for event in events if isinstance(event, ResponseFinished))
