@@ -114,8 +114,11 @@ def test_breaking_out_of_astream_cancels_the_task(hang):
 def test_a_cancelled_round_keeps_its_finished_results_and_a_busy_agent_says_so(hang):
     model = ScriptedModel([[call("quick"), call("hang")], "Ok."])
 
+    async def quick():
+        return 7
+
     async def main():
-        async with agent_for(model, [hang, tool(lambda: 7, name="quick")], mode="classic") as agent:
+        async with agent_for(model, [hang, quick], mode="classic") as agent:
             first = asyncio.create_task(agent.arun("First."))
             await asyncio.to_thread(hang.reached.wait)
             with pytest.raises(UsageError, match="is running a task"):

@@ -17,7 +17,7 @@ def test_it_asks_each_time_even_after_always():
     asked = []
     call = caller([shell_tool()], Permissions(approve=lambda requests: asked.extend(requests) or "always"))
     call("run_shell", command="true")
-    call("run_shell", command="true")
+    call("run_shell", command="echo")
     assert len(asked) == 2
 
 

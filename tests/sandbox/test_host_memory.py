@@ -242,8 +242,9 @@ def test_a_large_call_holds_up_only_the_next_large_one(backend):
     ["['\\x01' * 200] * 30_000", "[bytes(6_000_000)]", "reduce(lambda v, _: frozenset([v]), range(30), 'a')"],
 )
 def test_a_writes_key_and_its_line_in_the_log_are_never_written_out_whole(value):
+    """The frame, the value and its copy for a retry fit. Its repr would add 24 MB."""
     save = tool(lambda x: None, name="save", effect="write")
-    with Sandbox([save], backend="local", permissions=Permissions(allow=["save"])) as box, peak_under(20):
+    with Sandbox([save], backend="local", permissions=Permissions(allow=["save"])) as box, peak_under(28):
         assert box.run(f"from functools import reduce\nawait save({value})").error is None
 
 
