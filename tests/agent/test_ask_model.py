@@ -246,7 +246,7 @@ def test_a_kill_and_a_resume_pay_for_no_answered_batch_twice(monkeypatch):
         done = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert done["programs"][-1]["stdout"] == "['bug', 'billing'] 1000 1000 0\n"
     assert len(answered) == len(set(answered)) == 2000
-    assert done["usage"]["output_tokens"] - done["metrics"]["output_tokens"] > 2000 * 4
+    assert done["usage"]["output_tokens"] == done["metrics"]["output_tokens"] > 2000 * 4
 
 
 def test_its_cost_is_in_an_eval_trial():
