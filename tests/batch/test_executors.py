@@ -296,6 +296,6 @@ def test_ask_model_shares_the_client_and_the_budget_and_streams_no_answer(anywhe
     options = anywhere | {"client": model.client(), "row_model": ROW_MODEL, "max_cost": 0.1, "run_dir": "run"}
     small, large = run_batch([task % 120, task % 100_000], on_event=events.append, **options)
     assert (small.programs[0].value, len(row_requests(model))) == ("120", 3)
-    assert small.usage.cost > small.metrics.cost
+    assert small.usage.output_tokens == small.metrics.output_tokens > 120 * 4
     assert "100,000 distinct items would cost about" in large.answer
     assert not any('":' in event.text for event in events if isinstance(event, TextDelta))
