@@ -73,7 +73,8 @@ def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
 def _as_shown(page: Any) -> None:
     """Change a page so that a cell's text doesn't join digits that a browser hides or shows apart."""
     lxml.etree.strip_elements(page, "script", "style", with_tail=False)
-    for element in page.xpath("//td//span[@style or @hidden] | //th//span[@style or @hidden]"):
+    # With "//td//span", libxml2's time would grow with the square of the number of cells.
+    for element in page.xpath("descendant::span[@style or @hidden][ancestor::td or ancestor::th]"):
         if "hidden" in element.attrib or re.search(r"(?i)display: *none", element.get("style")):
             element.drop_tree()  # Such as a key for sorting.
     for element in list(page.iter("sup")):
