@@ -1,7 +1,6 @@
 """Rectangles of cells as a program sees them: values in, values out, and their look."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import Any
 
 import pandas as pd
@@ -9,9 +8,7 @@ import pandas as pd
 from toolscript_guest.tables.edit.writing import Content, style_at
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import MAX_COLUMNS, MAX_ROWS, Area, Position, cell_name
-from toolscript_guest.tables.excel.number_formats import shown_as
 from toolscript_guest.tables.excel.references import copied
-from toolscript_guest.tables.excel.values import from_serial
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.write.frames import column_values, columns_of, is_frame, to_frame
 from toolscript_guest.tables.xlsx.cell import Cell
@@ -107,19 +104,6 @@ def formulas_without_values(sheet: Sheet, area: Area) -> Iterator[tuple[Position
         anchor = next((anchor for anchor, filled in arrays if filled.holds(*position)), None)
         if anchor or (cell and cell.formula is not None and not cell.has_value):
             yield position, f"{sheet.name}!{cell_name(*(anchor or position))}"
-
-
-def python_value(book: Workbook, sheet: Sheet, position: Position) -> Any:
-    cell = sheet.grid.get(*position)
-    value = book.value(cell)
-    if not (cell and isinstance(value, int | float) and book.styles.shows_date(cell.style)):
-        return value
-    if shown_as(book.styles.number_format(cell.style)) == "duration":
-        return timedelta(days=value)
-    if not 0 <= value < 2_900_000:
-        return value
-    moment = from_serial(value, book.date1904)
-    return moment.time() if value < 1 else moment
 
 
 def restyle(

@@ -28,7 +28,6 @@ from toolscript_guest.tables.edit.blocks import (
     continue_number_formats,
     formulas_without_values,
     is_calculated,
-    python_value,
     restyle,
     used_part,
 )
@@ -49,6 +48,7 @@ from toolscript_guest.tables.excel.addresses import (
 )
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.read import Overrides, identify
+from toolscript_guest.tables.view.cells import cell_value
 from toolscript_guest.tables.write.calculating import save_calculated
 from toolscript_guest.tables.write.frames import to_frame
 from toolscript_guest.tables.xlsx.cell import Value
@@ -107,7 +107,7 @@ class Book:
         self._write_appended()
         target, area = self._workbook.sheet(sheet), Area.checked(cells)
         rows = self._read(
-            target, used_part(target, area), lambda at: python_value(self._workbook, target, at)
+            target, used_part(target, area), lambda at: cell_value(self._workbook, target.grid.get(*at))
         )
         return rows if ":" in cells else rows[0][0]
 
