@@ -175,3 +175,72 @@ def test_legacy_encodings(encoding, text, plain_rows):
 def test_commas_in_names_and_amounts_do_not_split_a_fixed_width_report():
     text = "Name          Debit\nDoe, Jo      200.00\nAsh        5,000.00\nRoe, Al      300.00\n"
     assert rows(read_text(text, "t.txt")) == [["Doe, Jo", 200], ["Ash", 5000], ["Roe, Al", 300]]
+
+
+@pytest.mark.parametrize(
+    ("header", "usual", "line"),
+    [
+        ("name,amount,remark", "Ash,10,paid", "Larch,1,200"),
+        ("name,amount,remark", "Ash,10,", "Larch,1,200"),
+        ("name,amount,remark", "Ash,10", "Larch,1,200,000"),
+        ("name,amount,remark", "Ash,$10.50,paid", "Larch,-$1,200.50"),
+        ("id,amount,remark", "7,310,paid", "8,1,200"),
+        ("name,amount,day,remark", "Ash,10,2024-01-31,", "Larch,1,200,2024-01-31"),
+        ("name,amount,qty,remark", "Ash,10,3,paid", "Larch,1,200,4"),
+        ("name,amount,qty", "Ash,10.50,3", "Larch,1,200.50"),
+        ("name,amount,qty", "Ash,10,3", "Larch,1,000"),
+        ("name,amount,fee", "Ash,10,3\nElm,20", "Larch,1,200"),
+    ],
+)
+@pytest.mark.parametrize("count", [2, 3000])
+def test_a_number_split_at_its_comma_is_named_though_the_fields_add_up(header, usual, line, count):
+    before = f"{header}\n" + f"{usual}\n" * count
+    row = len(before.splitlines()) + 1
+    assert f"row {row}: an unquoted separator" in notes(read_text(f"{before}{line}\n{usual}\n"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,qty,price\nAsh,1,200\nElm,2,35\nOak,3,1400\n",
+        "name,qty,price\nAsh,1,200\nElm,2,350\nOak,3,free\n",
+        "name,qty,price,remark\nAsh,1,200.50,\nElm,2,35,late\nOak,3,14,\n",
+        "name,qty,code\nAsh,1,007\nElm,2,130\nOak,3,245\n",
+        "name,cost,price\nAsh,90,200.50\nElm,2.25,3.50\nOak,3.75,4.50\n",
+        "name;qty;room\nAsh;1;200\nElm;2;hall\nOak;3;attic\n",
+    ],
+)
+def test_a_short_number_beside_one_of_three_digits_is_no_fault(text):
+    assert "separator" not in notes(read_text(text))
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC, csv.QUOTE_MINIMAL])
+@pytest.mark.parametrize("plain_rows", [0, 500])
+def test_single_quotes(separator, quoting, plain_rows):
+    grid = [["who", "n"], *[["Ash", 1]] * plain_rows, ["a, b; c|d\te", 2], ["O'Neil, 5\" tall", 3], ["", 4]]
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quotechar="'", quoting=quoting).writerows(grid)
+    table = read_text(text.getvalue())
+    assert [list(table), *rows(table.fillna(""))] == grid
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("'a', 'b'\n'x, y', '1,200.50'\n", [["x, y", 1200.5]]),
+        (
+            "'a','b'\n'O'Neil, Jo',1\n'it\\'s',2\n\"d'Arc, J\",3\n",
+            [["O'Neil, Jo", 1], ["it's", 2], ["d'Arc, J", 3]],
+        ),
+        ("'a','b'\n'two\nlines',1\n", [["two\nlines", 1]]),
+        (
+            "a,n,b\n'90s,1,kids'\n'80s,2,x\nnow,3,y\n",
+            [["'90s", 1, "kids'"], ["'80s", 2, "x"], ["now", 3, "y"]],
+        ),
+        ("a,b\n'007,'x\n'012,'y\n", [["'007", "'x"], ["'012", "'y"]]),
+        ("a,b\n\"['x','y,z','w']\",1\n", [["['x','y,z','w']", 1]]),
+    ],
+)
+def test_apostrophes_and_single_quotes(text, expected):
+    assert rows(read_text(text)) == expected

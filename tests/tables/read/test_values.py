@@ -3,7 +3,7 @@
 import pytest
 
 from tests.tables.read.files import notes, read_text, rows
-from toolscript_guest.notes import take_notes
+from toolscript_guest.notes import note, take_notes
 from toolscript_guest.tables.errors import TableError
 
 
@@ -145,6 +145,23 @@ def test_points_that_may_group_thousands_stay_text_beside_a_column_of_decimals(a
 
 def test_an_assumed_point_in_money_is_told():
     assert 'read with decimal="."' in notes(read_text("item,monto\na,350.000\nb,42.500\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_doubtful"),
+    [
+        ("item,v\na,350.000\nb,1.200\nc,42.500\n", True),
+        ("item,amount\na,18.995\nb,1.200\n", True),
+        ("item,v\na,18.995\nb,1.200\n", False),
+        ("item,v\na,0.500\nb,1.200\n", False),
+        ("rate,v\n1.5,350.000\n2.5,1.200\n", False),
+    ],
+)
+def test_points_that_nothing_proves_bear_on_the_figures_if_they_look_like_thousands(text, is_doubtful):
+    take_notes()
+    note("Routine.")
+    assert read_text(text)["v" if ",v" in text else "amount"][1] == 1.2
+    assert ("may group thousands" in take_notes()[0]) == is_doubtful
 
 
 def test_a_dash_in_place_of_cents_is_no_minus():

@@ -276,7 +276,7 @@ class _Conversion:
             mark = self._assumed_mark(texts, spellings)
         numbers = column.parsed(mark)
         remarks = ["percentages became fractions" if u == "%" else f"{u} was dropped" for u in units - {""}]
-        if not stated and (mark == "," or (is_open and ("," in digits or self._is_named(_MONEY_NAME)))):
+        if not stated and (mark == "," or (is_open and "," in digits)):
             remarks.append(f'read with decimal="{mark}"')
         if any(each.has_power for each in spellings.values()) and pc.max(pc.abs(numbers)).as_py() >= 1e11:
             remarks.append("large numbers are in E notation, so if they are ids their last digits are lost")
@@ -300,6 +300,11 @@ class _Conversion:
             is_money = any(spellings[shape].unit for shape in pointed)
             if (is_money and (is_padded.all() or not self.proven_decimal)) or (has_whole and is_padded.any()):
                 mark = None
+            elif not self.proven_decimal and (is_padded.all() or self._is_named(_MONEY_NAME)):
+                doubt = 'read with decimal=".", but the points may group thousands. If so, pass decimal=","'
+                self.remarks.append(SeriousNote(doubt))
+            elif self._is_named(_MONEY_NAME):
+                self._say('read with decimal="."')
         if not mark:
             raise _Misfit('"," or "." may mark decimals or thousands. Pass decimal="." or decimal=","')
         return mark
@@ -360,7 +365,7 @@ class _Conversion:
         if is_padded.any():
             trimmed = _trimmed(texts.values)
             # Exports put a tab beside each value to keep a spreadsheet from converting it.
-            if texts.by_value(pc.match_substring_regex(texts.shape_array, r"^\t|\t$"))[texts.filled].all():
+            if texts.matching(r"^\t|\t$")[texts.filled].all():
                 is_trimmed, remark = is_padded, "the tab beside each value was dropped"
             else:
                 is_trimmed = is_padded & np.array(pc.is_in(trimmed, texts.values.filter(~is_padded)))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import compress, islice
+from itertools import compress, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.totals import TOTAL_LABEL, Verdict, find_totals
 from toolscript_guest.tables.read.wording import rows_named
+from toolscript_guest.tables.text.numbers import MONEY
 from toolscript_guest.tables.text.shapes import Texts
 from toolscript_guest.tables.text.vocabulary import any_word
 
@@ -28,6 +29,11 @@ _FOOTNOTE = re.compile(
     r"|(total|count|(number|no\.?) of|records?|rows?)\b[^:]{0,24}: ?\W?\d"
     r"|\(?\d+ (rows?|records?|row\(s\))|confidential$|copyright (\(c\)|©|\d{4})"
 )
+_NUMBER = rf"^(?:[-+( ]|{MONEY})*[\d.,]+(?:[-) %]|{MONEY})*$"
+_CENTS = r"\.\d\d\D*$"
+_BEFORE_COMMA = rf"^(?:[-+( ]|{MONEY})*1{{1,3}}$"
+_AFTER_COMMA = rf"^\d{{3}}(?:\.\d+)?(?:[-) ]|{MONEY})*$"
+"""The shapes of the two fields that an unquoted 1,200.50 becomes."""
 _TOTALS: dict[Verdict, str] = {
     "adding_up": "Left out {}: totals of other rows. To keep them, pass keep_totals=True.",
     "not_adding_up": SeriousNote("Left out {}: totals that do NOT match the sum of the rows above."),
@@ -295,9 +301,37 @@ def _check_field_counts(body: Grid, header: Header, sheet: Sheet, notes: list[st
     is_long = (counts > named) & (counts > counts.min() if counts.min() >= named else counts != usual)
     is_long |= body.filled[named:].any(axis=0)
     is_short = (counts < named) & ((counts > 1) | (body.widths.max() <= 2))  # A lone cell has its own note.
-    for flags, what, cause in ((is_long, "More", "an unquoted"), (is_short, "Fewer", "a missing")):
+    than = "than the header" if header.rows else "than usual"
+    faults = {f"More fields {than}": is_long, f"Fewer fields {than}": is_short}
+    if sheet.likely_decimal == ".":
+        faults["Two fields look like one number"] = _split_numbers(body, is_short) & ~is_long
+    for fault, flags in faults.items():
         if flags.any():
-            where = f"than {'the header' if header.rows else 'usual'} in {rows_named(body.numbers[flags])}"
-            notes.append(
-                SeriousNote(f"{what} fields {where}: {cause} separator may have shifted the values.")
-            )
+            rows, cause = rows_named(body.numbers[flags]), "a missing" if flags is is_short else "an unquoted"
+            notes.append(SeriousNote(f"{fault} in {rows}: {cause} separator may have shifted the values."))
+
+
+def _split_numbers(body: Grid, is_short: Any) -> Any:
+    """For each row, whether it has fields such as 1 and 200, and is unlike the others in a way that 1,200 explains.
+
+    If the row also leaves out its last field, their count is right.
+    """
+    found, is_pushed = np.zeros((2, len(body)), bool)
+    count, half = np.count_nonzero, len(body) / 2
+    for left, right in pairwise(column.stripped for column in body.columns.values()):
+        if (is_pair := left.matching(_BEFORE_COMMA)).any():
+            is_pair &= right.matching(_AFTER_COMMA)
+        if not (is_pushed := is_pushed | is_pair).any():
+            continue
+        # The split pushes each number after it to the right, and the last of them into a column that has none.
+        is_number = right.matching(_NUMBER)
+        is_pushed &= is_number
+        others = right.filled & ~is_pushed
+        if 0 < count(is_pushed) <= half and count(is_number & others) <= count(others) / 10:
+            found |= is_pushed
+        if 0 < count(is_pair) <= half:  # The second may start with a zero, or hold the first one's cents.
+            has_cents = right.matching(_CENTS)
+            lost_cents = (left.matching(_CENTS) | (is_pair & has_cents)).all() and not has_cents.all()
+            found |= is_pair & (lost_cents | right.matching("^0"))
+    # Where rows often leave out their last fields, any number that reaches the last column may have been pushed.
+    return found | (is_pushed & (count(is_short) >= count(is_pushed)))

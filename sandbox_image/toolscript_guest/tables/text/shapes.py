@@ -76,6 +76,10 @@ class Texts:
             return np.full(len(self), flags.any())
         return flags.take(self._encoded()[1])
 
+    def matching(self, pattern: str) -> Any:
+        """For each value, whether a regular expression is found in its shape."""
+        return self.by_value(pc.match_substring_regex(self.shape_array, pattern))
+
     def stripped(self) -> Self:
         """Return the column without white space around its values."""
         if pc.utf8_trim_whitespace(self.shape_array).equals(self.shape_array):

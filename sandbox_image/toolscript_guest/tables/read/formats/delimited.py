@@ -46,6 +46,7 @@ class _Dialect:
     has_escapes: bool = False
     """Whether a backslash escapes a quote."""
     has_quotes: bool = True
+    has_single_quotes: bool = False
 
     def quoted_edges(self, quote: str) -> tuple[str, str]:
         """Return the texts that show where a quoted field ends, and where one starts."""
@@ -57,6 +58,8 @@ class _Dialect:
             data = re.sub(rb"%s++(?=[\r\n]|\Z)" % re.escape(self.padding.encode()), b"", data)
         if self.is_wrapped:
             data = _unwrapped(data, self)
+        if self.has_single_quotes:
+            data = _field_pattern(self.separator).sub(_double_quoted, data)
         if self.is_spaced and b' "' in data:  # The parser sees a quote only at the very start of a field.
             quoted = rb'(?:(%s) *+|(?<![^\r\n]))("[^"]*+(?:""[^"]*+)*+")' % re.escape(self.separator.encode())
             data = re.sub(quoted, lambda field: (field[1] or b"") + field[2], data)
@@ -76,7 +79,12 @@ def read_text(source: Source, overrides: Overrides) -> Sheet:
         notes.append("Spaces follow the separators. They were dropped.")
     data = dialect.prepare(data)
     dialect = _with_quoting(dialect, data)
-    fields = _split(data, dialect, max(map(len, _records(_sample(data), dialect)), default=1))
+    fields = _split(data, dialect)
+    if fields[-1].null_count and any(f"{edge}'".encode() in data for edge in (dialect.separator, "\n")):
+        # Some writers quote only the fields that hold a separator, and the first of them may come late.
+        requoted = _Dialect(dialect.separator, has_single_quotes=True).prepare(data)
+        if (evener := _split(requoted, dialect))[-1].null_count < fields[-1].null_count:
+            data, fields = requoted, evener
     if _has_wrapped_records(fields, dialect):
         data = _unwrapped(data, dialect, only_with_quotes=True)
         fields = _split(data, dialect, len(fields))
@@ -122,8 +130,9 @@ def _sample(data: bytes) -> bytes:
     return next(_SAMPLE.finditer(data))[0]
 
 
-def _split(data: bytes, dialect: _Dialect, width: int) -> list[Any]:
+def _split(data: bytes, dialect: _Dialect, width: int = 0) -> list[Any]:
     """The columns as Arrow strings, with a null where a row ends early. `width` is a guess at their number."""
+    width = width or max(map(len, _records(_sample(data), dialect)), default=1)
     if width > 64 and (lines := max(data.count(b"\n"), data.count(b"\r"))) * width > 4 * len(data):
         check_cells(lines, width)
     names, wider = list(map(str, range(width))), set[int]()
@@ -182,6 +191,19 @@ def _with_quoting(dialect: _Dialect, data: bytes) -> _Dialect:
     if has_backslash and _misquoted(data, escaped) is None:
         return escaped
     return bare if may_be_bare and not _split(data, bare, 1)[-1].null_count else dialect
+
+
+def _field_pattern(separator: str) -> re.Pattern[bytes]:
+    """Finds the quoted fields. Of one in single quotes, which may hold a bare apostrophe, it captures the parts."""
+    ends = re.escape(separator) + r"\r\n"
+    single = rf"""( *)'((?:''|\\'|[^'])*+|[^\r\n]*?)'(?![^{ends}])"""
+    return re.compile(rf"""(?<![^{ends}])(?: *"(?:[^"]|"")*+"|{single})""".encode())
+
+
+def _double_quoted(field: re.Match[bytes]) -> bytes:
+    if field[2] is None:
+        return field[0]
+    return b'%s"%s"' % (field[1], re.sub(rb"['\\]'", b"'", field[2]).replace(b'"', b'""'))
 
 
 def _has_wrapped_records(fields: list[Any], dialect: _Dialect) -> bool:
@@ -247,6 +269,9 @@ def _find_dialect(sample: bytes, stated: str | None) -> _Dialect | None:
         endings = (each for each in _SEPARATORS if all(line.endswith(each.encode()) for line in lines))
         padding = "".join(endings).replace(separator, "") if len(lines) > 1 else ""
         dialect = _Dialect(separator, padding, is_wrapped=records > 0.7 * len(lines))
+        if b"'" in sample:
+            quoted = sum(field[2] is not None for field in _field_pattern(separator).finditer(sample))
+            dialect = replace(dialect, has_single_quotes=quoted >= len(lines) / 2)
         fits[dialect] = _fit(sample, dialect)
     best = max(fits.values(), default=0)
     if not stated and _is_aligned(sample, best):
@@ -259,7 +284,7 @@ def _find_dialect(sample: bytes, stated: str | None) -> _Dialect | None:
 
 def _fit(sample: bytes, dialect: _Dialect) -> float:
     """From 0 to about 2, how well a dialect splits the rows evenly into fields that make sense."""
-    prepared = replace(dialect, is_spaced=b' "' in sample).prepare(sample)
+    prepared = replace(dialect, is_spaced=True).prepare(sample)
     records = _records(_unwrapped(prepared, dialect, only_with_quotes=True), dialect)
     widths = Counter(len(record) for record in records if len(record) > 1)
     if not widths:
