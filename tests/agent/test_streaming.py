@@ -87,12 +87,28 @@ def test_a_task_goes_on_while_its_stream_is_not_read():
 
 
 def test_ctrl_c_while_waiting_for_an_event_cancels_the_task():
-    @tool(effect="read")
+    @tool(effect="read", retries=0)
     async def interrupt() -> None:
         os.kill(os.getpid(), signal.SIGINT)
         await asyncio.Event().wait()
 
     with agent_for(ScriptedModel([call("interrupt"), "Ok."]), [interrupt], mode="classic") as agent:
+        with pytest.raises(KeyboardInterrupt):
+            list(agent.stream("First."))
+        assert "Cancelled" in str(agent.run("Second.").messages)
+
+
+def test_ctrl_c_as_a_stream_starts_cancels_the_task(hang, monkeypatch):
+    start = threading.Thread.start
+
+    def start_and_be_interrupted(thread):
+        monkeypatch.setattr(threading.Thread, "start", start)
+        start(thread)
+        assert hang.reached.wait(60)
+        raise KeyboardInterrupt
+
+    with agent_for(ScriptedModel([call("hang"), "Ok."]), [hang], mode="classic") as agent:
+        monkeypatch.setattr(threading.Thread, "start", start_and_be_interrupted)
         with pytest.raises(KeyboardInterrupt):
             list(agent.stream("First."))
         assert "Cancelled" in str(agent.run("Second.").messages)

@@ -111,6 +111,7 @@ class Agent:
         run = partial(self._run_alone, spec)
         stream = self._thread_stream = ThreadStream(run, self._options.on_event, self._blocking)
         try:
+            stream.start()
             while (event := stream.next()) is not None:
                 yield event
         finally:

@@ -7,7 +7,9 @@ import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from toolscript.blocking import Blocking
@@ -70,22 +72,23 @@ class LoopStream:
 
 
 class ThreadStream:
-    """Starts the task in a thread, which drives the agent's own loop. The methods are those of `LoopStream`."""
+    """Runs the task in a thread, which drives the agent's own loop. It has `start`, and the methods of `LoopStream`."""
 
     def __init__(self, run: Run, on_event: Listener | None, blocking: Blocking) -> None:
         self.is_being_read = False
         self._events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
         self._left: Future[None] = Future()
-        task = self._run_until_left(run, _Tee(self._events.put, on_event))
-        self._thread = threading.Thread(
-            target=contextvars.copy_context().run, args=[self._drive, blocking, task], daemon=True
-        )
+        drive = partial(self._drive, blocking, run, _Tee(self._events.put, on_event))
+        self._thread = threading.Thread(target=contextvars.copy_context().run, args=[drive], daemon=True)
+
+    def start(self) -> None:
+        """The task may be running even if this raises, as it does at Ctrl-C. So `leave` must follow."""
         self._thread.start()
 
     def next(self) -> Event | None:
         self.is_being_read = True
         try:
-            event = None if self._left.done() else self._events.get()
+            event = None if self._left.done() else self._wait_for_event()
         finally:
             self.is_being_read = False
         if isinstance(event, BaseException):
@@ -95,12 +98,22 @@ class ThreadStream:
     def leave(self) -> None:
         self._left.cancel()
         # Python may collect a generator on any thread, and at exit, when other threads no longer run.
-        if threading.current_thread() is not self._thread and not sys.is_finalizing():
+        if (
+            threading.current_thread() is not self._thread
+            and not sys.is_finalizing()
+            and self._thread.is_alive()
+        ):
             self._thread.join()
 
-    def _drive(self, blocking: Blocking, task: Coroutine[Any, Any, None]) -> None:
+    def _wait_for_event(self) -> Event | BaseException | None:
+        """One long wait would miss a Ctrl-C that came just before it, and on Windows any."""
+        while True:
+            with suppress(queue.Empty):
+                return self._events.get(timeout=0.1)
+
+    def _drive(self, blocking: Blocking, run: Run, listener: Listener) -> None:
         try:
-            blocking.run(task)
+            blocking.run(self._run_until_left(run, listener))
         except BaseException as error:
             self._events.put(None if self._left.done() else error)
         else:
