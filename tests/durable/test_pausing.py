@@ -287,3 +287,58 @@ def test_a_write_behind_one_that_was_put_off_waits_for_it():
         run([program("await asyncio.gather(pay(1), note('paid'))")], {}).stop_reason == "paused"
         and paid == []
     )
+
+
+class Table:
+    def __init__(self):
+        self.rows = []
+
+    @tool(effect="write")
+    def insert(self, row: str) -> None:
+        self.rows.append(row)
+
+    @tool(effect="destructive")
+    def clear(self, table: str) -> None:
+        self.rows.clear()
+
+    @tool(effect="write")
+    def remove(self, row: str) -> None:
+        self.rows.remove(row)
+
+    def run(self, *script, answer=True):
+        permissions = Permissions("insert", approve=lambda requests: answer)
+        tools, client = [self.insert, self.clear, self.remove], ScriptedModel(script).client()
+        return run_program_task(
+            "Load.", tools, run_dir="run", backend="local", permissions=permissions, client=client
+        )
+
+
+@pytest.mark.parametrize(
+    ("first", "tidying"),
+    [("1 / 0", "await clear('t')"), ("1 / 0", "await remove('a')"), ("", "await clear('t')")],
+)
+@pytest.mark.parametrize("breaks", ["a pause", "an error", "two errors"])
+def test_a_write_that_a_later_program_undid_is_in_doubt_after_a_resume(first, tidying, breaks):
+    table, script = Table(), [program(f"await insert('a')\n{first}"), program(tidying)]
+    if breaks == "a pause":
+        assert table.run(*script, answer="later").stop_reason == "paused"
+    for each in {"a pause": [], "an error": [script], "two errors": [script[:1], script[1:]]}[breaks]:
+        with pytest.raises(ModelError):
+            table.run(*each, HttpError(400))
+    result = table.run(program("await insert('a')"), "Done.")
+    assert table.rows == [] and "AlreadyDone" in result.programs[-1].summary
+
+
+def test_a_program_that_pauses_at_each_write_reuses_them_all():
+    table = Table()
+    job = program(
+        "await insert('a'); await insert('b'); await remove('a'); await clear('t'); await insert('c')"
+    )
+    answers = iter(["later", True, "later", True])
+    permissions = Permissions("insert", approve=lambda requests: next(answers))
+    options = {"run_dir": "run", "backend": "local", "permissions": permissions}
+    client = ScriptedModel([job, job, job, "Done."]).client()
+    tools = [table.insert, table.clear, table.remove]
+    results = [run_program_task("Load.", tools, client=client, **options) for _ in range(3)]
+    assert [result.stop_reason for result in results] == ["paused", "paused", "done"]
+    assert results[-1].programs[-1].error is None and table.rows == ["c"]

@@ -19,7 +19,7 @@ from toolscript.dispatch.permissions import ApprovalRequest, Permissions
 from toolscript.dispatch.pipeline import Caller, Pipeline, RoundState
 from toolscript.dispatch.stats import Calls, shorten
 from toolscript.dispatch.workers import WriteThread
-from toolscript.durable.journal import Journal, split_arguments
+from toolscript.durable.journal import Ending, Journal, StoredWrite, split_arguments
 from toolscript.errors import ToolError, UsageError
 from toolscript.events import Event, Listener, ToolCalled, ToolTotals
 from toolscript.prompts import prompt
@@ -64,6 +64,7 @@ class Round:
     def __init__(self, state: RoundState, new_pipeline: Callable[[str, RoundState], Pipeline]) -> None:
         self.pipelines: dict[str, Pipeline] = {}
         self.open = state.open
+        self.is_resuming = state.caller.kind == "pending"
         self.note_results_heard = state.writes.note_results_heard
         self._state = state
         self._new_pipeline = new_pipeline
@@ -264,34 +265,37 @@ class Dispatcher:
             self.emit(ToolTotals(name, count, calls.failures.get(name, 0), 0, [], 0))
 
     def _restore_writes(self, journal: Journal) -> None:
+        """Take the write log through the journal's rounds. The last stays open, for the calls that it put off."""
+        writes = self.writes
         self._restore_inherited(journal.inherited())
         for stored in journal.load(self.catalog):
-            write = self.writes.new_write(stored.tool, stored.key, stored.arguments, stored.again)
-            self._restore_write(write, stored.tool, stored.result)
+            if isinstance(stored, StoredWrite):
+                write = writes.new_write(stored.tool, stored.key, stored.arguments, stored.again)
+                writes.restore(write, stored.tool, stored.result)
+            elif isinstance(stored, bytes):
+                writes.restore_reuse(stored)
+            else:
+                writes.end_program(clean=stored == "clean")
+                if stored == "resumed":
+                    writes.join_programs()
 
     def take_over(self, journal: Journal) -> None:
         """Learn what a task that another agent ran passes on to the next one. Blocks."""
         passed_on = journal.passed_on()
         if passed_on is None:
             self._restore_writes(journal)
-        self._restore_inherited(passed_on or [])
-        self.writes.end_program(clean=False)
-        self.writes.end_task(done=True)
+            self.writes.end_program(clean=False)
+        else:
+            self._restore_inherited(passed_on)
+        self.writes.end_task(done=False)
 
     def _restore_inherited(self, inherited: list[list[Any]]) -> None:
+        self.writes.begin_restoring()
         for stored in inherited:
             write, result = self.writes.take_over(stored)
             if write.tool in self.catalog.tools:
-                self._restore_write(write, self.catalog.tools[write.tool], result or None)
-
-    def _restore_write(self, write: Write, tool: Tool, result: bytes | None) -> None:
-        if result is None:
-            self.writes.record_unknown(write, tool)
-        elif result:
-            self.writes.drop_copy_of(write)
-            self.writes.record_made(write, result, tool)
-        else:
-            self.writes.record_not_made(write)
+                self.writes.restore(write, self.catalog.tools[write.tool], result or None)
+        self.writes.end_program(clean=False)
 
     # Approval that comes later
 
@@ -381,8 +385,13 @@ class Dispatcher:
         is_attempt = failed or not all(pipeline.all_writes_made for pipeline in pipelines)
         self.calls.add(calls)
         self.writes.end_program(clean=not is_attempt)
+        if this_round.is_resuming:
+            self.writes.join_programs()
         if self._journal is not None:
             self._journal.end_round(clean=not (is_attempt or calls.failures))
+            if not self.pending:  # The calls that were put off belong to this round.
+                ending: Ending = "resumed" if this_round.is_resuming else "attempt" if is_attempt else "clean"
+                self._journal.record_ending(ending)
         self._advise_on_waiting(pipelines)
         return is_attempt
 

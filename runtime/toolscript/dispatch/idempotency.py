@@ -113,6 +113,8 @@ class _Program:
         self._tools_since: set[str] = set()
         self._subjects_since: set[tuple[str, Hashable]] = set()
         self.asked_since = _Precedence()
+        self.ran = _Precedence()
+        """Its own writes that may undo any other."""
 
     def become_attempt(self, finished_writes: int) -> None:
         self.is_attempt, self.seen = True, finished_writes
@@ -177,7 +179,7 @@ class WriteLog:
         self._finished: list[Write] = []
         """Writes that really ran, in the order of finishing, less the first `_dropped`."""
         self._dropped = 0
-        self._order = 0
+        self._order = self._remembered = 0
         self._made: Counter[str] = Counter()
         self._returned_none: set[str] = set()
         self.begin_program()
@@ -235,6 +237,7 @@ class WriteLog:
 
     def record_made(self, write: Write, result: bytes, tool: Tool) -> None:
         self._finished.append(write)
+        self._current.ran.add_if_sweeping(write, tool)
         self._made[write.tool] += 1
         if result == _NONE:
             self._returned_none.add(write.tool)
@@ -250,6 +253,7 @@ class WriteLog:
 
     def record_unknown(self, write: Write, tool: Tool) -> None:
         self._finished.append(write)
+        self._current.ran.add_if_sweeping(write, tool)
         if not tool.idempotent:
             self.mark_unknown(write)
 
@@ -288,18 +292,26 @@ class WriteLog:
 
     def end_task(self, *, done: bool) -> None:
         """Forget the writes of a finished task's clean programs. A task that didn't finish is one attempt."""
+        if done:
+            self._note_doubts()
+            while self._programs:
+                self._forget(self._programs.popleft())
+        else:
+            self.join_programs()
+        self._made = Counter(write.tool for attempt in self._attempts for write in attempt.owned())
+
+    def join_programs(self) -> None:
+        """Make one attempt of the task's programs. A write that a later one may have undone stays in doubt."""
         self._note_doubts()
         whole = _Program()
         while self._programs:
-            program = self._programs.popleft()
-            if done:
-                self._forget(program)
-            else:
-                whole.failed |= program.failed
-                for write in program.owned():
-                    whole.own(write)
+            program = self._programs.pop()
+            whole.failed = program.failed | whole.failed
+            for write in program.owned():
+                write.in_doubt |= whole.ran.came_after(write)
+                whole.own(write)
+            whole.ran.update(program.ran, set)
         self._add_attempt(whole)
-        self._made = Counter(write.tool for attempt in self._attempts for write in attempt.owned())
 
     def passed_on(self) -> Iterator[list[Any]]:
         """The attempts' writes and the unknown ones, as data for `take_over`."""
@@ -325,13 +337,33 @@ class WriteLog:
         write.in_doubt = in_doubt
         return write, result
 
-    def drop_copy_of(self, write: Write) -> None:
-        """Before a write is loaded from a journal: this process may still remember it from the run that stopped."""
+    # From a journal
+
+    def begin_restoring(self) -> None:
+        """This process may still remember the run that stopped. The journal's writes take the place of those."""
         self._index()
-        if copies := self._saved.get(write.key):
-            copies[0].program = None
-            self._made[write.tool] -= 1
-            self._keep_owned(write.key)
+        self._remembered = self._order
+
+    def restore(self, write: Write, tool: Tool, result: bytes | None) -> None:
+        """Log a write that ran earlier. `result` is empty if it failed, and None if its outcome is unknown."""
+        self._has_new_writes = True
+        if result is None:
+            self.record_unknown(write, tool)
+        elif not result:
+            self.record_not_made(write)
+        else:
+            if (copies := self._saved.get(write.key)) and copies[0].order <= self._remembered:
+                copies[0].program = None
+                self._made[write.tool] -= 1
+                self._keep_owned(write.key)
+            self.record_made(write, result, tool)
+
+    def restore_reuse(self, key: bytes) -> None:
+        """Log that an earlier program was given the saved result of a write."""
+        self._index()
+        if key in self._saved and (unclaimed := self._unclaimed_for(key)):
+            self._order += 1
+            self._reuse(unclaimed.popleft(), self._order)
 
     # What others are told
 

@@ -229,7 +229,7 @@ class Pipeline:
         elif match.verdict == "reuse":
             call.log_as(match.write)
             if self._journal is not None:
-                self._journal.note_reuse(call.key)
+                self._journal.record_reuse(call.key)
             self._end(call, "reused", data=match.write.saved_result())
         else:
             message = prompt(f"already_{match.verdict}", again=self._how_to_repeat())

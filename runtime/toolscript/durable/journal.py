@@ -9,7 +9,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from toolscript.durable.store import Store
 from toolscript.errors import JournalError, ToolError
@@ -21,6 +21,9 @@ from toolscript_guest.wire.values import make_encoder
 
 _CHUNK_BYTES = 1024 * 1024
 _LAST = 2**62
+
+Ending = Literal["clean", "attempt", "resumed"]
+"""How a round ended. With the last, all rounds so far became one attempt."""
 
 
 class StoredWrite(NamedTuple):
@@ -65,6 +68,8 @@ class Journal:
         self._direct_rounds: list[str] = []
         self._chunks: defaultdict[str, list[bytes]] = defaultdict(list)
         self._chunk_bytes = 0
+        self._reuses: list[bytes] = []
+        self._has_writes = False
         self._after_intent: Callable[[], None] = lambda: None
         self._replayed_tools: set[str] = set()
         self._idempotent_writes: set[bytes] = set()
@@ -115,7 +120,8 @@ class Journal:
             if request_id is not None and tool.idempotent:
                 self._approved.add(key)
                 self._idempotent_writes.add(key)
-            self.note_reuse(key)  # An idempotent write retraces its earlier self by running.
+            self._has_writes = True
+            self._retrace(key)  # An idempotent write retraces its earlier self by running.
             self._has_new_write |= request_id is None and key not in self._idempotent_writes
             parts = [
                 self._encode(self._round),
@@ -137,6 +143,19 @@ class Journal:
             body = frames.array([self._encode(intent), frames.array([result] if result else [])])
             self._store.add_encoded("outcome", body)
 
+    def record_reuse(self, key: bytes) -> None:
+        """The round was given a saved write's result. That is committed before the next intent."""
+        with self._lock:
+            self._reuses.append(key)
+            self._retrace(key)
+
+    def record_ending(self, ending: Ending) -> None:
+        """Commit how the round ended, so that a resume knows which writes were one program's."""
+        with self._lock, suppress(JournalError):
+            self.flush()
+            if self._has_writes:
+                self._store.add("ended", ending)
+
     def record_read(self, tool: str, given: bytes, result: bytes) -> None:
         with self._lock:
             self._chunks[tool] += given, result
@@ -156,6 +175,9 @@ class Journal:
     def flush(self) -> None:
         with self._lock, suppress(JournalError):
             self._chunk_bytes = 0
+            if self._reuses:
+                reuses, self._reuses, self._has_writes = self._reuses, [], True
+                self._store.add("reused", reuses)
             while self._chunks:
                 name, items = self._chunks.popitem()
                 parts = [self._encode(self._round), self._encode(name), frames.array(items)]
@@ -221,10 +243,11 @@ class Journal:
         """None unless the task is done."""
         return next(iter(self._store.values("passed on")), None)
 
-    def load(self, catalog: Catalog) -> Iterator[StoredWrite]:
-        """Yield the writes of earlier runs in their order, and make their reads ready for `replay`. Blocks.
+    def load(self, catalog: Catalog) -> Iterator[StoredWrite | bytes | Ending]:
+        """Yield what earlier runs did, in order: each write, the key of each reuse, and how each round ended.
 
-        A read that came just before a write of unknown outcome is left out: the model will check with it.
+        It blocks, and makes their reads ready for `replay`. A read that came just before a write of unknown outcome
+        is left out: the model will check with it.
         """
         answered = {name for names in self._store.values("answered") for name in names}
         outcomes = dict(self._store.values("outcome"))
@@ -232,7 +255,11 @@ class Journal:
         stale_chunks: list[int] = []
         unknown: set[tuple[str, str]] = set()
         unknown_in_round = None
-        for number, kind, (round_name, name, body, *flags) in self._store.entries("intent", "reads"):
+        for number, kind, entry in self._store.entries("intent", "reads", "reused", "ended"):
+            if kind in ("reused", "ended"):
+                yield from entry if kind == "reused" else [entry]
+                continue
+            round_name, name, body, *flags = entry
             if (tool := catalog.tools.get(name)) is None:
                 continue
             if kind == "intent":
@@ -276,7 +303,7 @@ class Journal:
     def has_reads_of(self, tool: str) -> bool:
         return tool in self._replayed_tools and not self._has_new_write
 
-    def note_reuse(self, key: bytes) -> None:
+    def _retrace(self, key: bytes) -> None:
         """The round has got as far as this write of an earlier run."""
         if (entries := self._entries_of_writes.get(key)) and self._reused[key] < len(entries):
             self._position = max(self._position, entries[self._reused[key]])
@@ -301,7 +328,7 @@ class Journal:
     ) -> Iterator[StoredWrite]:
         if (arguments := _validated(tool, given)) is None:
             return
-        key = call_key(tool, arguments)
+        key, self._has_writes = call_key(tool, arguments), True
         if outcome != []:
             self._count(number, tool.name, 1)
         if outcome is None and number > self._reported_to:

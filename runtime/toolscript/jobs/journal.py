@@ -30,7 +30,7 @@ class JobJournal:
                     f"files again to finish it. Or check which writes it made, and delete {self.folder}."
                 )
             if not self.is_resumed:
-                store.remove("intent", "outcome", "reads")
+                store.remove("intent", "outcome", "reads", "reused", "ended")
             store.replace("inputs", identity)
         except BaseException:
             store.close()
