@@ -67,6 +67,7 @@ async def paused_conversations(count: int = 200) -> str:
         "backend": "local",
     }
     process, at_once = psutil.Process(), asyncio.Semaphore(4)
+    await asyncio.to_thread(int)  # The loop keeps the thread that the SDK's first request would start.
     threads, children = threading.active_count(), len(process.children(recursive=True))
 
     async def pause(agent: Agent) -> None:
