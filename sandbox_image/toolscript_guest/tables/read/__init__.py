@@ -13,7 +13,6 @@ A file passes through these stages, in this order, whatever its size:
 
 import difflib
 import os
-from dataclasses import dataclass
 from glob import escape, glob
 from pathlib import Path
 from typing import IO, Any
@@ -27,9 +26,9 @@ from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.records import read_json, read_parquet
 from toolscript_guest.tables.read.sheet import choose_sheet
 from toolscript_guest.tables.read.source import Source, identify, open_source
-from toolscript_guest.tables.read.table import find_table
+from toolscript_guest.tables.read.table import Table, find_table
 
-__all__ = ["Layout", "Overrides", "find_layout", "identify", "read_table"]
+__all__ = ["Overrides", "find_layout", "identify", "read_table"]
 
 
 def read_table(
@@ -86,22 +85,10 @@ def _read(source: Source, wanted: str | int | None, overrides: Overrides, notes:
     return find_table(sheet, overrides, notes).to_frame(overrides, notes)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where a table is on a sheet. Rows and columns count from 1."""
-
-    header_row: int | None
-    columns: dict[str, int]
-    rows: list[int]
-    """The rows of data, without blank rows and totals."""
-
-
-def find_layout(xlsx: IO[bytes], sheet: str, overrides: Overrides) -> Layout:
+def find_layout(xlsx: IO[bytes], sheet: str, overrides: Overrides) -> Table:
     """Return where `read_table` finds the table on a sheet, without calculating any formula.
 
     Raises `TableError` if the sheet is empty or the overrides don't fit it.
     """
     sheets = list_sheets(Source(xlsx, "xlsx", calculates=False), overrides)
-    table = find_table(choose_sheet(sheets, sheet, []), overrides, [])
-    header_row = table.header.rows[-1].number if table.header.rows else None
-    return Layout(header_row, table.columns, table.body.numbers.tolist())
+    return find_table(choose_sheet(sheets, sheet, []), overrides, [])

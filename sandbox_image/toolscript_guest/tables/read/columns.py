@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 
 from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.values import MAX_DIGITS, from_serial
-from toolscript_guest.tables.read.grid import ERRORS, PLACEHOLDERS, Column, Stored, cell_text, kind_of
+from toolscript_guest.tables.excel.values import ERROR_CODES, MAX_DIGITS, from_serial
+from toolscript_guest.tables.read.grid import PLACEHOLDERS, Column, Stored, cell_text, kind_of
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
 from toolscript_guest.tables.read.wording import quoted, rows_named, some
@@ -55,15 +55,18 @@ _MOST_NOTES = 8
 
 
 def typed_frame(
-    columns: Mapping[str, Column], rows: Any, sheet: Sheet, overrides: Overrides, notes: list[str]
+    columns: Mapping[str, Any], rows: Any, sheet: Sheet, overrides: Overrides, notes: list[str]
 ) -> pd.DataFrame:
-    """Return the finished table. `rows` are the row numbers that notes give.
+    """Return the finished table, with a type for each `Column`. `rows` are the row numbers that notes give.
 
-    Raises `TableError` if a column can't have the type that the overrides ask for.
+    Raises `TableError` if a column is missing or can't have the type that the overrides ask for.
     """
-    proven_decimal = _proven_decimal(columns.values())
-    arrays, remarked = {}, dict[str, list[str]]()
-    for name, column in columns.items():
+    if isinstance(types := overrides.types, Mapping) and (odd := [n for n in types if n not in columns]):
+        raise TableError(f"types names no such column: {some(odd)}. There are {some([*columns], most=30)}.")
+    untyped = {name: column for name, column in columns.items() if isinstance(column, Column)}
+    proven_decimal = _proven_decimal(untyped.values())
+    arrays, remarked = dict(columns), dict[str, list[str]]()
+    for name, column in untyped.items():
         conversion = _Conversion(name, overrides.type_of(name), rows, sheet, overrides, proven_decimal)
         arrays[name] = conversion.convert(column)
         for remark in conversion.remarks:
@@ -116,6 +119,9 @@ class _Conversion:
     def _say(self, *parts: str) -> None:
         self.remarks += filter(None, ["; ".join(parts)])
 
+    def _warn(self, remark: str) -> None:
+        self.remarks.append(SeriousNote(remark))
+
     def _is_named(self, pattern: str) -> bool:
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", self.name)
         return bool(re.search(pattern, spaced.strip().lower()))
@@ -150,9 +156,8 @@ class _Conversion:
         stored = self._stored_values(column, kind)
         if not has_text:
             return stored
-        if not self.wanted and kind == "number" and self._holds_codes(column.stripped.shapes):
-            return self._tidy(_as_texts(column).texts)
-        parsed = self._parse(column, kind)
+        is_codes = not self.wanted and kind == "number" and self._holds_codes(column.stripped.shapes)
+        parsed = None if is_codes else self._parse(column, kind)
         if parsed is not None and kind == "date" and not self.wanted and _is_half_converted(stored, column):
             self._say("kept as text: only some cells are dates, perhaps with day and month swapped")
         elif parsed is not None and not getattr(parsed.dtype, "tz", None):
@@ -223,7 +228,7 @@ class _Conversion:
     def _parse(self, column: Column, kind: str) -> Any:
         """The column's texts as values of a type, or None if they stay text."""
         texts = column.stripped
-        lost = {s for s in texts.shapes if s in ERRORS or (self.wanted and s.lower() in PLACEHOLDERS)}
+        lost = {s for s in texts.shapes if s in ERROR_CODES or (self.wanted and s.lower() in PLACEHOLDERS)}
         shapes = [shape for shape in texts.shapes if shape and shape not in lost]
         try:
             if kind == "boolean":
@@ -240,8 +245,7 @@ class _Conversion:
             self._say(reason and f"kept as text: {reason}")
             return None
         if lost:
-            rows = self._rows(_has_shape(texts, lost))
-            self.remarks.append(SeriousNote(f"errors or placeholders in {rows} became blanks"))
+            self._warn(f"errors or placeholders in {self._rows(_has_shape(texts, lost))} became blanks")
         if self.sheet.has_types and kind == "number" and not self.wanted:
             self._say('numbers stored as text were converted (types={name: "text"} keeps them)')
         return values
@@ -301,8 +305,7 @@ class _Conversion:
             if (is_money and (is_padded.all() or not self.proven_decimal)) or (has_whole and is_padded.any()):
                 mark = None
             elif not self.proven_decimal and (is_padded.all() or self._is_named(_MONEY_NAME)):
-                doubt = 'read with decimal=".", but the points may group thousands. If so, pass decimal=","'
-                self.remarks.append(SeriousNote(doubt))
+                self._warn('read with decimal=".", but points may group thousands. If so, pass decimal=","')
             elif self._is_named(_MONEY_NAME):
                 self._say('read with decimal="."')
         if not mark:
@@ -378,9 +381,7 @@ class _Conversion:
         width = min((len(code) for code in codes if code.startswith("0") and code != "0"), default=0)
         if short := [code for code in codes if len(code) < width]:
             rows = self._rows(_has_shape(texts, short))
-            self.remarks.append(
-                SeriousNote(f"the ids in {rows} may have lost their leading zeros: see .str.zfill")
-            )
+            self._warn(f"the ids in {rows} may have lost their leading zeros: see .str.zfill")
         return _text_array(texts)
 
 

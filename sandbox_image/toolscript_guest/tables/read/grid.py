@@ -1,7 +1,7 @@
 """The cells of a sheet, held by column, and single rows for the few places that are looked at one by one."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from enum import IntEnum
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area, Position
-from toolscript_guest.tables.excel.values import CellError
+from toolscript_guest.tables.excel.values import ERROR_CODES, CellError
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.text.dates import is_date
 from toolscript_guest.tables.text.numbers import spelling_of, to_numbers
@@ -24,7 +24,6 @@ from toolscript_guest.tables.text.vocabulary import words
 MOST_CELLS = 30_000_000
 EPOCH, MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
 
-ERRORS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"})
 PLACEHOLDERS = words("placeholder")
 _STAND_INS = {spelt for word in words("stand_in") for spelt in (word, word.upper())}
 _ONES = str.maketrans("23456789", "11111111")
@@ -48,6 +47,18 @@ class Stored(IntEnum):
     ERROR = 7
     FORMULA = 8
     """The text of a formula that has no value."""
+
+
+_VALUES: dict[Stored, Callable[[str, float], Any]] = {
+    Stored.NUMBER: lambda _, number: number,
+    Stored.BOOLEAN: lambda _, number: bool(number),
+    Stored.DATE: lambda _, number: EPOCH + number * MILLISECOND,
+    Stored.TIME: lambda _, number: (EPOCH + number * MILLISECOND).time(),
+    Stored.DURATION: lambda _, number: number * MILLISECOND,
+    Stored.ERROR: lambda text, _: CellError(text),
+    Stored.FORMULA: lambda text, _: Formula(text),
+}
+"""How a cell's text and number become a Python value, unless it is plain text."""
 
 
 class Column:
@@ -117,7 +128,10 @@ class Column:
         texts = list((strings[rows] if isinstance(rows, slice) else strings.take(rows)).to_pylist())
         if self.numbers is None:
             return texts
-        return list(map(_from_cell, self.stored[rows].tolist(), texts, self.numbers[rows].tolist()))
+        cells = zip(self.stored[rows].tolist(), texts, self.numbers[rows].tolist(), strict=True)
+        return [
+            _VALUES[stored](text, number) if stored in _VALUES else text for stored, text, number in cells
+        ]
 
 
 @dataclass(frozen=True)
@@ -291,7 +305,7 @@ def cell_text(value: Any) -> str:
 
 @lru_cache(maxsize=4096)
 def _kind_of_text(text: str) -> Kind:
-    if text in ERRORS or text in _STAND_INS or text.lower() in PLACEHOLDERS:
+    if text in ERROR_CODES or text in _STAND_INS or text.lower() in PLACEHOLDERS:
         return "missing"
     if spelling_of(text):
         return "number"
@@ -317,22 +331,3 @@ def _to_cell(value: Any) -> tuple[Stored, str, float]:
         case timedelta():
             return Stored.DURATION, "", value / MILLISECOND
     return Stored.FORMULA if isinstance(value, Formula) else Stored.TEXT, str(value), 0
-
-
-def _from_cell(stored: int, text: str, number: float) -> Any:
-    match stored:
-        case Stored.NUMBER:
-            return number
-        case Stored.BOOLEAN:
-            return bool(number)
-        case Stored.DATE:
-            return EPOCH + number * MILLISECOND
-        case Stored.TIME:
-            return (EPOCH + number * MILLISECOND).time()
-        case Stored.DURATION:
-            return number * MILLISECOND
-        case Stored.ERROR:
-            return CellError(text)
-        case Stored.FORMULA:
-            return Formula(text)
-    return text

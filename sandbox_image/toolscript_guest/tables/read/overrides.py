@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import Area, column_number
-from toolscript_guest.tables.read.wording import some
 
 _TYPES = {"text": "text", "integer": "integer", "number": "number", "date": "date", "boolean": "boolean"}
 _TYPES |= {"str": "text", "string": "text", "int": "integer", "int64": "integer", "bool": "boolean"}
@@ -71,11 +70,6 @@ class Overrides:
             if area.top <= area.bottom and area.left <= area.right:
                 return area
         raise TableError('range must look like "B4:F90", or "B4:F" to read to the last row.')
-
-    def check_typed_names(self, names: Sequence[str]) -> None:
-        """Raise `TableError` if `types` names a column that isn't among these."""
-        if isinstance(self.types, Mapping) and (odd := [name for name in self.types if name not in names]):
-            raise TableError(f"types names no such column: {some(odd)}. There are {some(names, most=30)}.")
 
     def type_of(self, column: str) -> str | None:
         """Return the type asked for a column. A single type, not in a dict, is asked of them all."""

@@ -14,7 +14,7 @@ from toolscript_guest.tables.read.columns import typed_frame
 from toolscript_guest.tables.read.grid import Column, Grid, by_position
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
-from toolscript_guest.tables.read.source import MOST_UNPACKED, Source, damage_explained, undecodable
+from toolscript_guest.tables.read.source import MOST_UNPACKED, Source, damage_explained, decoded
 from toolscript_guest.tables.read.table import find_table
 from toolscript_guest.tables.read.wording import quoted, some
 
@@ -24,10 +24,7 @@ _MOST_CELLS = 500_000_000
 
 def read_json(source: Source, key: str | int | None, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
     """Return the records of a JSON or JSON Lines file. `key` names the list to read, if there are several."""
-    try:
-        text = source.utf8(overrides.encoding, notes).decode()
-    except UnicodeError:
-        raise undecodable("utf-8") from None
+    text = decoded(source.utf8(overrides.encoding, notes))
     records = _records(_documents(text), key, notes)
     if not records:
         raise TableError("there is no data: it holds an empty list.")
@@ -73,11 +70,8 @@ def _finished(columns: Mapping[str, Any], count: int, overrides: Overrides, note
     """Each `Column` gets its type as in any other file. The other columns are finished arrays."""
     if overrides.range or overrides.header_row is not None:
         raise TableError("this format names its own columns. Leave header_row and range out.")
-    overrides.check_typed_names(list(columns))
-    untyped = {name: column for name, column in columns.items() if isinstance(column, Column)}
-    sheet = Sheet(Grid(np.arange(1, count + 1), {}), likely_decimal=".")
-    typed = typed_frame(untyped, sheet.grid.numbers, sheet, overrides, notes)
-    return pd.DataFrame({name: typed.get(name, column) for name, column in columns.items()}, copy=False)
+    rows = np.arange(1, count + 1)
+    return typed_frame(columns, rows, Sheet(Grid(rows, {}), likely_decimal="."), overrides, notes)
 
 
 def _json_column(values: list[Any], wanted: str | None) -> Any:

@@ -1,8 +1,8 @@
 """Which rows below the header are data. A row that might be data is always kept."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import compress, islice, pairwise
+from collections.abc import Iterable
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
-from toolscript_guest.tables.excel.addresses import Area, column_letters
+from toolscript_guest.tables.excel.addresses import column_letters
 from toolscript_guest.tables.read.grid import Column, Grid, Row, Stored, kind_of, usual_kinds
 from toolscript_guest.tables.read.header import Header, is_mostly_naming, is_naming, words_over_values
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
-from toolscript_guest.tables.read.totals import TOTAL_LABEL, Verdict, find_totals
+from toolscript_guest.tables.read.totals import TOTAL_LABEL, without_totals
 from toolscript_guest.tables.read.wording import rows_named
 from toolscript_guest.tables.text.numbers import MONEY
 from toolscript_guest.tables.text.shapes import Texts
@@ -34,12 +34,6 @@ _CENTS = r"\.\d\d\D*$"
 _BEFORE_COMMA = rf"^(?:[-+( ]|{MONEY})*1{{1,3}}$"
 _AFTER_COMMA = rf"^\d{{3}}(?:\.\d+)?(?:[-) ]|{MONEY})*$"
 """The shapes of the two fields that an unquoted 1,200.50 becomes."""
-_TOTALS: dict[Verdict, str] = {
-    "adding_up": "Left out {}: totals of other rows. To keep them, pass keep_totals=True.",
-    "not_adding_up": SeriousNote("Left out {}: totals that do NOT match the sum of the rows above."),
-    "closing": "Left out {}: a closing balance or count. To keep it, pass keep_totals=True.",
-    "doubtful": SeriousNote("Kept {}, which may be totals or summaries: check before summing."),
-}
 
 
 def data_rows(
@@ -57,17 +51,15 @@ def data_rows(
         body = body.without(repeats)
     if overrides.range is None and len(body):
         if start := _next_table(body, header, blanks):
-            cells = f"A{start}:{column_letters(max(body.columns))}"
-            notes.append(
-                SeriousNote(f'More than one table: another starts at row {start}. Pass range="{cells}".')
-            )
+            advice = f'Pass range="A{start}:{column_letters(max(body.columns))}"'
+            notes.append(SeriousNote(f"More than one table: another starts at row {start}. {advice}."))
             body = body.keeping(body.numbers < start)
         if footer := _footer(body):
             numbers = [row.number for row in footer]
             notes.append(f"Left out {rows_named(numbers)}: notes below the table. To keep them, pass range=.")
             body = body.without(numbers)
     if len(body) > 1:
-        body = body if overrides.keep_totals else _without_totals(body, sheet, overrides, notes)
+        body = body if overrides.keep_totals else without_totals(body, sheet, overrides.decimal, notes)
         _tell_of_gaps(body, blanks, notes)
     if sheet.field_counts is not None and len(body) and overrides.range is None:
         _check_field_counts(body, header, sheet, notes)
@@ -248,31 +240,7 @@ def _starts_footer(row: Row, previous: Row, records: list[Row]) -> bool:
     return bool(_FOOTNOTE.match(row.first)) or is_prose or is_misplaced or (after_total and after_gap)
 
 
-# Totals, and rows that are kept with a note
-
-
-def _without_totals(body: Grid, sheet: Sheet, overrides: Overrides, notes: list[str]) -> Grid:
-    certain = _declared_totals(body, sheet.total_cells)
-    totals = find_totals(body.without(certain), overrides.decimal)
-    totals["adding_up"] += certain
-    notes += [type(text)(text.format(rows_named(totals[k]))) for k, text in _TOTALS.items() if totals[k]]
-    return body.without(totals["adding_up"] + totals["not_adding_up"] + totals["closing"])
-
-
-def _declared_totals(body: Grid, total_cells: Sequence[Area]) -> list[int]:
-    """The rows of such cells, unless they also hold a record of another table, beyond a blank column."""
-    if not total_cells:
-        return []
-    used = {at for at, column in body.columns.items() if column.filled.any()}
-    found = set[int]()
-    for area in total_cells:
-        at = int(body.numbers.searchsorted(area.top))
-        if 0 < at < len(body) and body.numbers[at] == area.top:
-            filled = list(compress(body.columns, body.filled[:, at]))
-            is_one_table = used.issuperset(range(min(filled), max(filled)))
-            if is_one_table and any(column in area.columns for column in filled):
-                found.add(area.top)
-    return sorted(found)
+# Rows that are kept with a note
 
 
 def _tell_of_gaps(body: Grid, blanks: Any, notes: list[str]) -> None:

@@ -55,16 +55,21 @@ def choose_sheet(entries: list[SheetEntry], wanted: str | int | None, notes: lis
     """Load the sheet that is wanted, or else the first that is more than a cover page or a small aside."""
     if not entries:
         raise TableError("there is no data: it holds no table.")
-    sheet = (_choose_table if entries[0].name is None else _choose_named)(entries, wanted, notes)
+    if entries[0].name is None:
+        sheet = _choose_table([entry.load() for entry in entries], wanted, notes)
+    else:
+        chosen, sheet = _first_with_data(entries) if wanted is None else _named(entries, wanted)
+        if len(entries) > 1 and not isinstance(wanted, str):
+            others = some([entry.label for entry in entries if entry is not chosen], str)
+            notes.append(f"Read sheet {chosen.label}. Other sheets (pass sheet=): {others}.")
     notes += sheet.notes
     return sheet
 
 
-def _choose_table(entries: list[SheetEntry], wanted: str | int | None, notes: list[str]) -> Sheet:
-    tables = [entry.load() for entry in entries]
+def _choose_table(tables: list[Sheet], wanted: str | int | None, notes: list[str]) -> Sheet:
+    if isinstance(wanted, int) and -len(tables) <= wanted < len(tables):
+        return tables[wanted]
     if wanted is not None:
-        if isinstance(wanted, int) and -len(tables) <= wanted < len(tables):
-            return tables[wanted]
         raise TableError(f"sheet must be the position of a table, from 0 to {len(tables) - 1}.")
     sizes = [len(table.grid) * len(table.grid.columns) for table in tables]
     chosen = next(at for at, size in enumerate(sizes) if size * 4 >= max(sizes))
@@ -74,26 +79,15 @@ def _choose_table(entries: list[SheetEntry], wanted: str | int | None, notes: li
     return tables[chosen]
 
 
-def _choose_named(entries: list[SheetEntry], wanted: str | int | None, notes: list[str]) -> Sheet:
-    if wanted is None:
-        chosen, sheet = _first_with_data(entries)
-    else:
-        chosen = _named(entries, wanted)
-        sheet = chosen.load()
-    if len(entries) > 1 and not isinstance(wanted, str):
-        others = some([entry.label for entry in entries if entry is not chosen], str)
-        notes.append(f"Read sheet {chosen.label}. Other sheets (pass sheet=): {others}.")
-    return sheet
-
-
-def _named(entries: list[SheetEntry], wanted: str | int) -> SheetEntry:
+def _named(entries: list[SheetEntry], wanted: str | int) -> tuple[SheetEntry, Sheet]:
     if isinstance(wanted, int) and -len(entries) <= wanted < len(entries):
-        return entries[wanted]
+        return entries[wanted], entries[wanted].load()
     alike = [each for each in entries if str(each.name).strip().casefold() == str(wanted).strip().casefold()]
     if not alike:
         labels = some([entry.label for entry in entries], str, 30)
         raise TableError(f"no sheet named {wanted!r}. There are {labels}.")
-    return next((entry for entry in alike if entry.name == wanted), alike[0])
+    chosen = next((entry for entry in alike if entry.name == wanted), alike[0])
+    return chosen, chosen.load()
 
 
 def _first_with_data(entries: list[SheetEntry]) -> tuple[SheetEntry, Sheet]:

@@ -46,6 +46,9 @@ _NOT_TABLES = {
     rb"\s*<\?xml": "an XML document",
 }
 _UNPACKING_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError)
+_PASSWORD_ERROR = re.compile(r"PasswordError|PDFPassword|PDFEncryption|Workbook is encrypted")
+"""What calamine, pdfminer and xlrd raise for an encrypted file."""
+_ENCRYPTED = "the file is encrypted with a password. Save a copy without one."
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _LEGACY = (*(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))), "gb18030", "big5hkscs")
 _TWO_ROWS = re.compile(rb"(?s)[,;\t|].*[\r\n].*[,;\t|]")
@@ -88,13 +91,8 @@ class Source:
         data = self.stream.read(self.most_bytes or -1)
         is_cut = bool(self.stream.read(1))
         encoding = encoding or _detect(data, self.kind == "html", notes)
-        try:
-            if encoding not in ("ascii", "utf-8", "utf-8-sig"):  # Whoever parses UTF-8 checks it.
-                data = data.decode(encoding, "ignore" if is_cut else "strict").encode()
-        except LookupError:
-            raise TableError(f'there is no encoding {encoding!r}. Pass one such as "cp1251".') from None
-        except UnicodeError:
-            raise undecodable(encoding) from None
+        if encoding not in ("ascii", "utf-8", "utf-8-sig"):  # Whoever parses UTF-8 checks it.
+            data = decoded(data, encoding, "ignore" if is_cut else "strict").encode()
         if is_cut:
             data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
         return data.removeprefix(codecs.BOM_UTF8)
@@ -110,14 +108,13 @@ def open_source(file: Path, member: str | int | None = None, stated: str | None 
         raise TableError(f"format must be one of {', '.join(EXTENSIONS)}.")
     with file.open("rb") as opened:
         stream: IO[bytes] = opened
-        name, kind, is_chosen = file.name, _kind(stream), False
+        name, size, kind, is_chosen = file.name, file.stat().st_size, _kind(stream), False
         if kind == "gz":
-            name, limit = name.removesuffix(".gz"), _unpacked_limit(opened)
-            stream = _unpacked(gzip.GzipFile(fileobj=opened), limit)
+            name, stream = name.removesuffix(".gz"), _unpacked(gzip.GzipFile(fileobj=opened), size)
         elif kind == "zip":
             with damage_explained(), zipfile.ZipFile(opened) as archive:
                 name, is_chosen = _pick_member(archive, member)
-                stream = _unpacked(archive.open(name), _unpacked_limit(opened))
+                stream = _unpacked(archive.open(name), size)
         if kind in ARCHIVES and (kind := _kind(stream)) in ARCHIVES:
             raise TableError("it is an archive inside an archive. Unpack it first.")
         claimed = EXTENSIONS.get((stated or PurePosixPath(name).suffix).lower().lstrip("."))
@@ -148,31 +145,34 @@ def _kind(stream: IO[bytes]) -> str:
         start = start.decode("utf-16", "ignore").encode()
     kind = next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, start)), None)
     if kind == "xls" and "EncryptedPackage".encode("utf-16-le") in stream.read():
-        raise encrypted()
+        raise TableError(_ENCRYPTED)
     for pattern, what in _NOT_TABLES.items():
         if kind is None and re.match(pattern, start):
             raise TableError(f"mislabelled or not a table: it is {what}. Export the data as xlsx or csv.")
     return _zip_kind(stream) if kind == "zip" else kind or "csv"
 
 
-def encrypted() -> TableError:
-    """Return the error for a file that needs a password."""
-    return TableError("the file is encrypted with a password. Save a copy without one.")
-
-
-def undecodable(encoding: str) -> TableError:
-    """Return the error for bytes that aren't text in their encoding."""
-    return TableError(f"the file is truncated, or not all of it is {encoding} text. Pass encoding=.")
+def decoded(data: bytes, encoding: str = "utf-8", errors: str = "strict") -> str:
+    """Return bytes as text. Raises `TableError` if they aren't text in that encoding, or there is no such one."""
+    try:
+        return data.decode(encoding, errors)
+    except LookupError:
+        raise TableError(f'there is no encoding {encoding!r}. Pass one such as "cp1251".') from None
+    except UnicodeError:
+        cause = f"the file is truncated, or not all of it is {encoding} text"
+        raise TableError(f"{cause}. Pass encoding=.") from None
 
 
 @contextmanager
 def damage_explained(*kinds: type[BaseException]) -> Iterator[None]:
-    """Turn what unpacking raises on a damaged file, and any of `kinds`, into a `TableError`."""
+    """Turn what unpacking raises on a damaged or encrypted file, and any of `kinds`, into a `TableError`."""
     try:
         yield
     except (TableError, MemoryError):
         raise
     except _UNPACKING_ERRORS + kinds as error:
+        if _PASSWORD_ERROR.search(repr(error)):
+            raise TableError(_ENCRYPTED) from None
         raise damaged(str(error) or type(error).__name__) from None
 
 
@@ -197,28 +197,22 @@ def _zip_kind(stream: IO[bytes]) -> str:
     with damage_explained(ValueError), zipfile.ZipFile(stream) as archive:
         parts = archive.infolist()
     if any(part.flag_bits & 1 for part in parts):
-        raise encrypted()
-    _check_unpacked(sum(part.file_size for part in parts), _unpacked_limit(stream))
+        raise TableError(_ENCRYPTED)
+    _check_unpacked(sum(part.file_size for part in parts), stream.seek(0, io.SEEK_END))
     names = {part.filename.replace("\\", "/").lower() for part in parts}
     return next((kind for name, kind in _MAIN_PARTS.items() if name in names), "zip")
 
 
-def _unpacked(packed: gzip.GzipFile | IO[bytes], limit: int) -> IO[bytes]:
+def _unpacked(packed: gzip.GzipFile | IO[bytes], packed_size: int) -> IO[bytes]:
     stream = io.BytesIO()
     with damage_explained(), packed:
         while block := packed.read(1 << 20):
-            _check_unpacked(stream.tell() + stream.write(block), limit, "over ")
+            _check_unpacked(stream.tell() + stream.write(block), packed_size, "over ")
     return stream
 
 
-def _unpacked_limit(stream: IO[bytes]) -> int:
-    size = stream.seek(0, io.SEEK_END)
-    stream.seek(0)
-    return min(MOST_UNPACKED, max(_ALWAYS_UNPACKED, _MOST_RATIO * size))
-
-
-def _check_unpacked(size: int, limit: int, qualifier: str = "") -> None:
-    if size > limit:
+def _check_unpacked(size: int, packed_size: int, qualifier: str = "") -> None:
+    if size > (limit := min(MOST_UNPACKED, max(_ALWAYS_UNPACKED, _MOST_RATIO * packed_size))):
         raise TableError(
             f"it unpacks to {qualifier}{size >> 20:,} MB, past the limit of {limit >> 20:,} MB for its size. "
             "Give the data as a plain csv file."

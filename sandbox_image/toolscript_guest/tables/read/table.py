@@ -1,6 +1,7 @@
 """From a sheet to the table on it, and from that to a DataFrame."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -25,6 +26,8 @@ _SCALES = {"thousands": "[kK]", "ten thousands": "万", "millions": "[mM][mMn]?"
 _SCALES |= {"lakhs": "L", "crores": "[cC]r"}
 """Apart from its words, each scale has letters that stand beside a currency."""
 _THOUSANDS = r"(?<![\d.,])(?<!\d[ '’])000(?:['’]?s)?(?![\w,.-])|\b(?:x ?|[iI]n )1[,.]?000s?\b(?![,.]\d)|T€"
+_CAPTION_LENGTH = 120
+"""A longer text is prose, in which "millions" says nothing of a table's figures."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,18 @@ class Table:
     columns: dict[str, int]
     """The number of each column that has a name or a value, by its name in the frame."""
 
+    @property
+    def header_row(self) -> int | None:
+        """The number of the header's last row."""
+        return self.header.rows[-1].number if self.header.rows else None
+
+    @property
+    def rows(self) -> list[int]:
+        """The numbers of the rows of data, without blank rows and totals."""
+        return list(self.body.numbers.tolist())
+
     def to_frame(self, overrides: Overrides, notes: list[str]) -> pd.DataFrame:
         """Give each column its type. Raises `TableError` if a column can't have the type that is asked for."""
-        overrides.check_typed_names(list(self.columns))
         body = _with_merges_filled(self.body, self.sheet, notes)
         notes += map(SeriousNote, self._gaps_in_figures(body))
         if not len(body):
@@ -67,19 +79,19 @@ def find_table(sheet: Sheet, overrides: Overrides, notes: list[str]) -> Table:
     header = find_header(grid, overrides, notes)
     below = grid.within(overrides.area._replace(top=header.start))
     body, footer = data_rows(below, header, sheet, overrides, notes)
-    left_out = {f"Row {row.number}": [*row.texts.values()] for row in (*header.titles, *footer)}
-    for place, texts in (left_out | {"Text beside the table": [*sheet.captions]}).items():
-        for scale in _scales_named(texts):
-            notes.append(
-                SeriousNote(f"{place} suggests that figures are in {scale}. They were NOT multiplied.")
-            )
+    around = {f"Row {row.number}": [*row.texts.values()] for row in (*header.titles, *footer)}
+    around["Text beside the table"] = [text for text in sheet.captions if len(text) <= _CAPTION_LENGTH]
+    notes += [
+        SeriousNote(f"{place} suggests that figures are in {scale}. They were NOT multiplied.")
+        for place, texts in around.items()
+        for scale in _scales_named(texts)
+    ]
     used = [at for at, column in body.columns.items() if at in header.names or column.filled.any()]
     gaps = [left + 1 for left, right in pairwise(used) if right > left + 1]
     if gaps and overrides.range is None:
-        cause = f"Blank column {some(gaps, column_letters)} splits the data, so there may be more than one"
-        notes.append(
-            SeriousNote(f"{cause} table, side by side. All were read as one: pass range= to read each.")
-        )
+        cause = f"Blank column {some(gaps, column_letters)} splits the data"
+        risk = "there may be more than one table, side by side"
+        notes.append(SeriousNote(f"{cause}, so {risk}. All were read as one: pass range= to read each."))
     return Table(sheet, header, body, dict(zip(column_names(header, used, notes), used, strict=True)))
 
 
@@ -94,7 +106,7 @@ def _scales_named(texts: Iterable[str]) -> Iterator[str]:
 
 def _with_merges_filled(body: Grid, sheet: Sheet, notes: list[str]) -> Grid:
     """A label merged down several rows belongs to each. An amount doesn't, or it would count twice."""
-    sources: dict[int, Any] = {}
+    sources: dict[int, Any] = defaultdict(lambda: np.arange(len(body)))
     filled, left_alone = list[Position](), list[Position]()
     for top, at, bottom, _ in sheet.merges:
         start, end = body.numbers.searchsorted([top, bottom + 1])
@@ -104,8 +116,6 @@ def _with_merges_filled(body: Grid, sheet: Sheet, notes: list[str]) -> Grid:
         if isinstance(value, float) or (kind_of(value) == "number" and not sheet.has_types):
             left_alone.append((top, at))
         elif value != "":
-            if at not in sources:
-                sources[at] = np.arange(len(body))
             sources[at][start:end] = start
             filled.append((top, at))
     if filled:

@@ -1,14 +1,18 @@
 """Totals rows. A label alone proves nothing, as a customer may be called Total: the sums must agree."""
 
 import re
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from toolscript_guest.notes import SeriousNote
+from toolscript_guest.tables.excel.addresses import Area
 from toolscript_guest.tables.read.grid import Column, Grid, Row, Stored, usual_kinds
+from toolscript_guest.tables.read.sheet import Sheet
+from toolscript_guest.tables.read.wording import rows_named
 from toolscript_guest.tables.text.numbers import possible_marks, spelling_of
 from toolscript_guest.tables.text.vocabulary import any_word, words
 
@@ -38,11 +42,31 @@ _LONGEST_GROUP = 5000
 
 Verdict = Literal["adding_up", "not_adding_up", "doubtful", "closing"]
 """What a row is. "closing" is a closing balance or a trailer record."""
+_NOTES: dict[Verdict, str] = {
+    "adding_up": "Left out {}: totals of other rows. To keep them, pass keep_totals=True.",
+    "not_adding_up": SeriousNote("Left out {}: totals that do NOT match the sum of the rows above."),
+    "closing": "Left out {}: a closing balance or count. To keep it, pass keep_totals=True.",
+    "doubtful": SeriousNote("Kept {}, which may be totals or summaries: check before summing."),
+}
 
 
-def find_totals(body: Grid, decimal: str | None) -> dict[Verdict, list[int]]:
-    """Return the numbers of the rows that sum up others. `decimal` is the decimal mark, if the caller gave one."""
-    return _Ledger(body, dict.fromkeys(_only_amounts(body), "") | _labels(body), decimal).totals()
+def without_totals(body: Grid, sheet: Sheet, decimal: str | None, notes: list[str]) -> Grid:
+    """Leave out the rows that sum up others. `decimal` is the decimal mark, if the caller gave one."""
+    rest = body.without(certain := sorted({a.top for a in sheet.total_cells if _fills_row(a, body)}))
+    found = _Ledger(rest, dict.fromkeys(_only_amounts(rest), "") | _labels(rest), decimal).totals()
+    found["adding_up"] += certain
+    notes += [type(text)(text.format(rows_named(found[k]))) for k, text in _NOTES.items() if found[k]]
+    return body.without(found["adding_up"] + found["not_adding_up"] + found["closing"])
+
+
+def _fills_row(total: Area, body: Grid) -> bool:
+    """Whether a total is in a row of the body that holds no record of another table, beyond a blank column."""
+    at = int(body.numbers.searchsorted(total.top))
+    if not (0 < at < len(body) and body.numbers[at] == total.top):
+        return False
+    filled = [place for place, column in body.columns.items() if column.filled[at]]
+    is_one_table = all(body.columns[place].filled.any() for place in range(filled[0], filled[-1]))
+    return is_one_table and any(place in total.columns for place in filled)
 
 
 def _labels(body: Grid) -> dict[int, str]:
@@ -104,7 +128,7 @@ class _Ledger:
         """Those after a total of totals, where a group of many groups may start."""
 
     def totals(self) -> dict[Verdict, list[int]]:
-        found: dict[Verdict, list[int]] = {verdict: [] for verdict in get_args(Verdict)}
+        found: dict[Verdict, list[int]] = {verdict: [] for verdict in _NOTES}
         for at, row in zip(self.positions, self.body.each_row(self.positions), strict=True):
             verdict = self._verdict(at, row)
             if verdict:

@@ -17,7 +17,7 @@ from toolscript_guest.tables.read.formats.aligned import RULE, fixed_width_grid
 from toolscript_guest.tables.read.grid import Column, Grid, check_cells, kind_of
 from toolscript_guest.tables.read.overrides import Overrides
 from toolscript_guest.tables.read.sheet import Sheet
-from toolscript_guest.tables.read.source import Source, undecodable
+from toolscript_guest.tables.read.source import Source, decoded
 from toolscript_guest.tables.read.wording import rows_named
 from toolscript_guest.tables.text.shapes import STRING, buffers_of
 
@@ -48,21 +48,14 @@ class _Dialect:
     has_quotes: bool = True
     has_single_quotes: bool = False
 
-    def quoted_edges(self, quote: str) -> tuple[str, str]:
-        """Return the texts that show where a quoted field ends, and where one starts."""
-        return quote + self.separator, self.separator + quote
-
     def prepare(self, data: bytes) -> bytes:
         """Return the data as the parser needs it."""
         if self.padding:
             data = re.sub(rb"%s++(?=[\r\n]|\Z)" % re.escape(self.padding.encode()), b"", data)
         if self.is_wrapped:
-            data = _unwrapped(data, self)
-        if self.has_single_quotes:
-            data = _field_pattern(self.separator).sub(_double_quoted, data)
-        if self.is_spaced and b' "' in data:  # The parser sees a quote only at the very start of a field.
-            quoted = rb'(?:(%s) *+|(?<![^\r\n]))("[^"]*+(?:""[^"]*+)*+")' % re.escape(self.separator.encode())
-            data = re.sub(quoted, lambda field: (field[1] or b"") + field[2], data)
+            data = _unwrapped(data)
+        if self.has_single_quotes or (self.is_spaced and b' "' in data):
+            data = _requoted(data, self.separator, self.has_single_quotes)
         return data
 
 
@@ -73,21 +66,13 @@ def read_text(source: Source, overrides: Overrides) -> Sheet:
     dialect = _find_dialect(_sample(data), separator)
     if dialect is None:
         notes.append("The columns are of fixed width, and were found by how the text lines up.")
-        grid = fixed_width_grid(_decoded(data))
+        grid = fixed_width_grid(decoded(data))
         return Sheet(grid, notes, likely_decimal=".", share_read=source.share_read)
     if dialect.is_spaced:
         notes.append("Spaces follow the separators. They were dropped.")
     data = dialect.prepare(data)
     dialect = _with_quoting(dialect, data)
-    fields = _split(data, dialect)
-    if fields[-1].null_count and any(f"{edge}'".encode() in data for edge in (dialect.separator, "\n")):
-        # Some writers quote only the fields that hold a separator, and the first of them may come late.
-        requoted = _Dialect(dialect.separator, has_single_quotes=True).prepare(data)
-        if (evener := _split(requoted, dialect))[-1].null_count < fields[-1].null_count:
-            data, fields = requoted, evener
-    if _has_wrapped_records(fields, dialect):
-        data = _unwrapped(data, dialect, only_with_quotes=True)
-        fields = _split(data, dialect, len(fields))
+    data, fields = _split_evenly(data, dialect)
     if dialect.has_quotes and b'"' in data and source.share_read == 1:
         _check_quotes(data, dialect, fields, notes)
     counts = np.full(len(fields[0]), len(fields), np.int32)
@@ -157,18 +142,11 @@ def _split(data: bytes, dialect: _Dialect, width: int = 0) -> list[Any]:
             csv.ConvertOptions(default_column_type=STRING),
         )
     except pa.ArrowInvalid:
-        _decoded(data)
+        decoded(data)
         raise TableError("a row is over 256 MB long, or a quote never closes. Check the quotes.") from None
     if wider:
         return _split(data, dialect, max(wider))
     return [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
-
-
-def _decoded(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeError:
-        raise undecodable("utf-8") from None
 
 
 def _records(sample: bytes, dialect: _Dialect) -> list[list[str]]:
@@ -193,31 +171,37 @@ def _with_quoting(dialect: _Dialect, data: bytes) -> _Dialect:
     return bare if may_be_bare and not _split(data, bare, 1)[-1].null_count else dialect
 
 
-def _field_pattern(separator: str) -> re.Pattern[bytes]:
-    """Finds the quoted fields. Of one in single quotes, which may hold a bare apostrophe, it captures the parts."""
+def _split_evenly(data: bytes, dialect: _Dialect) -> tuple[bytes, list[Any]]:
+    """The data and its columns. If rows differ in length, a few may be quoted in a way that the first are not."""
+    fields, separator = _split(data, dialect), dialect.separator
+    if len(fields) > 1 and fields[1].null_count:  # A spreadsheet wraps just the lines that have quotes.
+        lone = fields[0].filter(fields[1].is_null())
+        if any(pc.match_substring(lone, edge).true_count for edge in (f'"{separator}', f'{separator}"')):
+            fields = _split(data := _unwrapped(data, separator), dialect, len(fields))
+    if fields[-1].null_count and b"'" in data and any(f"{e}'".encode() in data for e in (separator, "\n")):
+        evener = _split(requoted := _requoted(data, separator), dialect)
+        if evener[-1].null_count < fields[-1].null_count:
+            return requoted, evener
+    return data, fields
+
+
+def _requoted(data: bytes, separator: str, has_single_quotes: bool = True) -> bytes:
+    """The parser sees only a double quote, at the very start of a field. A quoted field may hold bare apostrophes."""
+
+    def requote(field: re.Match[bytes]) -> bytes:
+        return field[1] or b'"%s"' % re.sub(rb"['\\]'", b"'", field[2]).replace(b'"', b'""')
+
     ends = re.escape(separator) + r"\r\n"
-    single = rf"""( *)'((?:''|\\'|[^'])*+|[^\r\n]*?)'(?![^{ends}])"""
-    return re.compile(rf"""(?<![^{ends}])(?: *"(?:[^"]|"")*+"|{single})""".encode())
+    single = rf"|'((?:''|\\'|[^'])*+|[^\r\n]*?)'(?![^{ends}])" * has_single_quotes
+    return re.sub(rf'(?<![^{ends}]) *+(?:("[^"]*+(?:""[^"]*+)*+"){single})'.encode(), requote, data)
 
 
-def _double_quoted(field: re.Match[bytes]) -> bytes:
-    if field[2] is None:
-        return field[0]
-    return b'%s"%s"' % (field[1], re.sub(rb"['\\]'", b"'", field[2]).replace(b'"', b'""'))
+def _unwrapped(data: bytes, separator: str | None = None) -> bytes:
+    """Without the quotes around whole lines. Given a separator, only of those lines that have quoted fields."""
 
-
-def _has_wrapped_records(fields: list[Any], dialect: _Dialect) -> bool:
-    """Whether a row's only field is a record with quoted fields. A spreadsheet wraps just those lines."""
-    if len(fields) < 2 or not fields[1].null_count:
-        return False
-    lone = fields[0].filter(fields[1].is_null())
-    return any(pc.match_substring(lone, edge).true_count for edge in dialect.quoted_edges('"'))
-
-
-def _unwrapped(data: bytes, dialect: _Dialect, only_with_quotes: bool = False) -> bytes:
     def unwrap(line: re.Match[bytes]) -> bytes:
-        has_quotes = any(edge.encode() in line[1] for edge in dialect.quoted_edges('""'))
-        return line[1].replace(b'""', b'"') if has_quotes or not only_with_quotes else line[0]
+        is_record = not separator or any(e.encode() in line[1] for e in (f'""{separator}', f'{separator}""'))
+        return line[1].replace(b'""', b'"') if is_record else line[0]
 
     return _WRAPPED_LINE.sub(unwrap, data)
 
@@ -240,10 +224,8 @@ def _check_quotes(data: bytes, dialect: _Dialect, fields: list[Any], notes: list
         if swallowed[row - 1 :].any():
             raise TableError(f"a stray quote in row {row} joins several rows. Close it or remove it.")
     if swallowed.any():
-        rows = rows_named(np.flatnonzero(swallowed) + 1)
-        notes.append(
-            SeriousNote(f"A cell in {rows} holds lines that look like records. Check for a stray quote.")
-        )
+        fault = f"A cell in {rows_named(np.flatnonzero(swallowed) + 1)} holds lines that look like records"
+        notes.append(SeriousNote(f"{fault}. Check for a stray quote."))
 
 
 def _misquoted(data: bytes, dialect: _Dialect) -> int | None:
@@ -268,10 +250,9 @@ def _find_dialect(sample: bytes, stated: str | None) -> _Dialect | None:
         records = sum(w.count(separator.encode()) > w.count(f"{separator} ".encode()) for w in wrapped)
         endings = (each for each in _SEPARATORS if all(line.endswith(each.encode()) for line in lines))
         padding = "".join(endings).replace(separator, "") if len(lines) > 1 else ""
-        dialect = _Dialect(separator, padding, is_wrapped=records > 0.7 * len(lines))
-        if b"'" in sample:
-            quoted = sum(field[2] is not None for field in _field_pattern(separator).finditer(sample))
-            dialect = replace(dialect, has_single_quotes=quoted >= len(lines) / 2)
+        quotes = b"'" in sample and sample.count(b"'") - _requoted(sample, separator).count(b"'")
+        is_wrapped, has_single_quotes = records > 0.7 * len(lines), quotes >= max(len(lines), 1)
+        dialect = _Dialect(separator, padding, is_wrapped=is_wrapped, has_single_quotes=has_single_quotes)
         fits[dialect] = _fit(sample, dialect)
     best = max(fits.values(), default=0)
     if not stated and _is_aligned(sample, best):
@@ -285,7 +266,7 @@ def _find_dialect(sample: bytes, stated: str | None) -> _Dialect | None:
 def _fit(sample: bytes, dialect: _Dialect) -> float:
     """From 0 to about 2, how well a dialect splits the rows evenly into fields that make sense."""
     prepared = replace(dialect, is_spaced=True).prepare(sample)
-    records = _records(_unwrapped(prepared, dialect, only_with_quotes=True), dialect)
+    records = _records(_unwrapped(prepared, dialect.separator), dialect)
     widths = Counter(len(record) for record in records if len(record) > 1)
     if not widths:
         return 0
@@ -325,7 +306,7 @@ def _is_aligned(sample: bytes, best_fit: float) -> bool:
     """Whether runs of spaces part the fields better than any separator does."""
     if b"  " not in sample and b"- -" not in sample:
         return False
-    lines = [line.strip() for line in _decoded(sample).splitlines() if line.strip()]
+    lines = [line.strip() for line in decoded(sample).splitlines() if line.strip()]
     if any(RULE.fullmatch(line) and " " in line for line in lines[:20]) and best_fit < 2:
         return True
     gapped = [re.search(r"\S {2,}\S", line) is not None for line in lines]

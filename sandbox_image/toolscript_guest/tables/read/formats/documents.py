@@ -3,10 +3,9 @@
 import email
 import io
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import lxml.html
 
@@ -19,16 +18,8 @@ from toolscript_guest.tables.read.source import Source, damage_explained
 from toolscript_guest.tables.text.numbers import raised
 from toolscript_guest.tables.xlsx.package import tag_of
 
-_CAPTION_LENGTH = 120
-"""A longer text is prose, in which "millions" says nothing of a table's figures."""
 _BREAK = "\u2028"
 """Unicode's line separator. A newline in HTML is only a space."""
-
-
-class _Cell(NamedTuple):
-    text: str
-    width: int = 1
-    height: int = 1
 
 
 def import_extra(module: str, what: str) -> Any:
@@ -37,11 +28,6 @@ def import_extra(module: str, what: str) -> Any:
         return import_module(module)
     except ImportError:
         raise TableError(f'reading {what} needs an extra: pip install "toolscript[documents]".') from None
-
-
-def captions(texts: Iterable[str]) -> list[str]:
-    """Return those of the texts around a table that are short enough to be its titles or footnotes."""
-    return [text for text in texts if len(text) <= _CAPTION_LENGTH]
 
 
 def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
@@ -64,9 +50,8 @@ def html_tables(source: Source, overrides: Overrides) -> list[Sheet]:
         rows = table.xpath("(. | thead | tbody | form | tbody/form)/tr") + table.xpath("tfoot/tr")
         if len(rows) > 2 * len(table.findall(".//table")):
             around = table.xpath("caption | preceding-sibling::*[position() < 4] | following-sibling::*[1]")
-            texts = [each.text_content() for each in around if each.tag != "table"]
-            cells = (map(_html_cell, row.iterchildren("td", "th")) for row in rows)
-            sheets.append(_sheet(cells, texts, notes))
+            captions = [_tidied(each.text_content()) for each in around if each.tag != "table"]
+            sheets.append(_html_sheet(rows, notes, captions))
     return [sheet for sheet in sheets if len(sheet.grid)]
 
 
@@ -83,9 +68,23 @@ def _as_shown(page: Any) -> None:
         element.text, element.tail = _BREAK + (element.text or ""), _BREAK + (element.tail or "")
 
 
-def _html_cell(cell: Any) -> _Cell:
-    width, height = (cell.get(name, "").strip() for name in ("colspan", "rowspan"))
-    return _Cell(cell.text_content(), *(max(int(n[:7]), 1) if n.isdecimal() else 1 for n in (width, height)))
+def _html_sheet(rows: list[Any], notes: list[str], captions: list[str]) -> Sheet:
+    values, merges = dict[Position, str](), list[Area]()
+    taken_until: dict[int, int] = {}
+    """By column, the last row of a cell that spans down from above."""
+    for number, row in enumerate(rows, 1):
+        at = 1
+        for cell in row.iterchildren("td", "th"):
+            while taken_until.get(at, 0) >= number:
+                at += 1
+            spans = (cell.get(name, "").strip() for name in ("colspan", "rowspan"))
+            width, height = (max(int(span[:7]), 1) if span.isdecimal() else 1 for span in spans)
+            values[number, at], width = _tidied(cell.text_content()), min(width, MAX_COLUMNS)
+            if height > 1:
+                merges.append(Area(number, at, number + height - 1, at + width - 1))
+                taken_until |= dict.fromkeys(range(at, at + width), number + height - 1)
+            at += width
+    return Sheet(Grid.of(values), notes, merges, captions=captions)
 
 
 def docx_tables(source: Source) -> list[Sheet]:
@@ -98,32 +97,28 @@ def docx_tables(source: Source) -> list[Sheet]:
         around = table.xpath("preceding-sibling::w:p[position() < 4] | following-sibling::w:p[1]")
         rows = table.xpath("(w:tr | w:sdt/w:sdtContent/w:tr)[not(w:trPr/w:del)]")
         if len(rows) > 2 * len(table.xpath(".//w:tbl")):
-            sheets.append(_sheet(_docx_rows(rows), map(_docx_text, around), []))
+            sheets.append(_docx_sheet(rows, [*map(_docx_text, around)]))
     return [sheet for sheet in sheets if len(sheet.grid)]
 
 
-def _docx_rows(rows: list[Any]) -> list[list[_Cell]]:
-    """Word repeats a cell that is merged down in each row, where HTML gives it a height."""
-    found: list[list[_Cell]] = []
-    above: dict[int, tuple[list[_Cell], int]] = {}
-    for row in rows:
-        cells, at = [_Cell("")] * min(row.grid_before, MAX_COLUMNS), row.grid_before
+def _docx_sheet(rows: list[Any], captions: list[str]) -> Sheet:
+    """Word repeats a cell that is merged down in each of its rows."""
+    values, tops, merges = dict[Position, str](), dict[int, int](), dict[Position, Area]()
+    for number, row in enumerate(rows, 1):
+        at = 1 + min(row.grid_before, MAX_COLUMNS)
         for cell in row.xpath("w:tc | w:sdt/w:sdtContent/w:tc"):
-            if cell.vMerge == "continue" and at in above:
-                owner, position = above[at]
-                owner[position] = owner[position]._replace(height=owner[position].height + 1)
+            if cell.vMerge == "continue" and at in tops:
+                merges[tops[at], at] = Area(tops[at], at, number, at)
             else:
-                above[at] = cells, len(cells)
-                cells.append(_Cell(_docx_text(cell), cell.grid_span))
-            at += cell.grid_span
-        found.append(cells)
-    return found
+                tops[at], values[number, at] = number, _docx_text(cell)
+            at += min(cell.grid_span, MAX_COLUMNS)
+    return Sheet(Grid.of(values), merges=sorted(merges.values()), captions=captions)
 
 
 def _docx_text(element: Any) -> str:
     """python-docx's own `text` leaves out tracked insertions and content controls."""
     parts = element.iter("{*}t", "{*}p", "{*}br", "{*}tab", "{*}noBreakHyphen")
-    return "".join(map(_docx_part, parts))
+    return _tidied("".join(map(_docx_part, parts)))
 
 
 def _docx_part(part: Any) -> str:
@@ -138,20 +133,3 @@ def _tidied(text: str) -> str:
     """With single spaces. Lines are joined, unless 4 above 500 would become the number 4 500."""
     lines = filter(None, (" ".join(line.split()) for line in text.split(_BREAK)))
     return re.sub(r"(?<!\d)\n|\n(?!\d{3}(?!\d))", " ", "\n".join(lines))
-
-
-def _sheet(rows: Iterable[Iterable[_Cell]], around: Iterable[str], notes: list[str]) -> Sheet:
-    values, merges = dict[Position, str](), list[Area]()
-    taken_until: dict[int, int] = {}
-    """By column, the last row of a cell that spans down from above."""
-    for number, row in enumerate(rows, 1):
-        at = 1
-        for text, width, height in row:
-            while taken_until.get(at, 0) >= number:
-                at += 1
-            values[number, at], width = _tidied(text), min(width, MAX_COLUMNS)
-            if height > 1:
-                merges.append(Area(number, at, number + height - 1, at + width - 1))
-                taken_until |= dict.fromkeys(range(at, at + width), number + height - 1)
-            at += width
-    return Sheet(Grid.of(values), notes, merges, captions=captions(map(_tidied, around)))

@@ -14,11 +14,11 @@ from typing import Any, Self
 from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.read.formats.aligned import RULE, Line, Word, cell_grid, to_cells, to_phrases
-from toolscript_guest.tables.read.formats.documents import captions, import_extra
+from toolscript_guest.tables.read.formats.documents import import_extra
 from toolscript_guest.tables.read.grid import Row, kind_of, usual_kinds
 from toolscript_guest.tables.read.header import is_naming
 from toolscript_guest.tables.read.sheet import Sheet
-from toolscript_guest.tables.read.source import Source, damage_explained, encrypted
+from toolscript_guest.tables.read.source import Source, damage_explained
 from toolscript_guest.tables.read.wording import rows_named, some
 from toolscript_guest.tables.text.numbers import raised
 from toolscript_guest.tables.text.vocabulary import any_word
@@ -64,7 +64,7 @@ def pdf_tables(source: Source) -> list[Sheet]:
     """Return a PDF's tables in the order in which they start. Raises `TableError` if it is a scan."""
     pdfplumber = import_extra("pdfplumber", "a PDF")
     lines, ruled, scans = list[_TextLine](), dict[_Place, list[list[str]]](), list[int]()
-    with damage_explained(Exception), _opened(pdfplumber, source) as pdf:  # pdfminer raises any kind.
+    with damage_explained(Exception), pdfplumber.open(source.stream) as pdf:  # It raises any kind.
         if len(pdf.pages) > _MOST_PAGES:
             raise TableError(f"it has {len(pdf.pages):,} pages, past the limit of {_MOST_PAGES:,}. Split it.")
         pages = pdf.pages[: _FIRST_PAGES if source.most_bytes else None]
@@ -80,7 +80,7 @@ def pdf_tables(source: Source) -> list[Sheet]:
             page.close()
     if not lines or len(scans) == len(pages):
         raise TableError("it has no text layer, so it may be a scan. Run OCR on it, or ask for xlsx or csv.")
-    around = captions(line.text for line in lines if not line.is_ruled and len(line.row) == 1)
+    around = [line.text for line in lines if not line.is_ruled and len(line.row) == 1]
     lines = _without_margins(lines)
     # If records lie outside the rules, those only box a header or shade some rows.
     widest = max((len(rows[0]) for rows in ruled.values()), default=0)
@@ -89,22 +89,11 @@ def pdf_tables(source: Source) -> list[Sheet]:
         ruled = {}
     tables = {place: (rows, list[str]()) for place, rows in _joined(ruled).items()}
     tables |= _aligned_tables(outside if ruled else lines, needs_header=bool(ruled))
-    missed = [SeriousNote(f"Page {some(scans, str)} is a scan with no text layer, and was NOT read.")] * bool(
-        scans
-    )
+    missed = [SeriousNote(f"Page {some(scans, str)} is a scan with no text layer, and was NOT read.")]
     return [
-        Sheet(cell_grid(rows), [*missed, *notes], captions=around, share_read=share_read)
+        Sheet(cell_grid(rows), [*missed, *notes] if scans else notes, captions=around, share_read=share_read)
         for _, (rows, notes) in sorted(tables.items())
     ]
-
-
-def _opened(pdfplumber: Any, source: Source) -> Any:
-    try:
-        return pdfplumber.open(source.stream)
-    except pdfplumber.utils.exceptions.PdfminerException as error:
-        if isinstance(error.args[0], pdfplumber.pdfminer.pdfdocument.PDFEncryptionError):
-            raise encrypted() from None
-        raise
 
 
 def _raise_superscripts(letters: list[dict[str, Any]]) -> None:
@@ -115,10 +104,8 @@ def _raise_superscripts(letters: list[dict[str, Any]]) -> None:
         size, rise = base["size"], base["bottom"] - letter["bottom"]
         touches = abs(letter["x0"] - before["x1"]) < 0.2 * size
         if touches and letter["size"] < 0.9 * size and 0.15 * size < rise < 0.7 * size:
-            letter["text"] = raised(letter["text"])
-            letter |= {
-                key: base[key] for key in ("top", "bottom", "doctop")
-            }  # Or it makes a line of its own.
+            # On its base's line, or it would make a line of its own.
+            letter.update({at: base[at] for at in ("top", "bottom", "doctop")}, text=raised(letter["text"]))
         else:
             base = None
 

@@ -21,7 +21,7 @@ from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.read.formats.cells import Cells
 from toolscript_guest.tables.read.grid import Grid, by_position, check_cells
 from toolscript_guest.tables.read.sheet import HIDDEN_CELLS, Sheet, SheetEntry
-from toolscript_guest.tables.read.source import Source, damage_explained, encrypted
+from toolscript_guest.tables.read.source import Source, damage_explained
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
@@ -36,10 +36,7 @@ def xls_sheets(source: Source) -> list[SheetEntry]:
     import xlrd
 
     with damage_explained(Exception):  # xlrd raises whatever its first bad read happens to cause.
-        try:
-            book = xlrd.open_workbook(None, io.StringIO(), file_contents=source.read(), formatting_info=True)
-        except xlrd.XLRDError as error:
-            raise encrypted() if "encrypted" in str(error) else error from None
+        book = xlrd.open_workbook(None, io.StringIO(), file_contents=source.read(), formatting_info=True)
     known = BUILT_IN_TIMES | {key: f.format_str for key, f in book.format_map.items() if f.format_str}
     codes = [known.get(style.format_key, "") for style in book.xf_list]
 
@@ -171,10 +168,8 @@ def _following(previous: range, element: Any, direction: str) -> range:
 @contextmanager
 def _calamine_explained() -> Iterator[None]:
     try:
-        with damage_explained(etree.LxmlError, KeyError):
+        with damage_explained(etree.LxmlError, KeyError, calamine.PasswordError):
             yield
-    except calamine.PasswordError:
-        raise encrypted() from None
     except calamine.CalamineError as error:
         if "limit" in str(error):
             raise TableError(f"it is too large ({error}). Delete stray cells far from the table.") from None

@@ -51,10 +51,7 @@ class _Workbook:
         # Writers differ in the case of paths and in their slashes.
         self._parts = {part.filename.replace("\\", "/").lower(): part for part in self._archive.infolist()}
         self._root = self._tree("xl/workbook.xml")
-        self._links = {
-            link.get("Id"): (link.get("Type", "").rpartition("/")[2], _part_name(link.get("Target", "")))
-            for link in self._tree("xl/_rels/workbook.xml.rels").iterfind("{*}Relationship")
-        }
+        self._links = {link[0]: link[1:] for link in self._links_in("xl/_rels/workbook.xml.rels")}
 
     def sheets(self) -> Iterator[SheetEntry]:
         for sheet in self._root.iterfind("{*}sheets/{*}sheet"):
@@ -87,15 +84,19 @@ class _Workbook:
 
     def _totals_rows(self, sheet_part: str) -> Iterator[Area]:
         """The totals row of each Excel table on a sheet that has one."""
-        folder, name = posixpath.split(sheet_part)
-        links = f"{folder}/_rels/{name}.rels"
-        for link in self._tree(links).iterfind("{*}Relationship") if links in self._parts else ():
-            part = _part_name(link.get("Target", ""), folder)
-            if link.get("Type", "").endswith("/table") and part in self._parts:
-                table = self._tree(part)
-                if table.get("totalsRowCount", "0") != "0":
-                    area = Area.of(table.get("ref", ""))
-                    yield area._replace(top=area.bottom)
+        links = "{}/_rels/{}.rels".format(*posixpath.split(sheet_part))
+        for _, kind, part in self._links_in(links) if links in self._parts else ():
+            table = self._tree(part).attrib if kind == "table" and part in self._parts else {}
+            if table.get("totalsRowCount", "0") != "0":
+                area = Area.of(table.get("ref", ""))
+                yield area._replace(top=area.bottom)
+
+    def _links_in(self, part: str) -> Iterator[tuple[str, str, str]]:
+        """The id of each link in a part that lists them, with the kind and the name of the part that it leads to."""
+        for link in self._tree(part).iterfind("{*}Relationship"):
+            path = unquote(link.get("Target", "")).replace("\\", "/").lower()
+            path = posixpath.normpath(path if path.startswith("xl/") else posixpath.join(part, "../..", path))
+            yield link.get("Id"), link.get("Type", "").rpartition("/")[2], path.lstrip("/")
 
     def _tree(self, part: str) -> Any:
         return parse(self._archive.read(self._parts[part]))
@@ -281,11 +282,6 @@ def _counted_on(numbers: Any, before: int) -> Any:
     positions = np.arange(len(numbers))
     known = np.maximum.accumulate(np.where(numbers, positions, 0))
     return (numbers[known] + positions - known)[1:]
-
-
-def _part_name(target: str, folder: str = "xl") -> str:
-    path = unquote(target).replace("\\", "/").lower()
-    return posixpath.normpath(path if path.startswith("xl/") else posixpath.join(folder, path)).lstrip("/")
 
 
 def _sums_above(formula: str, row: int, column: int) -> bool:
