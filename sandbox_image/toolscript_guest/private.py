@@ -16,6 +16,8 @@ from uuid import UUID
 from toolscript_guest.wire.values import table_rows
 
 _LONGEST_NAME = 200
+_FIELD_NAME = re.compile(r"[a-z_][a-zA-Z_]*\d?")
+"""Under a private name, a key such as `street` names a field. Any other, such as an address, is a value."""
 SHORTEST = 4
 """A shorter text isn't hidden: it would match all over."""
 
@@ -47,6 +49,8 @@ class PrivateValues:
                         under,
                     )
             for key, item in value.items():
+                if under is not None and isinstance(key, str) and not _FIELD_NAME.fullmatch(key):
+                    self.texts[under].add(key)
                 self.add(item, under or self._private_name(key))
         elif isinstance(value, list | tuple | set | frozenset):
             for item in value:

@@ -1,9 +1,11 @@
 """With `private=`, no canary reaches the provider, whole or cut short."""
 
 import json
+import pprint
 import random
 import re
 import sqlite3
+import textwrap
 import zipfile
 from collections import namedtuple
 from contextlib import closing, suppress
@@ -69,6 +71,7 @@ SHOWS = [
     "print(values[2].encode(), values[0][:15])",
     "print([values[1] + ', then', values[3]] * 173)",
     "import reprlib; print(reprlib.repr(values[3]))",
+    "import pprint; pprint.pprint({'to': values}, width=24)",
     "await send(values[1], 1)",
     "read_table(values[0])",
     "import matplotlib.pyplot as plt; plt.title(values[0]); show(plt.gcf())",
@@ -155,6 +158,15 @@ def test_only_whole_tokens_are_replaced_and_each_comes_back():
     assert re.fullmatch(r"<name:\w{12}>(, <name:\w{12}>){99}", hidden := redactor.hide(text))
     assert redactor.reveal(hidden) == text and redactor.hide(hidden) == hidden
     assert redactor.hide("abc Market Denmark") == "abc Market Denmark"
+
+
+def test_keys_under_a_private_name_and_wrapped_values_are_hidden():
+    redactor, street = Redactor(["email", "address"]), "Flat 2, 14 Long Canary Road, Upper Finchley"
+    redactor.learn_from_result("tool", {"email": {"ada@example.com": "work"}, "address": {"street": street}})
+    for text in (textwrap.fill(street, 20), pprint.pformat(street, width=20), "ada@example.com"):
+        assert re.fullmatch(r"\W*<(address|email):\w+>\W*", hidden := redactor.hide(text))
+        assert street in redactor.reveal(hidden) or "@" in text
+    assert redactor.hide("street") == "street"
 
 
 def test_the_items_of_ask_model_are_hidden_and_its_answers_come_back():

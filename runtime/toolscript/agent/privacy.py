@@ -27,6 +27,8 @@ _GAP = r"\.\.\.|…|\n\[… |\n…\n|\n\[[\d,]+ characters left out"
 _BEFORE_A_GAP = re.compile(rf"(?={_GAP})")
 _AFTER_A_GAP = re.compile(r"(?:(?<=[^\s(\[]\.\.\.)|(?<=…\]\n)|(?<=\n…\n)|(?<=left out\]\n))[^\s'\"]")
 _END_OF_TEXT = re.compile(r"['\"](?!\w)|\n|$")
+# Where `pprint` ends one piece of a long text, and begins the next.
+_PPRINT_BREAK = re.compile(r"(?:(?<= )|(?<=\\[nrt]))['\"]\n +['\"]")
 _NEEDS_ESCAPING = re.compile(r"[^ -~]|['\"\\]")
 _LONG_START = 12
 _LONGEST_CUT = 300
@@ -101,7 +103,7 @@ class Redactor:
         if not self._values:
             return text
         parts: list[str] = []
-        done = 0
+        done, text = 0, _PPRINT_BREAK.sub("", text)
         for start, end, replacement in self._find(text):
             parts += text[done:start], replacement
             done = end
@@ -166,7 +168,7 @@ class Redactor:
 
     def _placeholder(self, seen: str, lower: str) -> str:
         name, value = self._values[lower]
-        value = seen if _lower(value) == lower else value  # Two values may differ only in case.
+        value = seen if seen.lower() == value.lower() else value  # Two values may differ only in case.
         digest = hashlib.blake2b(
             value.encode(errors="surrogatepass"), digest_size=6, key=self._secret.encode()
         )
@@ -252,8 +254,8 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def _lower(text: str) -> str:
-    """In lower case, with each character in its place: "İ" would become two."""
-    return text.replace("İ", "i").lower()
+    """In lower case and on one line, as a text may be wrapped. Each character keeps its place: "İ" would become two."""
+    return text.replace("İ", "i").replace("\n", " ").lower()
 
 
 def _is_one_word(pair: str) -> bool:
