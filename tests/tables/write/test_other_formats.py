@@ -26,7 +26,7 @@ def test_a_csv_is_safe_to_open_and_numbers_are_untouched():
     write_table({"=name": [*DANGEROUS, *HARMLESS, -5, -0.1, Decimal("-1.10"), Formula("=A2")]}, "out.csv")
     expected = ["'=name", *(f"'{text}" for text in DANGEROUS), *HARMLESS, "-5", "-0.1", "-1.10", "=A2"]
     assert [field for [field] in fields()] == expected
-    assert "9 text cell(s)" in notes()
+    assert "In out.csv, 9 text cell(s)" in notes()
 
 
 def test_raw_changes_nothing():

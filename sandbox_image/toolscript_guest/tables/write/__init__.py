@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from toolscript_guest.notes import note
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.number_formats import check_number_format
 from toolscript_guest.tables.write.delimited import write_delimited
@@ -54,7 +55,7 @@ def write_table(
             elif len(totals):
                 raise TableError("Only .xlsx holds a live totals row. Use that, or leave `totals` out.")
             else:
-                _write_single(sheets, draft, raw)
+                _write_single(sheets, draft, target.name, raw)
         if has_formulas:  # The file is in place first, so that it outlasts a crash of the engine.
             # Imported late, as the engines are heavy and most tables have no formulas.
             from toolscript_guest.tables.write.calculating import save_formula_values
@@ -79,15 +80,17 @@ def _write_workbook(
     return write_xlsx(sheets, path, formats, totalled)
 
 
-def _write_single(sheets: dict[str, pd.DataFrame], path: Path, raw: bool) -> None:
+def _write_single(sheets: dict[str, pd.DataFrame], path: Path, name: str, raw: bool) -> None:
     if len(sheets) > 1:
         raise TableError(f"Only .xlsx holds {len(sheets)} sheets. Use that, or write a file for each.")
     [frame] = sheets.values()
     match path.suffix.lower():
-        case ".csv":
-            write_delimited(frame, path, ",", raw)
-        case ".tsv":
-            write_delimited(frame, path, "\t", raw)
+        case ".csv" | ".tsv" as suffix:
+            if guarded := write_delimited(frame, path, "," if suffix == ".csv" else "\t", raw):
+                note(
+                    f"In {name}, {guarded:,} text cell(s) that a spreadsheet would run as a formula got a "
+                    "leading apostrophe. Pass raw=True if the file is for a machine."
+                )
         case ".parquet":
             write_parquet(frame, path)
         case suffix:

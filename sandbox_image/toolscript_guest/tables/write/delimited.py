@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from toolscript_guest.notes import note
 from toolscript_guest.tables.excel.values import as_text
 from toolscript_guest.tables.formula import Formula
 from toolscript_guest.tables.text.numbers import spelling_of
@@ -24,8 +23,8 @@ _MAY_START_FORMULA = np.isin(np.arange(256), [*range(33), *b"-+=@", 0xC2, 0xE1, 
 """By a text's first byte in UTF-8."""
 
 
-def write_delimited(frame: pd.DataFrame, path: Path, separator: str, raw: bool) -> None:
-    """Write a header and the rows. Unless `raw`, the file is safe to open in a spreadsheet."""
+def write_delimited(frame: pd.DataFrame, path: Path, separator: str, raw: bool) -> int:
+    """Write a header and the rows. Unless `raw`, texts that would run as formulas are guarded: returns how many."""
     fields = _Fields(separator, raw, is_alone=frame.shape[1] == 1)
     only_dates = [_has_only_dates(column) for _, column in frame.items()]
     pieces = [fields.lines([fields.of(pd.Series([name], dtype=object), False) for name in frame.columns])]
@@ -35,11 +34,7 @@ def write_delimited(frame: pd.DataFrame, path: Path, separator: str, raw: bool) 
         if not raw and any(piece.max(initial=0) > 127 for piece in pieces):
             file.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in the machine's legacy encoding.
         file.writelines(pieces)
-    if fields.guarded:
-        note(
-            f"In {path.name}, {fields.guarded:,} text cell(s) that a spreadsheet would run as a formula got a "
-            "leading apostrophe. Pass raw=True if the file is for a machine."
-        )
+    return fields.guarded
 
 
 class _Fields:
