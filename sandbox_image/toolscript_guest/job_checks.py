@@ -13,6 +13,7 @@ from toolscript_guest.tables.excel.addresses import cell_name
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TABLES = (*_WORKBOOKS, ".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson")
 _TYPES = {"i": "number", "u": "number", "f": "number", "M": "date", "m": "duration", "b": "boolean"}
+_MOST_CATEGORIES, _ENOUGH_NUMBERS = 30, 20
 _DECIMAL = re.compile(r"(\d+\.\d+(?:e[-+]?\d+)?)")
 
 _reads: list[list[Any]] = []
@@ -53,16 +54,34 @@ def plain_reads(name: str) -> list[dict[str, Any]]:
 
 
 def read(name: str, options: dict[str, Any]) -> dict[str, Any] | str:
-    """A table's columns with their types, and the notes on it. Or why it can't be read."""
+    """A table's columns with their types, its notes, its categories and its numbers' sizes. Or why it can't be read."""
     try:
         frame = tables.read_table(name, **options)
     except tables.TableError as error:
         return str(error)
-    columns = {
-        str(column): _TYPES.get(values.dtype.kind, "text") if values.notna().any() else "blank"
-        for column, values in frame.items()
-    }
-    return {"options": options, "columns": columns, "notes": frame.attrs["notes"]}
+    columns, categories, sizes = {}, {}, {}
+    for label, cells in frame.items():
+        column, values = str(label), cells.dropna()
+        kind = columns[column] = _TYPES.get(values.dtype.kind, "text") if len(values) else "blank"
+        if kind == "text" and len(texts := values.astype(str).unique()) <= _MOST_CATEGORIES:
+            categories[column] = sorted(text[:200] for text in texts)
+        # A number that only rises, such as an id, has no usual size.
+        elif kind == "number" and not (values.is_unique and values.is_monotonic_increasing):
+            amounts = values[values != 0].astype(float).abs()
+            if len(amounts) >= _ENOUGH_NUMBERS and math.isfinite(median := amounts.median()):
+                sizes[column] = float(f"{median:.2g}")
+    notes = frame.attrs["notes"]
+    return {"options": options, "columns": columns, "notes": notes, "categories": categories, "sizes": sizes}
+
+
+def cells_in(text: str, name: str, options: dict[str, Any]) -> dict[str, bool]:
+    """The table's texts that `text` holds, and whether each is one of its column's few categories."""
+    found: dict[str, bool] = {}
+    for _, cells in tables.read_table(name, **options).items():
+        values = cells.dropna().astype(str).unique() if cells.dtype.kind not in _TYPES else ()
+        for value in filter(text.__contains__, values):
+            found[value] = found.get(value) or len(values) <= _MOST_CATEGORIES
+    return found
 
 
 def single_months(name: str, options: dict[str, Any]) -> list[list[int]]:

@@ -1,7 +1,7 @@
 """Where a data library behaves differently in the sandbox, because its output is read by a model.
 
 Printed tables show amounts in full, as `1.234568e+07` has lost the cents. DuckDB draws no progress bar.
-pandas' `to_excel` is as safe as `write_table`.
+pandas' `to_excel` is as safe as `write_table`, and its grouping says when it leaves rows out.
 """
 
 import os
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from toolscript_guest import blank_keys
 from toolscript_guest.import_hooks import after_import, around_import
 
 # Outside this range a number keeps its exponent, which then shows it better.
@@ -21,6 +22,7 @@ def install() -> None:
     # With `n_jobs`, scikit-learn would start processes, and a thread that keeps the program from ending.
     os.environ["JOBLIB_MULTIPROCESSING"] = "0"
     after_import("pandas", _guard_to_excel)
+    after_import("pandas", blank_keys.watch)
     after_import("pandas.io.formats.format", _print_pandas_in_full)
     after_import("numpy._core.arrayprint", _print_numpy_in_full)
     after_import("polars", lambda polars: polars.Config.set_fmt_float("full"))

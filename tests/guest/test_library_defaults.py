@@ -43,3 +43,29 @@ import duckdb
 ask = "SELECT current_setting('enable_progress_bar')"
 [each.sql(ask).fetchall()[0][0] for each in (duckdb, duckdb.connect())], '__file__' in globals()"""
     assert box.run(code).value == "([False, False], False)"
+
+
+@pytest.mark.parametrize(
+    ("grouping", "key"),
+    [
+        ("df.groupby('team').n.sum()", "team"),
+        ("df.groupby(['n', 'team']).size()", "team"),
+        ("[name for name, rows in df.groupby('team')]", "team"),
+        ("df.set_index('team').groupby(level=0).n.sum()", "team"),
+        ("df.pivot_table('n', 'team')", "team"),
+        ("pd.crosstab(df.n, df.team)", "col_0"),
+        ("df.groupby(pd.cut(df.n, [0, 2])).size()", "n"),
+        ("df.groupby(df.day.dt.to_period('M')).n.sum()", "day"),
+        ("df.groupby(pd.Grouper(key='day', freq='MS')).n.sum()", "day"),
+        ("df.resample('MS', on='day').n.sum()", "day"),
+        ("df.groupby('team', dropna=False).n.sum()", None),
+        ("df.dropna().groupby('team').n.sum()", None),
+        ("df.dropna().resample('MS', on='day').n.sum()", None),
+        ("df[:0].groupby('team').n.sum()", None),
+    ],
+)
+def test_rows_that_a_grouping_leaves_out_get_a_note(box, grouping, key):
+    table = "{'team': ['a', None, 'b'], 'n': [1, 2, 3], 'day': pd.to_datetime(['2027-01-05', None, '2027-02-01'])}"
+    run = box.run(f"{IMPORTS}df = pd.DataFrame({table})\n{grouping}")
+    assert run.error is None
+    assert [f"rows whose {key!r} is blank" in note for note in run.notes] == [True] * bool(key)

@@ -102,17 +102,58 @@ def test_a_note_that_the_job_was_checked_with_may_come_again_but_not_go():
     assert "no longer holds" in " ".join(run(files={"february.csv": FEBRUARY}).stderr.split())
 
 
-def test_a_blank_in_a_column_that_the_job_groups_by_stops_it(saved):
-    one, every = FEBRUARY.replace("fuel", ""), FEBRUARY.replace("fuel", "").replace("rent", "")
-    job = READ + "print(df.groupby('account').amount.sum().sum())"
+@pytest.mark.parametrize(
+    "groups",
+    [
+        "df.groupby('account').amount.sum()",
+        "df.assign(kind=df.account.str.upper()).pivot_table('amount', 'kind', aggfunc='sum').amount",
+        "df.amount.groupby(df.account.map({'rent': 'fixed', 'fuel': 'varies'})).sum()",
+    ],
+)
+def test_a_new_blank_key_stops_it(groups):
+    job = READ + f"try:\n    print({groups}.sum())\nexcept Exception:\n    print(0)"
     save([job], ANSWER, job)
-    for text, cause in [(one, "'account' is blank in 1 row"), (every, "was text, and is now blank")]:
-        done = run(files={"february.csv": text})
-        assert (done.returncode, cause in " ".join(done.stderr.split())) == (2, True), done.stderr
-    save([job], ANSWER, job.replace("'account'", "'account', dropna=False"))
+    done = run(files={"february.csv": FEBRUARY.replace("fuel", "")})
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "is blank. The job was checked on files that had none" in " ".join(done.stderr.split())
+    assert run(files={"february.csv": FEBRUARY}).stdout == "1234\n"
+
+
+def test_blanks_that_do_not_bear_on_the_figures_are_allowed(saved):
+    one, every = FEBRUARY.replace("fuel", ""), FEBRUARY.replace("fuel", "").replace("rent", "")
+    job = READ + "print(df.groupby('account', dropna=False).amount.sum().sum())"
+    save([job], ANSWER, job)
     assert run(files={"february.csv": one}).stdout == "1234\n"
+    assert "was text, and is now blank" in " ".join(run(files={"february.csv": every}).stderr.split())
     Path("monthly.py").write_text(saved)  # It doesn't use that column.
     assert run(files={"february.csv": every}).stdout == "Total: 1,234.00\n"
+    Path("january.csv").write_text(JANUARY + "2027-01-30,,5\n")
+    job = job.replace(", dropna=False", "")
+    save([job], ANSWER, job)
+    done = run(files={"february.csv": one})
+    assert (done.stdout, "left out the rows" in " ".join(done.stderr.split())) == ("1000\n", True)
+
+
+def test_a_category_that_is_spelt_anew_stops_it():
+    job = READ + "print(df[df.account == 'rent'].amount.sum())"
+    save([job], "1,299.50", job)
+    for text in (FEBRUARY.replace("rent", "lease"), FEBRUARY + "2027-02-20,Rent,5\n"):
+        done = run(files={"february.csv": text})
+        assert (done.returncode, "that may stand for" in " ".join(done.stderr.split())) == (2, True)
+    assert run(files={"february.csv": FEBRUARY.replace("fuel", "food")}).stdout == "1000\n"
+    assert run(files={"february.csv": FEBRUARY.replace("rent", "fuel")}).stdout == "0\n"
+
+
+def test_amounts_in_another_unit_stop_it():
+    def ledger(first, scale):
+        return "id,amount\n" + "".join(f"{first + n},{(n % 7 + 1) * scale}\n" for n in range(28))
+
+    Path("january.csv").write_text(ledger(1, 10))
+    job = READ + "print(df.id.count(), df.amount.sum())"
+    save([job], "1,120", job)
+    assert run(files={"february.csv": ledger(9000, 50)}).stdout == "28 5600\n"
+    done = run(files={"february.csv": ledger(29, 1000)})
+    assert (done.returncode, "was 40, and is now 4000" in " ".join(done.stderr.split())) == (2, True)
 
 
 def test_a_job_that_reads_with_pandas_gets_no_mending():

@@ -41,6 +41,22 @@ def test_a_copied_figure_or_period_is_sent_back():
     assert "line 2: 2027-01-01" in refusals[1]
 
 
+def test_a_name_that_the_task_found_is_sent_back_and_a_category_may_stay():
+    rows = [
+        f"Vendor {a}{b},{'paid' if b < 'd' else 'open'},{ord(a) + ord(b)}" for a in "ABCDEFG" for b in "abcde"
+    ]
+    Path("january.csv").write_text("\n".join(["vendor,status,amount", *rows]))
+    look = READ + "print(df.status.unique(), df.vendor[df.amount.idxmax()])"
+    open_total = "print('open', df[df.status == 'open'].amount.sum())\n"
+    computed = READ + open_total + "print(df.vendor[df.amount.idxmax()])"
+    printed, picked = (
+        READ + open_total + line for line in ("print('Largest: Vendor Ge')", "df[df.vendor == 'Vendor Ge']")
+    )
+    answer = "Vendor Ge is the largest, and 2,359 is open."
+    result, refusals = save([look, open_total], answer, printed, picked, computed)
+    assert result.job and [text.count("line 3: Vendor Ge.") for text in refusals] == [1, 1]
+
+
 def test_a_period_that_the_task_names_may_stay_unless_it_is_the_files_own():
     text = "Total January 2027, for accounts open since 2020-03-01."
     this_month, since = (

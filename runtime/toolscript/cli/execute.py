@@ -68,6 +68,8 @@ class Executor:
             opened.enter_context(self._journalled(named, row_model))
             try:
                 with self._progress:
+                    if self._job is not None:
+                        run_blocking(Inspector(sandbox).allow_only_blank_keys(self._job.blank_keys))
                     run = sandbox.run(self._code)
                     stdout, stderr = sandbox.whole_output("stdout"), sandbox.whole_output("stderr")
             except KeyboardInterrupt:

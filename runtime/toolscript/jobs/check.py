@@ -1,6 +1,5 @@
 """Whether a program may be saved as a task's job: it is run afresh, and must do what the task did."""
 
-import ast
 import filecmp
 import json
 import re
@@ -17,7 +16,7 @@ from toolscript.errors import InputFileError
 from toolscript.jobs.figures import Numbers, figures_from
 from toolscript.jobs.file import Input, Job, Reading
 from toolscript.jobs.inspector import Inspector, put_files
-from toolscript.jobs.literals import LiteralCheck, is_about
+from toolscript.jobs.literals import LiteralCheck, is_about, names
 from toolscript.jobs.record import CallRecord, Replay
 from toolscript.sandbox.execution import Execution
 from toolscript.sandbox.sandbox import Sandbox
@@ -28,8 +27,6 @@ from toolscript_guest.job_checks import is_same
 
 _MOST_LISTED = 15
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf")
-_GROUPING = ("groupby", "pivot_table", "crosstab")
-_KEY_KEYWORDS = ("by", "index", "columns")
 _FIXED_LAST_ROW = re.compile(r":\$?[A-Za-z]+\$?\d+$")
 
 Reads = list[tuple[str, dict[str, Any]]]
@@ -84,14 +81,10 @@ class JobCheck:
             literals = self._literals.of(code)
         except (SyntaxError, ValueError, RecursionError) as error:
             raise Refused(f"It is not valid Python: {error}.") from None
-        if literals.copied:
-            raise Refused(
-                "It holds figures, dates or periods that later files won't share. Compute them from the inputs: "
-                f"{'; '.join(literals.copied[:_MOST_LISTED])}."
-            )
+        _refuse_copies(literals.copied)
         with TemporaryDirectory(prefix="toolscript-job-") as folder:
             try:
-                run, files, reads = await self._try(code, Path(folder))
+                run, files, reads, blank_keys = await self._try(code, Path(folder))
                 async with Sandbox(output_dir=folder, **self._settings) as sandbox:
                     inspector = Inspector(sandbox)
                     await self._compare_files(files, inspector)
@@ -109,10 +102,11 @@ class JobCheck:
             tools=[name for name in run.calls.counts if name in task.catalog.tools],
             packages=[packages] if isinstance(packages, str) else list(packages),
             periods=literals.periods,
+            blank_keys=blank_keys,
             row_model=task.row_model if re.search(rf"\b{ASK_MODEL}\b", code) else None,
         )
 
-    async def _try(self, code: str, folder: Path) -> tuple[Execution, dict[str, Path], Reads]:
+    async def _try(self, code: str, folder: Path) -> tuple[Execution, dict[str, Path], Reads, list[str]]:
         """Run the program, and compare all but its files."""
         task, replay = self._task, Replay(self._task.calls)
         dispatcher = Dispatcher(task.catalog)  # It runs nothing, and the catalog stays open for its agent.
@@ -133,7 +127,7 @@ class JobCheck:
                 raise Refused(problem)
             files = sandbox.saved_files
             sandbox.begin_task(output_dir=folder)
-            return run, files, await inspector.watched_reads()
+            return run, files, await inspector.watched_reads(), await inspector.blank_keys()
 
     def _other_results(self, run: Execution) -> str | None:
         task, printed = self._task, Numbers(_printed(run))
@@ -171,12 +165,12 @@ class JobCheck:
                     f"It reads {name} only to a fixed last row, and a later file may be longer. "
                     'Leave the last row out, as in range="B4:F".'
                 )
-        readings, grouped = [], _grouped_by(code)
+        readings = []
         for options in watched or await inspector.plain_reads(path):
             if isinstance(reading := await inspector.read(path, options), Reading):
-                keys = [column for column in reading.columns if column in grouped]
-                blanks = await inspector.count_blanks(path, options, keys)
-                readings.append(replace(reading, group_keys=[key for key in keys if not blanks.get(key)]))
+                cells = await inspector.cells_in(self._task.answer, path, options)
+                _refuse_copies(self._literals.copied_names(code, cells))
+                readings.append(_what_bears_on(code, reading))
         return Input(name, bool(watched), readings)
 
     async def _check_periods(self, periods: list[str], inputs: list[Input], inspector: Inspector) -> None:
@@ -193,19 +187,23 @@ class JobCheck:
                         )
 
 
-def _grouped_by(code: str) -> set[str]:
-    """The names in the arguments of each call in which pandas leaves out the rows that have a blank key."""
-    names: set[str] = set()
-    for call in ast.walk(ast.parse(code)):
-        if isinstance(call, ast.Call) and getattr(call.func, "attr", None) in _GROUPING:
-            keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-            if getattr(keywords.get("dropna"), "value", True) is not False:
-                keys = [*call.args, *(keywords[name] for name in _KEY_KEYWORDS if name in keywords)]
-                for node in (node for key in keys for node in ast.walk(key)):
-                    names.add(
-                        str(node.value) if isinstance(node, ast.Constant) else getattr(node, "attr", "")
-                    )
-    return names
+def _refuse_copies(copied: list[str]) -> None:
+    if copied:
+        raise Refused(
+            "It holds figures, names, dates or periods that later files won't share. Compute them from the inputs: "
+            f"{'; '.join(copied[:_MOST_LISTED])}."
+        )
+
+
+def _what_bears_on(code: str, reading: Reading) -> Reading:
+    """Keep the categories and sizes of only those columns that the program depends on."""
+    categories = {
+        column: values
+        for column, values in reading.categories.items()
+        if names(code, column) and any(names(code, value) for value in values)
+    }
+    sizes = {column: size for column, size in reading.sizes.items() if names(code, column)}
+    return replace(reading, categories=categories, sizes=sizes)
 
 
 def _printed(run: Execution) -> str:

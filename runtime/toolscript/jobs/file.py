@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from toolscript.errors import UsageError
 
@@ -27,13 +27,14 @@ _NEEDS_A_KEY = "# It uses ask_model, so it needs an API key, sends rows to the p
 class Reading:
     """What `read_table` gives for an input with these `options`: each column's type, and the notes.
 
-    `group_keys` are the columns that the job groups by, and that had no blank cell when it was checked.
+    `categories` has the values of columns with only a few, and `sizes` the median of columns of numbers.
     """
 
     options: dict[str, Any]
     columns: dict[str, str]
     notes: list[str] = field(default_factory=list)
-    group_keys: list[str] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    sizes: dict[str, Annotated[float, Field(gt=0)]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,11 @@ class Input:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
-    """A program, and what it needs. `periods` are those that it holds: the task's, or columns."""
+    """A program, and what it needs.
+
+    `periods` are those that it holds: the task's, or columns. `blank_keys` are the keys of its groupings that had
+    blanks when it was checked.
+    """
 
     task: str
     code: str
@@ -55,22 +60,19 @@ class Job:
     tools: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
     periods: list[str] = field(default_factory=list)
+    blank_keys: list[str] = field(default_factory=list)
     row_model: str | None = None
-
-    def names(self, column: str) -> bool:
-        """Whether a line of the program, comments apart, holds this column's name."""
-        lines = (line for line in self.code.splitlines() if not line.lstrip().startswith("#"))
-        return any(re.search(rf"(?<!\w){re.escape(column)}(?!\w)", line) for line in lines)
 
     def text(self) -> str:
         lines = [*_INTRODUCTION, *[_NEEDS_A_KEY] * bool(self.row_model), "#"]
-        for key in ("task", "tools", "packages", "periods", "row_model"):
+        for key in ("task", "tools", "packages", "periods", "blank_keys", "row_model"):
             lines += [_entry(key, getattr(self, key))] * bool(getattr(self, key))
         for each in self.inputs:
             lines += [_entry("input", each.name), _entry("  by_read_table", each.by_read_table)]
             for reading in each.readings:
                 lines += [_entry("  options", reading.options), _entry("    columns", reading.columns)]
-                lines += [_entry("    group_keys", reading.group_keys)] * bool(reading.group_keys)
+                lines += [_entry("    categories", reading.categories)] * bool(reading.categories)
+                lines += [_entry("    sizes", reading.sizes)] * bool(reading.sizes)
                 lines += [_entry("    note", note) for note in reading.notes]
         return "\n".join([*lines, "", self.code.strip("\n"), ""])
 
@@ -110,7 +112,7 @@ def _add_entry(fields: dict[str, Any], key: str, value: Any) -> None:
         fields["inputs"][-1][key] = value
     elif key == "options":
         fields["inputs"][-1]["readings"].append({key: value, "notes": []})
-    elif key in ("columns", "group_keys"):
+    elif key in ("columns", "categories", "sizes"):
         fields["inputs"][-1]["readings"][-1][key] = value
     elif key == "note":
         fields["inputs"][-1]["readings"][-1]["notes"].append(value)

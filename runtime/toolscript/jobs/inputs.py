@@ -2,16 +2,16 @@
 
 import json
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from toolscript.errors import UsageError
 from toolscript.jobs.file import Input, Job, Reading
 from toolscript.jobs.inspector import Inspector
-from toolscript.jobs.literals import MONTH, names_a_period
-from toolscript.observe.text import counted
+from toolscript.jobs.literals import MONTH, names, names_a_period
 
 _MOST_CHANGES = 10
+_ANOTHER_UNIT = 30
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _COLUMN_NOTE = re.compile(rf"Column ((?:{_QUOTED}(?:, )?)+)( and [\d,]+ more)?: (.*)")
 _ROWS_AT_FAULT = re.compile(r"\(see (rows? [^)]+)\)")
@@ -92,10 +92,10 @@ async def _fits(wanted: Input, path: Path, inspector: Inspector) -> bool:
     return bool(wanted.readings) or path.suffix.lower() == PurePosixPath(wanted.name).suffix.lower()
 
 
-def _ambiguous(names: list[str], files: list[Path]) -> UsageError:
+def _ambiguous(inputs: list[str], files: list[Path]) -> UsageError:
     return UsageError(
         f"Names and columns don't show which of {_listed([path.name for path in files])} stands for which of "
-        f"{_listed(names)}. Say so for each, with: --file-as {names[0]} FILE"
+        f"{_listed(inputs)}. Say so for each, with: --file-as {inputs[0]} FILE"
     )
 
 
@@ -114,16 +114,11 @@ async def _changes(
         kind = now.columns.get(column)
         if kind is None:
             yield f"the column {column!r} has gone." + f" New columns: {_listed(new)}." * bool(new)
-        elif was not in (kind, "blank") and ((was, kind) != ("text", "blank") or job.names(column)):
+        elif was not in (kind, "blank") and ((was, kind) != ("text", "blank") or names(job.code, column)):
             cells = await _cells_at_fault(column, saved, path, inspector) if kind == "text" else ""
             yield f"the column {column!r} was {was}, and is now {kind}.{cells}"
-    keys = [key for key in saved.group_keys if now.columns.get(key, "blank") != "blank"]
-    for key, blanks in (await inspector.count_blanks(path, saved.options, keys)).items():
-        if blanks:
-            yield (
-                f"the column {key!r} is blank in {counted(blanks, 'row')}. The job groups by it, "
-                "which leaves such rows out. Fill them in."
-            )
+    for change in _changed_values(job, saved, now):
+        yield change
     before, after = _remarks(saved, saved), _remarks(now, saved)
     for remark, note in after.items():
         if remark not in before and not (wanted.by_read_table and _MENDED.search(remark[1])):
@@ -131,6 +126,27 @@ async def _changes(
     for remark, note in before.items():
         if remark not in after and (_ALLOWED_FOR.search(remark[1]) or not wanted.by_read_table):
             yield f"a note that the job allows for no longer holds. {note}"
+
+
+def _changed_values(job: Job, saved: Reading, now: Reading) -> Iterator[str]:
+    """Categories that are spelt anew, and numbers in another unit."""
+    for column, before in saved.categories.items():
+        after = now.categories.get(column, before)
+        named = [each for each in before if names(job.code, each)]
+        gone, spellings = [each for each in named if each not in after], set(map(str.casefold, named))
+        new = [each for each in after if each not in before and not names(job.code, each)]
+        if suspects := new if gone else [each for each in new if each.casefold() in spellings]:
+            yield (
+                f"the column {column!r} has new values ({_listed(suspects)}) that may stand for those which the job "
+                f"names ({_listed(gone or named)}). If they don't, add them to `categories` in the job's header."
+            )
+    for column, was in saved.sizes.items():
+        size = now.sizes.get(column, was)
+        if max(size / was, was / size) >= _ANOTHER_UNIT:
+            yield (
+                f"the median of {column!r} was {was:g}, and is now {size:g}, as if in another unit. "
+                "If that is right, change `sizes` in the job's header."
+            )
 
 
 async def _cells_at_fault(column: str, saved: Reading, path: Path, inspector: Inspector) -> str:
@@ -157,5 +173,5 @@ def _remarks(reading: Reading, saved: Reading) -> dict[tuple[str, str], str]:
     return remarks
 
 
-def _listed(names: Mapping[str, object] | list[str]) -> str:
-    return ", ".join(list(names)[:20]) + ", …" * (len(names) > 20) or "no file"
+def _listed(items: Mapping[str, object] | list[str]) -> str:
+    return ", ".join(list(items)[:20]) + ", …" * (len(items) > 20) or "no file"

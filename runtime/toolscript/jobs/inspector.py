@@ -28,6 +28,14 @@ class Inspector:
         """The file's name and the options of each `read_table` since `watch_reads`."""
         return list(await self._call(list[tuple[str, dict[str, Any]]], "watched_reads"))
 
+    async def blank_keys(self) -> list[str]:
+        """The keys of the groupings so far that have left rows out."""
+        return list(await self._evaluate(list[str], "blank_keys.seen()"))
+
+    async def allow_only_blank_keys(self, names: list[str]) -> None:
+        """Have later programs stop at a grouping that leaves out rows for any other key."""
+        await self._evaluate(type(None), f"blank_keys.allow_only({names!r})")
+
     async def plain_reads(self, path: Path) -> list[dict[str, Any]]:
         """The options that read each table of a file."""
         return list(await self._call(list[dict[str, Any]], "plain_reads", self._name(path)))
@@ -39,12 +47,9 @@ class Inspector:
             self._readings[key] = await self._call(Reading | str, "read", self._name(path), options)
         return self._readings[key]
 
-    async def count_blanks(self, path: Path, options: dict[str, Any], columns: list[str]) -> dict[str, int]:
-        """The number of blank cells in each of these columns."""
-        if not columns:
-            return {}
-        table = f"read_table({self._name(path)!r}, **{options!r}).rename(columns=str)"
-        return dict(await self._evaluate(dict[str, int], f"{table}[{columns!r}].isna().sum().to_dict()"))
+    async def cells_in(self, text: str, path: Path, options: dict[str, Any]) -> dict[str, bool]:
+        """The table's texts that `text` holds, and whether each is one of its column's few categories."""
+        return dict(await self._call(dict[str, bool], "cells_in", text, self._name(path), options))
 
     async def single_months(self, path: Path, options: dict[str, Any]) -> list[tuple[int, int]]:
         """The year and month of each column of dates that keeps to one month."""
@@ -67,7 +72,7 @@ class Inspector:
         return await self._evaluate(returns, f"job_checks.{function}(*{arguments!r})")
 
     async def _evaluate(self, returns: Any, call: str) -> Any:
-        run = await self._sandbox.arun(f"from toolscript_guest import job_checks\nfinish({call})")
+        run = await self._sandbox.arun(f"from toolscript_guest import blank_keys, job_checks\nfinish({call})")
         if run.error is not None:
             raise InputFileError(f"A file could not be checked: {run.error.message[:300]}")
         try:

@@ -1,9 +1,9 @@
-"""Literals in a job that are right today and wrong next month: figures copied from a summary, and periods."""
+"""Literals in a job that are right today and wrong next month: figures and names copied from a summary, and periods."""
 
 import ast
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from toolscript.jobs.figures import Figure, Numbers, exactly, figures_in
@@ -25,6 +25,7 @@ _DATE_MAKERS = ("date", "datetime", "Timestamp", "Period")
 _DATE_PARTS = ("year", "quarter", "month", "week")
 _CUTTING = ("stem", "split", "rsplit", "partition", "removeprefix", "search", "match", "findall", "splitext")
 _MONTHS_IN_A_TABLE = 10
+_SHORTEST_NAME = 3
 _UNITS = {12, 24, 52, 60, 100, 180, 255, 360, 365, 365.25, 366, 1000, 1024, 1440, 3600, 86400}
 
 
@@ -60,6 +61,7 @@ class LiteralCheck:
         self._instructions = instructions
         self._input_names = input_names
         self._profile = profile
+        self._programs = programs
         self._history = [
             (Numbers(code), Numbers(told)) for code, told in [(instructions, profile), *programs]
         ]
@@ -86,6 +88,30 @@ class LiteralCheck:
             wrong += () if found else (figure.text for figure in self._copied_figures(node, parents))
             copied += [f"line {node.lineno}: {text}" for text in wrong]
         return Literals(list(dict.fromkeys(copied)), list(dict.fromkeys(periods)))
+
+    def copied_names(self, code: str, cells: Mapping[str, bool]) -> list[str]:
+        """The lines that hold a name which the task found, such as that of the largest customer.
+
+        `cells` are the inputs' texts that the answer has, and whether each is a category. A job may pick rows by
+        a category, and may list any name in a dict of rules.
+        """
+        texts = [each for each in _constants(ast.parse(code), ()) if isinstance(each[0].value, str)]
+        copied = []
+        for name, is_category in cells.items():
+            if len(name) >= _SHORTEST_NAME and not self._is_column(name) and self._was_told_name(name):
+                uses = [(node, parents) for node, parents in texts if holds(str(node.value), name)]
+                rules = [parents[-1] for node, parents in uses if not _is_output(node, parents)]
+                if not any(is_category or isinstance(rule, ast.Dict) for rule in rules):
+                    copied += [f"line {node.lineno}: {name}" for node, _ in uses]
+        return copied
+
+    def _was_told_name(self, name: str) -> bool:
+        for code, summary in [(self._instructions, ""), *self._programs]:
+            if holds(code.lower(), name.lower()):
+                return False
+            if holds(summary, name):
+                return True
+        return False
 
     def _is_input(self, value: object) -> bool:
         return isinstance(value, str) and value.removeprefix("./") in self._input_names
@@ -122,7 +148,7 @@ class LiteralCheck:
         return [year.text for year in years if self._was_told(year)]
 
     def _is_named_by_the_task(self, period: str) -> bool:
-        if re.search(rf"(?<!\w){re.escape(period)}(?!\w)", self._instructions, re.I):
+        if holds(self._instructions.lower(), period.lower()):
             return True
         year = re.search(_YEAR, period)
         if month := MONTH.search(period):
@@ -156,6 +182,16 @@ class LiteralCheck:
 
     def _is_column(self, value: object) -> bool:
         return isinstance(value, str) and f"{json.dumps(value, ensure_ascii=False)} " in self._profile
+
+
+def holds(text: str, words: str) -> bool:
+    """Whether a text holds these whole words."""
+    return re.search(rf"(?<!\w){re.escape(words)}(?!\w)", text) is not None
+
+
+def names(code: str, text: str) -> bool:
+    """Whether a line of a program, comments apart, holds a column's name or a category."""
+    return any(holds(line, text) for line in code.splitlines() if not line.lstrip().startswith("#"))
 
 
 def names_a_period(text: str) -> bool:
