@@ -1,4 +1,4 @@
-"""pandas leaves a row out of every group if its key is blank, and says nothing. Here that gets a note, or stops a job."""
+"""pandas silently leaves a row out of every group if its key is blank. Here that gets a note, or stops a job."""
 
 from collections.abc import Iterable
 from typing import Any
