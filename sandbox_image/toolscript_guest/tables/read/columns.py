@@ -103,7 +103,7 @@ class _Conversion:
 
     def convert(self, column: Column) -> Any:
         """Return the column as a numpy or pandas array. A nullable type is used only if there are blanks."""
-        values = self._from_cells(column)
+        values = self._from_text(column) if column.numbers is None else self._from_cells(column)
         if self.wanted == "integer" and values.dtype.kind == "f":
             if (lossy := ~np.isnan(values) & ((values != np.floor(values)) | (abs(values) >= 2**63))).any():
                 raise self._error(f"{self._rows(lossy)} would lose a fraction or digits")
@@ -135,11 +135,9 @@ class _Conversion:
     # Cells that have types of their own
 
     def _from_cells(self, column: Column) -> Any:
-        if column.numbers is None:
-            return self._from_text(column)
         if (is_error := column.stored == Stored.ERROR).any():
-            blank = len(column)
-            column = Column.joined([column, Column.of([None])])[np.where(is_error, blank, np.arange(blank))]
+            texts = Texts(pc.if_else(is_error, "", column.texts.values))
+            column = Column(column.stored * ~is_error, texts, column.numbers)
         has_text = column.texts.filled.any()
         present = {Stored(each) for each in np.unique(column.stored).tolist() if each > Stored.TEXT}
         if not present:
@@ -231,10 +229,8 @@ class _Conversion:
         lost = {s for s in texts.shapes if s in ERROR_CODES or (self.wanted and s.lower() in PLACEHOLDERS)}
         shapes = [shape for shape in texts.shapes if shape and shape not in lost]
         try:
-            if kind == "boolean":
-                values = self._booleans(texts, shapes)
-            else:
-                values = self._dates(texts, shapes) if kind == "date" else self._numbers(column, shapes)
+            parse = {"boolean": self._booleans, "date": self._dates}.get(kind)
+            values = parse(texts, shapes) if parse else self._numbers(column, shapes)
         except _Misfit as misfit:
             reason = misfit.reason + ("" if misfit.mask is None else f" (see {self._rows(misfit.mask)})")
             if self.wanted:
@@ -275,9 +271,8 @@ class _Conversion:
             odd = [shape for shape, spelling in spellings.items() if (stated or ".") not in spelling.marks]
             raise _Misfit("the decimal marks disagree", _has_shape(texts, odd))
         digits = "".join(spelling.digits for spelling in spellings.values())
-        mark, is_open = max(marks), len(marks) == 2 and not set(".,").isdisjoint(digits)
-        if is_open:
-            mark = self._assumed_mark(texts, spellings)
+        is_open = len(marks) == 2 and not set(".,").isdisjoint(digits)
+        mark = self._assumed_mark(texts, spellings) if is_open else max(marks)
         numbers = column.parsed(mark)
         remarks = ["percentages became fractions" if u == "%" else f"{u} was dropped" for u in units - {""}]
         if not stated and (mark == "," or (is_open and "," in digits)):
@@ -389,11 +384,10 @@ def _proven_decimal(columns: Iterable[Column]) -> str | None:
     """The decimal mark that the columns of numbers as text prove, if they agree."""
     proven = set[str]()
     for texts in (column.stripped for column in columns):
-        for shapes in (texts.shape_array[:2], texts.shape_array):  # The first two rule out a column of words.
-            if not all(spellings := [spelling_of(shape) for shape in shapes.to_pylist() if shape]):
-                break
-        else:
-            proven |= marks if len(marks := possible_marks(spellings)) == 1 else set()
+        # Shape by shape, as the first rules out a column of words.
+        if all(spelling_of(text) for shape in texts.shape_array if (text := shape.as_py())):
+            marks = possible_marks(map(spelling_of, texts.shapes))
+            proven |= marks if len(marks) == 1 else set()
     return proven.pop() if len(proven) == 1 else None
 
 

@@ -1,6 +1,7 @@
 """The cells of a sheet, held by column, and single rows for the few places that are looked at one by one."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -129,9 +130,7 @@ class Column:
         if self.numbers is None:
             return texts
         cells = zip(self.stored[rows].tolist(), texts, self.numbers[rows].tolist(), strict=True)
-        return [
-            _VALUES[stored](text, number) if stored in _VALUES else text for stored, text, number in cells
-        ]
+        return [_VALUES[kind](text, number) if kind in _VALUES else text for kind, text, number in cells]
 
 
 @dataclass(frozen=True)
@@ -146,14 +145,9 @@ class Row:
     @classmethod
     def of(cls, number: int, cells: Iterable[tuple[int, Any]]) -> Self:
         """Make a row from pairs of a column and a value."""
-        filled, spaced = {}, 0
-        for at, cell in cells:
-            if type(cell) is not str:
-                filled[at] = cell
-            elif text := cell.strip():
-                spaced += bool(filled) and cell[0] == " "
-                filled[at] = text
-        return cls(number, filled, 0 < spaced == len(filled) - 1)
+        filled = {at: cell for at, cell in cells if type(cell) is not str or cell.strip()}
+        is_prose = {type(cell) is str and cell[0] == " " for cell in [*filled.values()][1:]} == {True}
+        return cls(number, {at: c.strip() if type(c) is str else c for at, c in filled.items()}, is_prose)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -244,8 +238,7 @@ class Grid:
 
     def rows(self, positions: Any) -> list[Row]:
         """Return the rows of a slice, or at some positions."""
-        if not isinstance(positions, slice):
-            positions = np.asarray(positions, np.int64)
+        positions = positions if isinstance(positions, slice) else np.asarray(positions, np.int64)
         values = zip(*(column.values(positions) for column in self.columns.values()), strict=True)
         numbered = zip(self.numbers[positions].tolist(), values, strict=False)
         return [Row.of(number, zip(self.columns, cells, strict=True)) for number, cells in numbered]
@@ -285,13 +278,9 @@ def kind_of(value: Any) -> Kind:
 
 def usual_kinds(rows: list[Row]) -> dict[int, Kind]:
     """Return the columns in which most of these rows hold one kind of thing, other than words."""
-    seen: dict[int, list[Kind]] = {}
-    for row in rows:
-        for at, kind in row.kinds.items():
-            if kind != "missing":
-                seen.setdefault(at, []).append(kind)
-    usual = {at: max(sorted(set(kinds)), key=kinds.count) for at, kinds in seen.items()}
-    return {at: k for at, k in usual.items() if k != "text" and seen[at].count(k) > len(seen[at]) / 2}
+    seen = Counter((at, kind) for row in rows for at, kind in row.kinds.items() if kind != "missing")
+    filled = Counter(at for at, _ in seen.elements())
+    return {at: kind for (at, kind), count in seen.items() if kind != "text" and count > filled[at] / 2}
 
 
 def cell_text(value: Any) -> str:

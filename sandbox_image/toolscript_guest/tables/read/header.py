@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
 
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import column_letters
@@ -53,9 +53,7 @@ def find_header(grid: Grid, overrides: Overrides, notes: list[str]) -> Header:
             raise TableError(f"header_row={overrides.header_row} names a blank row. Rows count from 1.")
         return Header(_names(rows), rows, [], stated[-1] + 1 if stated else head[0].number)
     at = 0 if overrides.range else _table_start(head)
-    rows = _stack(head, at) if _is_header(head, at) else []
-    if len(rows) > 1 and _names_all(rows[-1], rows):
-        at, rows = at + len(rows) - 1, rows[-1:]
+    at, rows = _stack(head, at) if _is_header(head, at) else (at, [])
     start = rows[-1].number + 1 if rows else head[at].number
     _tell(head[:at], rows, start, notes)
     if rows and not _is_plainly_names(rows[-1], head[at + len(rows) :]):
@@ -116,12 +114,10 @@ def is_mostly_naming(row: Row) -> bool:
 def _table_start(head: list[Row]) -> int:
     if title_count := _wide_titles(head):
         return title_count + _table_start(head[title_count:])
-    widest = 0
     start = _first_wide_row(head)
-    for at, row in enumerate(head):
+    for at, (row, widest) in enumerate(zip(head[1:], accumulate(map(len, head), max), strict=False), 1):
         if at > start and len(row) >= widest and _ends_preamble(head, start, at, widest):
             start = at
-        widest = max(widest, len(row))
     # A sparse row right above the widest belongs to the header if it names what that one leaves blank.
     while start and _stacks_on(head, start - 1) and head[start - 1].cells.keys() != {1}:
         start -= 1
@@ -196,9 +192,8 @@ def _ends_preamble(head: list[Row], start: int, at: int, widest: int) -> bool:
 
 def _is_header(head: list[Row], at: int) -> bool:
     row, below = head[at], head[at + 1 :]
-    kinds = list(row.kinds.values())
-    values = sum(kind not in ("text", "missing") for kind in kinds)
-    if not values:
+    kinds = row.kinds.values()
+    if not (values := sum(kind not in ("text", "missing") for kind in kinds)):
         is_unlike = "text" in kinds and not _recurs(row, below) and not _is_like_values(row, below)
         return is_unlike or words_over_values(row, below) > 0
     return _is_periods(row, below) or words_over_values(row, below) >= values
@@ -228,11 +223,12 @@ def _is_periods(row: Row, below: list[Row]) -> bool:
     return len(periods) >= 7 and list(periods.values()) in (counting[1:], counting[:-1])
 
 
-def _stack(head: list[Row], at: int) -> list[Row]:
-    end = at
-    while end < at + 3 and _stacks_on(head, end):
-        end += 1
-    return head[at : end + 1]
+def _stack(head: list[Row], at: int) -> tuple[int, list[Row]]:
+    """Where the header starts, and its rows. If the lowest names every column distinctly, it alone is used."""
+    end = next((end for end in range(at, at + 3) if not _stacks_on(head, end)), at + 3)
+    rows, lowest = head[at : end + 1], head[end]
+    names_all = lowest.is_words and all(row.cells.keys() <= lowest.cells.keys() for row in rows)
+    return (end, [lowest]) if names_all and len(set(lowest.texts.values())) == len(lowest) else (at, rows)
 
 
 def _stacks_on(head: list[Row], at: int) -> bool:
@@ -249,11 +245,6 @@ def _stacks_on(head: list[Row], at: int) -> bool:
     has_gaps = any(column not in upper.cells and column > min(upper.cells) for column in lower.cells)
     repeats = any(left == right for left, right in pairwise(upper.texts.values()))
     return has_gaps or (repeats and len(set(lower.texts.values())) > 1)
-
-
-def _names_all(row: Row, stack: list[Row]) -> bool:
-    is_distinct = len(set(row.texts.values())) == len(row)
-    return is_distinct and row.is_words and all(other.cells.keys() <= row.cells.keys() for other in stack)
 
 
 def _names(rows: list[Row]) -> dict[int, str]:
@@ -298,11 +289,9 @@ def _is_like_values(row: Row, below: list[Row]) -> bool:
 
 def _stands_out(row: Row, at: int, below: list[Row]) -> bool:
     """Over values of one kind, over codes, or over a few words that all recur."""
-    if row.kinds[at] != "text":
-        return False
     others = [other for other in below if at in other.cells and other.cells[at] != row.cells[at]]
     kinds = Counter(other.kinds[at] for other in others if other.kinds[at] != "missing")
-    if not kinds:
+    if row.kinds[at] != "text" or not kinds:
         return False
     [(kind, count)] = kinds.most_common(1)
     if kind != "text":
@@ -321,12 +310,8 @@ def _weight(row: Row, at: int, below: list[Row]) -> int:
         return 0
     if is_naming(text):
         return 1 + all(word in _NAMING_WORDS for word in _words(text))
-    styles = set(map(_style, values))
-    return int(len(values) > 1 and len(styles) == 1 and _style(text) not in styles)
-
-
-def _style(text: str) -> tuple[bool, ...]:
-    return text.islower(), text.isupper(), "_" in text, " " in text
+    style, *styles = ((t.islower(), t.isupper(), "_" in t, " " in t) for t in (text, *values))
+    return int(len(values) > 1 and len(set(styles)) == 1 and style not in styles)
 
 
 def _words(text: str) -> list[str]:

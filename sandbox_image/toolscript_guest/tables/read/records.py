@@ -27,7 +27,7 @@ def read_json(source: Source, key: str | int | None, overrides: Overrides, notes
     text = decoded(source.utf8(overrides.encoding, notes))
     records = _records(_documents(text), key, notes)
     if not records:
-        raise TableError("there is no data: it holds an empty list.")
+        raise TableError("there is no data: it is empty, or holds an empty list.")
     with damage_explained(UnicodeError):  # An escape may spell half a character.
         if all(isinstance(record, list) for record in records):
             cells = {at: _as_cell(value) for at, value in by_position(records).items()}
@@ -101,17 +101,17 @@ def _documents(text: str) -> list[Any]:
         raise TableError(f"truncated, mislabelled or not valid JSON: {error}. Get a fresh copy.") from None
     except (RecursionError, ValueError):
         raise TableError("its JSON is nested too deeply, or holds an endless number.") from None
-    if not documents:
-        raise TableError("the file is empty. Export it again.")
     return documents
 
 
 def _records(documents: list[Any], key: str | int | None, notes: list[str]) -> list[Any]:
-    [top, *more] = documents
+    [top, *more] = documents or [[]]
     if more or not isinstance(top, dict):
         return top if isinstance(top, list) and not more else documents
-    if _is_split(top):
-        return [dict(zip(top["columns"], row, strict=True)) for row in top["data"]]
+    match top:
+        case {"columns": [*names], "data": [*rows]} if all(type(name) is str for name in names):
+            if all(isinstance(row, list) and len(row) == len(names) == len(set(names)) for row in rows):
+                return [dict(zip(names, row, strict=True)) for row in rows]
     lists = {name: value for name, value in _flattened(top).items() if isinstance(value, list)}
     tables = [name for name, items in lists.items() if set(map(type, items)) == {dict}]
     if isinstance(key, str) and key not in lists:
@@ -132,14 +132,6 @@ def _records(documents: list[Any], key: str | int | None, notes: list[str]) -> l
         return [{"_key": name, **record} for name, record in top.items()]
     notes.append(ONE_OBJECT)
     return [top]
-
-
-def _is_split(top: dict[str, Any]) -> bool:
-    """Whether it is like {"columns": ["a", "b"], "data": [[1, 2]]}."""
-    names, rows = top.get("columns"), top.get("data")
-    if not (isinstance(names, list) and isinstance(rows, list) and all(type(name) is str for name in names)):
-        return False
-    return all(isinstance(row, list) and len(row) == len(names) == len(set(names)) for row in rows)
 
 
 def _flattened(record: dict[str, Any]) -> dict[str, Any]:

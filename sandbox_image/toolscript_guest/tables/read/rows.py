@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,7 @@ def data_rows(
     Raises `TableError` if a text file ends in the middle of a record.
     """
     blanks, body, footer = below.numbers[below.widths == 0], below.keeping(below.widths > 0), list[Row]()
-    if not len(body):
-        return body, footer
-    if repeats := _repeated_headers(body, header):
+    if len(body) and (repeats := _repeated_headers(body, header)):
         notes.append(f"Left out {rows_named(repeats)}: the header again. The rows below were joined on.")
         body = body.without(repeats)
     if overrides.range is None and len(body):
@@ -105,9 +103,9 @@ def _next_table(body: Grid, header: Header, blanks: Any) -> int | None:
     may_be_names = ~has_value & (body.widths > 1)
     starts = [len(body)]
     if after_gap.any():
-        is_block = may_be_names & (bool(typed) | ~_of_next(after_gap))
+        is_block = may_be_names & (bool(typed) | ~np.roll(after_gap, -1))
         is_title = ~has_value & (body.widths == 1)
-        leads_on = is_title & (_of_next(is_block | is_title))
+        leads_on = is_title & np.roll(is_block | is_title, -1)
         gaps = np.flatnonzero(after_gap & (is_block | leads_on)).tolist()
         blocks = ((at, body.rows(slice(at, at + 10))) for at in gaps)
         starts += islice((at for at, block in blocks if _starts_table(block, header, first)), 1)
@@ -124,11 +122,6 @@ def _next_table(body: Grid, header: Header, blanks: Any) -> int | None:
             has_title = at > 1 and not has_value[at - 1] and (after_gap[at - 1] or body.widths[at - 1] == 1)
             return int(body.numbers[at - 1]) if has_title and typed else row.number
     return int(body.numbers[min(starts)]) if min(starts) < len(body) else None
-
-
-def _of_next(flags: Any) -> Any:
-    """For each row, the flag of the row below it."""
-    return np.append(flags[1:], False)
 
 
 def _holds_value(column: Column) -> Any:
@@ -197,13 +190,10 @@ def _scattered_words(tail: list[Row]) -> list[Row]:
 
 
 def _remarks(tail: list[Row]) -> list[Row]:
-    start = len(tail)
-    while start and _is_remark(tail[start - 1]):
-        start -= 1
+    start = len(tail) - len([*takewhile(_is_remark, reversed(tail))])
     for at in range(start, len(tail) if start else 0):
-        heads_notes = tail[at].number > tail[at - 1].number + 1 and any(
-            _FOOTNOTE.match(row.first) for row in tail[at + 1 : at + 2] if row.number == tail[at].number + 1
-        )
+        is_over_note = any(r.number == tail[at].number + 1 and _FOOTNOTE.match(r.first) for r in tail[at:])
+        heads_notes = is_over_note and tail[at].number > tail[at - 1].number + 1
         if heads_notes or _starts_footer(tail[at], tail[at - 1], tail[:start]):
             return tail[at:]
     return []

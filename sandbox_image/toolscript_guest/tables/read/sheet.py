@@ -91,17 +91,15 @@ def _named(entries: list[SheetEntry], wanted: str | int) -> tuple[SheetEntry, Sh
 
 
 def _first_with_data(entries: list[SheetEntry]) -> tuple[SheetEntry, Sheet]:
-    cover = None
+    covers: list[tuple[SheetEntry, Sheet]] = []
     for entry in sorted(entries, key=lambda entry: entry.is_hidden):
-        if cover and entry.is_hidden:
-            break
-        if len((sheet := entry.load()).grid):
+        if not (covers and entry.is_hidden) and len((sheet := entry.load()).grid):
             if not _is_cover(str(entry.name), sheet.grid):
                 return entry, sheet
-            cover = cover or (entry, sheet)
-    if cover is None:
+            covers.append((entry, sheet))
+    if not covers:
         raise TableError("there is no data: every sheet is empty.")
-    return cover
+    return covers[0]
 
 
 def _is_cover(name: str, grid: Grid) -> bool:

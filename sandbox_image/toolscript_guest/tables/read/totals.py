@@ -130,8 +130,7 @@ class _Ledger:
     def totals(self) -> dict[Verdict, list[int]]:
         found: dict[Verdict, list[int]] = {verdict: [] for verdict in _NOTES}
         for at, row in zip(self.positions, self.body.each_row(self.positions), strict=True):
-            verdict = self._verdict(at, row)
-            if verdict:
+            if verdict := self._verdict(at, row):
                 found[verdict].append(row.number)
             if verdict == "doubtful":  # If it is a total after all, the next group starts below it.
                 count, sums = self._so_far(at)
@@ -186,7 +185,7 @@ class _Ledger:
         if is_exact and is_last and not details:
             if not stated and self.amounts and (gaps or "missing" in row.kinds.values()):
                 return "adding_up"
-            if gaps > 1 or (self._towers(at) and (gaps or self._is_near_sum(at))):
+            if gaps > 1 or self._towers(at, gaps):
                 return "not_adding_up"
         is_odd = gaps or agreeing or (not details and (is_plain or is_last)) or (is_exact and is_last)
         return "doubtful" if is_odd or _SUBTOTAL.search(label) else None
@@ -242,9 +241,7 @@ class _Ledger:
             groups = [(len(self.body) - 1, self.running[-1] - np.nan_to_num(values))]
         stated = np.nan_to_num(values) != 0
         sums = np.array([total for size, total in groups if size >= fewest]).reshape(-1, max(len(values), 1))
-        if not sums.size:
-            return 0, int(stated.sum())
-        return int((_agree(values, sums) & stated).sum(axis=1).max()), int(stated.sum())
+        return int((_agree(values, sums) & stated).sum(axis=1).max(initial=0)), int(stated.sum())
 
     def _records(self, at: int) -> pd.DataFrame:
         return pd.DataFrame(dict(enumerate(each[:at] for each in self.figures))).drop(self.summaries)
@@ -253,13 +250,11 @@ class _Ledger:
         names = ["mean", "median", "count", "min", "max"]
         return bool(self.amounts and _agree(self.values[at], self._records(at).agg(names).to_numpy()).any())
 
-    def _is_near_sum(self, at: int) -> bool:
-        count, sums = self._so_far(at)
-        return count > 2 and bool((np.abs(self.values[at] - sums) < 0.1 * np.abs(sums)).any())
-
-    def _towers(self, at: int) -> bool:
-        """Whether the row states an amount that is larger than any record's."""
-        return bool((np.abs(self.values[at]) > self._records(at).abs().max().to_numpy()).any())
+    def _towers(self, at: int, gaps: int) -> bool:
+        """Whether an amount is larger than any record's, in a row that has gaps or is near the sums."""
+        values, (count, sums) = self.values[at], self._so_far(at)
+        is_near = count > 2 and (np.abs(values - sums) < 0.1 * np.abs(sums)).any()
+        return bool((gaps or is_near) and (np.abs(values) > self._records(at).abs().max().to_numpy()).any())
 
 
 def _agree(stated: Any, computed: Any) -> Any:

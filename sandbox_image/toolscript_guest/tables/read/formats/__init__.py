@@ -3,8 +3,7 @@
 from functools import partial
 
 from toolscript_guest.tables.read.formats.delimited import read_text
-from toolscript_guest.tables.read.formats.documents import docx_tables, html_tables
-from toolscript_guest.tables.read.formats.pdf import pdf_tables
+from toolscript_guest.tables.read.formats.documents import docx_tables, html_tables, pdf_tables
 from toolscript_guest.tables.read.formats.workbooks import calamine_sheets, spreadsheetml_sheets, xls_sheets
 from toolscript_guest.tables.read.formats.xlsx import xlsx_sheets
 from toolscript_guest.tables.read.overrides import Overrides

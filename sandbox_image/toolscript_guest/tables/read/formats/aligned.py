@@ -75,13 +75,10 @@ class _Columns:
 
     def add(self, left: float, right: float) -> None:
         """Widen the one column that an extent overlaps, or add a column if it overlaps none."""
-        found = self._overlapping(left, right)
-        if not found:
-            self._lefts.insert(found.start, left)
-            self._rights.insert(found.start, right)
-        elif len(found) == 1:
-            self._lefts[found.start] = min(self._lefts[found.start], left)
-            self._rights[found.start] = max(self._rights[found.start], right)
+        if len(found := self._overlapping(left, right)) < 2:
+            at = slice(found.start, found.stop)
+            self._lefts[at] = [min([left, *self._lefts[at]])]
+            self._rights[at] = [max([right, *self._rights[at]])]
 
     def place(self, line: Line) -> dict[int, str]:
         """A phrase that spans columns is split between them, unless it is alone on its line, as a title is."""

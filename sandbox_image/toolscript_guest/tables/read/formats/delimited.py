@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,12 +63,12 @@ class _Dialect:
 def read_text(source: Source, overrides: Overrides) -> Sheet:
     """Read delimited or fixed-width text. Raises `TableError` if its quotes don't pair up."""
     notes: list[str] = []
+    sheet = partial(Sheet, notes=notes, share_read=source.share_read)
     data, separator = _without_marks(source.utf8(overrides.encoding, notes), overrides.separator)
     dialect = _find_dialect(_sample(data), separator)
     if dialect is None:
         notes.append("The columns are of fixed width, and were found by how the text lines up.")
-        grid = fixed_width_grid(decoded(data))
-        return Sheet(grid, notes, likely_decimal=".", share_read=source.share_read)
+        return sheet(fixed_width_grid(decoded(data)), likely_decimal=".")
     if dialect.is_spaced:
         notes.append("Spaces follow the separators. They were dropped.")
     data = dialect.prepare(data)
@@ -89,14 +90,8 @@ def read_text(source: Source, overrides: Overrides) -> Sheet:
     looks_split = all(_MAYBE_FIELDS.search(row.first) for row in grid[:3].each_row())
     if len(fields) == 1 and (looks_split or dialect.separator == _NO_SEPARATOR):
         notes.append("No separator was found, so each line is one cell. Pass separator=, or use pd.read_fwf.")
-    return Sheet(
-        grid,
-        notes,
-        likely_decimal="." if dialect.separator == "," else None,
-        field_counts=counts,
-        ends_mid_line=not data.endswith((b"\n", b"\r")),
-        share_read=source.share_read,
-    )
+    mark, is_cut = "." if dialect.separator == "," else None, not data.endswith((b"\n", b"\r"))
+    return sheet(grid, likely_decimal=mark, field_counts=counts, ends_mid_line=is_cut)
 
 
 def _without_marks(data: bytes, separator: str | None) -> tuple[bytes, str | None]:
@@ -120,12 +115,7 @@ def _split(data: bytes, dialect: _Dialect, width: int = 0) -> list[Any]:
     width = width or max(map(len, _records(_sample(data), dialect)), default=1)
     if width > 64 and (lines := max(data.count(b"\n"), data.count(b"\r"))) * width > 4 * len(data):
         check_cells(lines, width)
-    names, wider = list(map(str, range(width))), set[int]()
-
-    def skip(row: Any) -> str:
-        wider.add(row.actual_columns)
-        return "skip"
-
+    names, wider = list(map(str, range(width))), dict[int, str]()
     try:
         table = csv.read_csv(
             pa.BufferReader(data or b"\n"),
@@ -137,7 +127,7 @@ def _split(data: bytes, dialect: _Dialect, width: int = 0) -> list[Any]:
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 pad_short_rows=True,
-                invalid_row_handler=skip,
+                invalid_row_handler=lambda row: wider.setdefault(row.actual_columns, "skip"),
             ),
             csv.ConvertOptions(default_column_type=STRING),
         )

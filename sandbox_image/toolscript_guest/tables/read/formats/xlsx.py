@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-import tempfile
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, time
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 from urllib.parse import unquote
 
 import numpy as np
@@ -17,15 +17,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolscript_guest.tables.errors import TableError, damaged
-from toolscript_guest.tables.excel.addresses import Area, Position, column_letters
+from toolscript_guest.tables.excel.addresses import Area, Position, column_number
 from toolscript_guest.tables.excel.number_formats import BUILT_IN_TIMES
+from toolscript_guest.tables.excel.values import escape_xml, unescape_controls
 from toolscript_guest.tables.formula import Formula
-from toolscript_guest.tables.read.formats.cells import Cells
-from toolscript_guest.tables.read.formats.tags import Tags, pieces, unescaped
+from toolscript_guest.tables.read.formats.workbooks import Cells
 from toolscript_guest.tables.read.grid import Column, Stored
 from toolscript_guest.tables.read.sheet import HIDDEN_CELLS, Sheet, SheetEntry
 from toolscript_guest.tables.read.source import Source, damage_explained
-from toolscript_guest.tables.text.shapes import Texts, buffers_of, null_unless
+from toolscript_guest.tables.text.numbers import raised
+from toolscript_guest.tables.text.shapes import STRING, Texts, buffers_of, from_buffers, null_unless
 from toolscript_guest.tables.xlsx.package import parse, relation_id
 
 _ATTRIBUTE = re.compile(r"""\s([st])\s*=\s*["']([^"']*)""")
@@ -36,6 +37,13 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _TYPES = ("n", "s", "b", "e", "str", "inlineStr", "d")
 _NUMERIC, _SHARED, _BOOLEAN, _ERROR, _RESULT, _INLINE, _ISO_DATE = range(len(_TYPES))
 _STALE = "Some formulas' saved values may be stale: the workbook calculates only on request, or on opening."
+_PIECE_BYTES = 1 << 20
+_PADDING = b"<" + bytes(16)
+_ENDS_NAME = np.isin(np.arange(256), list(b" \t\r\n/>"))
+_ENTITIES = {"\r\n": "\n", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'", "&amp;": "&"}
+_ROOT = re.compile(rb"<(\w+:)?\w+[\s/>]")
+_SUPERSCRIPT = re.compile(rb"(<vertAlign val=.superscript.[^<]*(?:<[^<]*/>\s*)*</rPr>\s*<t\b[^>]*>)([^<&_]*)")
+_COMMENT_OR_CDATA = re.compile(rb"(?s)<!--.*?-->|<!\[CDATA\[(.*?)]]>")
 
 
 def xlsx_sheets(source: Source) -> list[SheetEntry]:
@@ -72,15 +80,13 @@ class _Workbook:
             calculated = self._calculated.get(name, {})
             changes |= {at: value for at, value in calculated.items() if value is not None}
             is_stale |= not calculated.keys() <= changes.keys()
-        totals += [Area(*at, *at) for at, text in scan.unsaved.items() if _sums_above(text, *at)]
-        return scan.cells(changes).to_sheet(
-            self._codes,
-            date1904=self._setting("workbookPr", "date1904") in ("1", "true"),
-            notes=[HIDDEN_CELLS] * scan.hides_cells + [_STALE] * is_stale,
-            merges=scan.merges,
-            total_cells=totals,
-            share_read=share_read,
-        )
+        for (row, column), text in scan.unsaved.items():
+            if (sums := _SUM.fullmatch(text)) and column_number(sums[1]) == column and int(sums[2]) < row:
+                totals.append(Area(row, column, row, column))
+        date1904 = self._setting("workbookPr", "date1904") in ("1", "true")
+        sheet = scan.cells(changes).to_sheet(self._codes, date1904)
+        notes = [HIDDEN_CELLS] * scan.hides_cells + [_STALE] * is_stale
+        return replace(sheet, notes=notes, merges=scan.merges, total_cells=totals, share_read=share_read)
 
     def _totals_rows(self, sheet_part: str) -> Iterator[Area]:
         """The totals row of each Excel table on a sheet that has one."""
@@ -116,15 +122,13 @@ class _Workbook:
             if self._source.most_bytes and self._parts[part].file_size > 50 * self._source.most_bytes:
                 raise TableError("its texts are too large to read in part.")
             with self._archive.open(self._parts[part]) as stream:
-                found = [tags.strings(tags.named(b"si")) for tags in map(Tags, pieces(stream, b"si"))]
+                found = [tags.strings(tags.named(b"si")) for tags in map(_Tags, _pieces(stream, b"si"))]
         return pa.concat_arrays([*found, Texts.of([""]).values])
 
     @cached_property
     def _codes(self) -> list[str]:
         """The number format of each style."""
-        if not (part := self._linked("styles")):
-            return [""]
-        styles = self._tree(part)
+        styles = self._tree(part) if (part := self._linked("styles")) else parse("<styleSheet/>")
         codes = {str(number): code for number, code in BUILT_IN_TIMES.items()}
         for each in styles.iterfind("{*}numFmts/{*}numFmt"):
             codes[each.get("numFmtId")] = each.get("formatCode", "")
@@ -134,10 +138,65 @@ class _Workbook:
     def _calculated(self) -> Any:
         from toolscript_guest.tables.calculation import formula_values  # It loads the engines.
 
-        with tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder, "book.xlsx")
-            copy.write_bytes(self._source.read())
-            return formula_values(copy)
+        return formula_values(cast(Path, self._source.stream))  # It opens a zip, for which a stream will do.
+
+
+class _Tags:
+    """The tags of a piece of XML, found all at once with numpy.
+
+    A sheet has millions of elements, and any XML parser that calls Python for each takes ten times as long. Outside
+    comments and CDATA, XML has a "<" only at the start of a tag, so the tags can be found without parsing.
+    A tag is known by its index. Methods take and return arrays, with an item for each tag asked about.
+    """
+
+    def __init__(self, xml: bytes) -> None:
+        if b"!" in xml and b"<!" in xml:
+            xml = _COMMENT_OR_CDATA.sub(lambda m: escape_xml((m[1] or b"").decode()).encode(), xml)
+        if b"superscript" in xml:
+            xml = _SUPERSCRIPT.sub(lambda m: m[1] + raised(m[2].decode()).encode(), xml)
+        self.data = np.frombuffer(xml + _PADDING, np.uint8)
+        self.starts = np.flatnonzero(self.data == ord("<"))
+        """The offset of each tag, and then that of the end."""
+        self._initials = self.data[1:].take(self.starts)
+
+    def named(self, name: bytes) -> Any:
+        """Return the opening tags of the elements with this name."""
+        tags = np.flatnonzero(self._initials == name[0])
+        for at, letter in enumerate(name[1:], 2):
+            tags = tags[self.data[at:].take(self.starts.take(tags)) == letter]
+        return tags[_ENDS_NAME.take(self.data[len(name) + 1 :].take(self.starts.take(tags)))]
+
+    def after(self, tags: Any, marker: bytes, usual: int) -> Any:
+        """Return the offset that follows a marker in each tag, or 0. It is looked for at offset `usual` first."""
+        starts = self.starts.take(tags)
+        found, is_usual = starts + (usual + len(marker)), np.ones(len(tags), bool)
+        for at, letter in enumerate(marker, usual):
+            is_usual &= self.data[at:].take(starts) == letter
+        if len(others := np.flatnonzero(~is_usual)):
+            pattern = marker.decode().replace(" ", r"\s")
+            offsets = np.array(pc.find_substring_regex(self.rest(tags[others], starts[others]), pattern))
+            found[others] = np.where(offsets < 0, 0, starts[others] + offsets + len(marker))
+        return found
+
+    def rest(self, tags: Any, offsets: Any) -> Any:
+        """Return as Arrow strings what lies between an offset in each tag and the next tag."""
+        bounds = np.zeros(2 * len(tags) + 1, np.int64)
+        bounds[1::2], bounds[2::2] = offsets, self.starts.take(tags + 1)
+        return from_buffers(self.data, bounds).take(np.arange(1, 2 * len(tags), 2))
+
+    def contents(self, tags: Any) -> Any:
+        """Return the text, still escaped, of elements that have a name of one letter and no children."""
+        offsets, ends = self.after(tags, b">", 2), self.starts.take(tags + 1)
+        is_empty = (offsets == 0) | (self.data.take(offsets - 2) == ord("/"))
+        return self.rest(tags, np.where(is_empty, ends, offsets))
+
+    def strings(self, owners: Any) -> Any:
+        """Return the text of each of a sheet's cells or shared strings: its `t` elements, without phonetics."""
+        runs = self.named(b"t")
+        runs = runs[~np.isin(runs - 1, self.named(b"rPh"))]
+        bounds = np.append(runs.searchsorted(owners), len(runs))
+        texts = pa.LargeListArray.from_arrays(bounds, self.contents(runs))
+        return _unescaped(pc.binary_join(texts, pa.scalar("", STRING)))
 
 
 class _Scan:
@@ -157,7 +216,7 @@ class _Scan:
     def read(self, stream: IO[bytes], size: int, most_bytes: int | None) -> float:
         """Read a sheet of this size, or only the start of a far longer one. Return the share that was read."""
         piece, done = b"", 0
-        for piece in pieces(stream, b"row"):
+        for piece in _pieces(stream, b"row"):
             self._take(piece)
             if most_bytes and most_bytes < (done := done + len(piece)) < size / 2:
                 return done / size
@@ -179,7 +238,7 @@ class _Scan:
         return _joined([rest, Cells.of(changes, styles[:-1])])
 
     def _take(self, xml: bytes) -> None:
-        tags = Tags(xml if xml.endswith(b"</row>") else b"")
+        tags = _Tags(xml if xml.endswith(b"</row>") else b"")
         row_tags, cells = tags.named(b"row"), tags.named(b"c")
         if b"h" in xml:
             lines = np.union1d(row_tags, tags.named(b"col"))
@@ -203,11 +262,11 @@ class _Scan:
             if self._asks_to_calculate:  # Libraries that don't calculate save 0 for every formula.
                 is_unsaved |= (values.stored[owners] == Stored.NUMBER) & (values.numbers[owners] == 0)
             self.has_results |= not is_unsaved.all()
-            texts = unescaped(tags.contents(formulas[is_unsaved])).to_pylist()
+            texts = _unescaped(tags.contents(formulas[is_unsaved])).to_pylist()
             for cell, text in zip(owners[is_unsaved], texts, strict=True):
                 self.unsaved[int(rows[cell]), int(columns[cell])] = text.strip("= ") or "(shared formula)"
 
-    def _places(self, tags: Tags, row_tags: Any, cells: Any) -> tuple[Any, Any, Any]:
+    def _places(self, tags: _Tags, row_tags: Any, cells: Any) -> tuple[Any, Any, Any]:
         """Each cell's row and column, and its other attributes. A row or cell with no address follows the last."""
         offsets = tags.after(cells, b" r=", 2)
         rows, columns, ends = _addresses(tags, offsets)
@@ -223,7 +282,7 @@ class _Scan:
         attributes = tags.rest(cells, np.where(offsets == starts + 5, ends, starts))
         return rows, columns, attributes.dictionary_encode()
 
-    def _values(self, tags: Tags, cells: Any, types: Any) -> Column:
+    def _values(self, tags: _Tags, cells: Any, types: Any) -> Column:
         found = tags.named(b"v")
         owners, contents = cells.searchsorted(found) - 1, tags.contents(found)
         is_filled = np.diff(buffers_of(contents)[1]) > 0
@@ -243,7 +302,7 @@ class _Scan:
         if (is_text := is_filled & ~is_numeric).any():
             has_text = np.zeros(len(cells), bool)
             has_text[owners[is_text]] = True
-            texts = pc.replace_with_mask(texts, has_text, unescaped(contents.filter(is_text)))
+            texts = pc.replace_with_mask(texts, has_text, _unescaped(contents.filter(is_text)))
         if (types == _INLINE).any():
             spelt = tags.strings(cells)
             texts = pc.if_else(pc.equal(spelt, ""), texts, spelt)
@@ -260,7 +319,7 @@ def _joined(parts: list[Cells]) -> Cells:
     return Cells(rows, columns, styles, Column.joined([part.values for part in parts]))
 
 
-def _addresses(tags: Tags, offsets: Any) -> tuple[Any, Any, Any]:
+def _addresses(tags: _Tags, offsets: Any) -> tuple[Any, Any, Any]:
     """The row and column of the quoted address at each offset, or 0 for what it lacks, and where it ends."""
     at, parts = offsets + 1, []
     for first, count, base, value in ((ord("A"), 3, 26, 1), (ord("0"), 8, 10, 0)):
@@ -284,6 +343,41 @@ def _counted_on(numbers: Any, before: int) -> Any:
     return (numbers[known] + positions - known)[1:]
 
 
-def _sums_above(formula: str, row: int, column: int) -> bool:
-    match = _SUM.fullmatch(formula)
-    return bool(match and match[1].upper() == column_letters(column) and int(match[2]) < row)
+def _pieces(stream: IO[bytes], name: bytes) -> Iterator[bytes]:
+    """Yield XML in pieces that each end with an element of this name, and then the rest.
+
+    The root's namespace prefix, if it has one, is taken off every tag.
+    """
+    block, rest = stream.read(_PIECE_BYTES), bytearray()
+    prefix = (root[1] if (root := _ROOT.search(block)) else None) or b""
+    closing = b"</" + prefix + name + b">"
+    while True:
+        end = at + len(closing) if (at := block.rfind(closing)) >= 0 else 0
+        if end or not block:
+            piece = b"".join([rest, memoryview(block)[:end]])
+            yield piece.replace(b"<" + prefix, b"<").replace(b"</" + prefix, b"</") if prefix else piece
+            rest.clear()
+        if not block:
+            return
+        rest += memoryview(block)[end:]
+        block = stream.read(_PIECE_BYTES)
+
+
+def _unescaped(strings: Any) -> Any:
+    """Return Arrow strings with XML's entities, and Excel's escapes such as _x000D_, as what they stand for."""
+    strings.validate(full=True)
+    raw = buffers_of(strings)[0].tobytes()
+    if b"&#" in raw or b"_x" in raw:
+        texts = (re.sub(r"&[^;]*;|\r\n", _letter, text) for text in strings.to_pylist())
+        return Texts.of(map(unescape_controls, texts)).values
+    for entity, letter in _ENTITIES.items():
+        if entity.encode() in raw:
+            strings = pc.replace_substring(strings, entity, letter)
+    return strings
+
+
+def _letter(entity: re.Match[str]) -> str:
+    if not entity[0].startswith("&#"):
+        return _ENTITIES.get(entity[0], entity[0])
+    digits = entity[0][2:-1]
+    return chr(int(digits[1:], 16) if digits.startswith("x") else int(digits))
