@@ -207,6 +207,7 @@ def test_a_number_split_at_its_comma_is_named_though_the_fields_add_up(header, u
         "name,qty,price,remark\nAsh,1,200.50,\nElm,2,35,late\nOak,3,14,\n",
         "name,qty,code\nAsh,1,007\nElm,2,130\nOak,3,245\n",
         "name,cost,price\nAsh,90,200.50\nElm,2.25,3.50\nOak,3.75,4.50\n",
+        "name,qty,price,discount\nAsh,1,200,\nElm,2,350,5\nOak,3,140,\n",
         "name;qty;room\nAsh;1;200\nElm;2;hall\nOak;3;attic\n",
     ],
 )

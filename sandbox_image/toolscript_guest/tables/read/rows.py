@@ -282,11 +282,12 @@ def _split_numbers(body: Grid, is_short: Any) -> Any:
         if not (is_pushed := is_pushed | is_pair).any():
             continue
         # The split pushes each number after it to the right, and the last of them into a column that has none.
-        is_number = right.matching(_NUMBER)
+        is_number, is_common = right.matching(_NUMBER), count(is_pushed) > half
         is_pushed &= is_number
         others = right.filled & ~is_pushed
         if 0 < count(is_pushed) <= half and count(is_number & others) <= count(others) / 10:
-            found |= is_pushed
+            is_only_sparse = is_common and not others.any()  # As a discount is, after a quantity and a price.
+            found |= is_pair if is_only_sparse else is_pushed
         if 0 < count(is_pair) <= half:  # The second may start with a zero, or hold the first one's cents.
             has_cents = right.matching(_CENTS)
             lost_cents = (left.matching(_CENTS) | (is_pair & has_cents)).all() and not has_cents.all()
