@@ -244,8 +244,8 @@ def _tell_of_gaps(body: Grid, blanks: Any, notes: list[str]) -> None:
 
 def _check_field_counts(body: Grid, header: Header, sheet: Sheet, notes: list[str]) -> None:
     """Name the rows of a text file whose fields don't line up with the others'."""
-    counts = sheet.field_counts[body.numbers - 1]
-    usual = int(np.bincount(counts).argmax())
+    counts = sheet.field_counts.take(body.numbers - 1)
+    usual = int(np.bincount(counts).argmax() if np.ptp(counts) else counts[0])
     named = max((sheet.field_counts[row.number - 1] for row in header.rows), default=usual)
     ends_file = sheet.ends_mid_line and body.numbers[-1] == len(sheet.field_counts)
     if ends_file and len(body) > 2 and counts[-1] < named <= counts[:-1].min():
