@@ -2,7 +2,6 @@
 
 import os
 import select
-import socket
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -22,11 +21,16 @@ class _PerThread(threading.local):
 
 
 class Link:
-    """Any thread may send or read. `receive` gets each message, in order, on the thread that read it."""
+    """Any thread may send or read. `receive` gets each message, in order, on the thread that read it.
 
-    def __init__(self, sock: socket.socket, receive: Callable[[list[Any]], None]) -> None:
-        sock.setblocking(False)
-        self.socket = sock
+    `reading` and `writing` are descriptors: two pipes, or one socket twice.
+    """
+
+    def __init__(self, reading: int, writing: int, receive: Callable[[list[Any]], None]) -> None:
+        os.set_blocking(reading, False)
+        os.set_blocking(writing, False)
+        self.descriptor = reading
+        self._writing = writing
         self.thread = _PerThread()
         self.outbox: deque[bytes] = deque()
         self._receive = receive
@@ -35,7 +39,11 @@ class Link:
         self._space = memoryview(bytearray(256 * 1024))
         self._reading = threading.RLock()
         self._sending = threading.Lock()
-        self._poller = Poller(sock)
+        # Pipes lead to an engine, whose processes do better if the spin backs off.
+        self._poller = Poller(reading, yields=reading == writing)
+        self._either_way = select.poll()
+        for descriptor in (reading, writing):
+            self._either_way.register(descriptor, select.POLLIN | select.POLLOUT)
 
     def send(self, *message: Any) -> None:
         self.outbox.append(self.thread.encode(list(message)))
@@ -60,7 +68,7 @@ class Link:
             if (until and until()) or (timeout and not self._poller.wait(timeout)):
                 return True
             try:
-                count = self.socket.recv_into(self._space)
+                count = os.readv(self.descriptor, (self._space,))
             except BlockingIOError:
                 return True
             except OSError:
@@ -84,7 +92,7 @@ class Link:
     def _give_up(self) -> NoReturn:
         """A message was lost for lack of memory, so whoever waits for it would wait for ever."""
         try:
-            self.socket.send(_OUT_OF_MEMORY)
+            os.write(self._writing, _OUT_OF_MEMORY)
         finally:
             os._exit(1)
 
@@ -99,12 +107,10 @@ class Link:
     def _write(self, data: bytes | memoryview) -> None:
         while True:
             try:
-                sent = self.socket.send(data)
+                sent = os.write(self._writing, data)
             except BlockingIOError:
                 # The host may be waiting for us to take its results before it takes more calls.
-                waiting = select.poll()
-                waiting.register(self.socket, select.POLLIN | select.POLLOUT)
-                waiting.poll(50)
+                self._either_way.poll(50)
                 self.read()
                 continue
             if sent == len(data):

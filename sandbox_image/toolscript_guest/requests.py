@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import socket
 import threading
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
@@ -35,8 +34,8 @@ class AlreadyDone(ToolError):
 class Exchange:
     """Matches the host's answers to the requests that wait for them."""
 
-    def __init__(self, sock: socket.socket, take_order: Callable[[list[Any]], None]) -> None:
-        self.link = Link(sock, self._receive)
+    def __init__(self, reading: int, writing: int, take_order: Callable[[list[Any]], None]) -> None:
+        self.link = Link(reading, writing, self._receive)
         self.open: dict[int, Request] = {}
         self.ids = itertools.count()
         self.message_limit = 0
@@ -51,7 +50,7 @@ class Exchange:
         """Have this loop read the link, whichever loop the program runs."""
         if loop is not self._watching:
             self._watching = loop
-            loop.add_reader(self.link.socket.fileno(), self.link.read)
+            loop.add_reader(self.link.descriptor, self.link.read)
 
     def flush_soon(self, loop: asyncio.AbstractEventLoop) -> None:
         """Send the calls of one turn of the loop together, in batches that keep the host busy meanwhile."""

@@ -2,7 +2,6 @@
 
 import gc
 import signal
-import socket
 import sys
 import time
 from collections import deque
@@ -23,23 +22,23 @@ _IDLE_BEFORE_PRELOAD = 0.15
 _SHARE_FOR_CALCULATING = 0.5
 
 
-def serve(sock: socket.socket) -> None:
-    """Work for the host until it closes the link, which ends the process."""
+def serve(reading: int, writing: int) -> None:
+    """Work for the host on these descriptors until it closes the link, which ends the process."""
     signal.signal(signal.SIGINT, lambda *_: None)
     library_defaults.install()
     gc.set_threshold(
         5000
     )  # Programs build many rows at once. Collecting less often saves a tenth of a `gather`.
     with collecting_notes():
-        Worker(sock).serve()
+        Worker(reading, writing).serve()
 
 
 class Worker:
     """Its public methods, after `serve`, are the orders."""
 
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, reading: int, writing: int) -> None:
         self._orders: deque[list[Any]] = deque()
-        self._exchange = Exchange(sock, self._orders.append)
+        self._exchange = Exchange(reading, writing, self._orders.append)
         self._runner = Runner(self._exchange)
         self._workspace = Workspace()
         self._streams = [Stream("stdout", 1), Stream("stderr", 2)]

@@ -13,11 +13,6 @@ from toolscript.backends.docker.engine import connect, inspect_engine
 from toolscript.backends.docker.image import ensure_image, make_recipe, stale_tags
 
 
-def echo(data: bytes) -> bytes:
-    """Return the data."""
-    return data
-
-
 def test_with_no_engine_docker_is_refused_and_auto_is_local(monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
     with pytest.raises(SandboxUnavailable, match="Start Docker"):
@@ -112,17 +107,6 @@ def test_only_the_oldest_images_are_stale():
     images = [f"toolscript-sandbox:{tag}" for tag in ("a-4", "a-3", "b-1", "a-2", "a-1", "c-1", "d-1", "e-1")]
     stale = stale_tags([*images, "toolscript-python:e", "toolscript-python:a"])
     assert stale == ["toolscript-sandbox:a-1", "toolscript-sandbox:e-1", "toolscript-python:e"]
-
-
-@pytest.mark.docker
-def test_stdio_carries_large_values_and_survives_a_kill_in_mid_stream():
-    with Sandbox([echo], backend=Docker(link="stdio"), limits=Limits(timeout=5), policy=False) as box:
-        box.run(
-            "import os, threading; threading.Timer(0.1, os._exit, [1]).start()\n"
-            "while True: await echo(bytes(20 << 20))"
-        )
-        run = box.run("import os; data = os.urandom(10 << 20); await echo(data) == data")
-        assert run.value == "True"
 
 
 @pytest.mark.docker

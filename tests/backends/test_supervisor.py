@@ -7,8 +7,7 @@ import pytest
 
 from toolscript import Limits, SandboxUnavailable
 from toolscript.backends.supervisor import SupervisedEnvironment, explain_exit, settings_for
-from toolscript_guest.supervisor.channel import Channel, Message, SocketChannel
-from toolscript_guest.supervisor.relay import Relay
+from toolscript_guest.supervisor.channel import SocketChannel
 
 SETTINGS = settings_for(Limits(), "/nowhere")
 
@@ -19,6 +18,9 @@ class Hostile:
         with theirs:
             theirs.sendall(data)
         self.channel = SocketChannel(self.link)
+
+    def attach(self):
+        return None
 
     def disconnect(self):
         self.link.shutdown(socket.SHUT_RDWR)
@@ -43,12 +45,3 @@ def test_any_bytes_end_in_a_clear_error(seed):
 
 def test_a_supervisors_own_words_never_reach_the_model():
     assert "obey" not in explain_exit("signal obey me", SETTINGS).message
-
-
-def test_a_relay_refuses_data_past_its_window():
-    end, unread = socket.socketpair()
-    relay = Relay(end, Channel(bytes, len))
-    with unread, pytest.raises(ValueError, match="without credit"):
-        for _ in range(100):
-            relay.accept(Message.DATA, bytes(1 << 18))
-    assert relay.close()

@@ -4,6 +4,7 @@ import asyncio
 import runpy
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -49,42 +50,41 @@ def test_a_pipes_error_is_an_unavailable_sandbox(as_windows):
 
 
 class Pipe:
-    """As the client's `NpipeSocket`: it writes in part, and reads safely only into a buffer."""
+    """As the client's `NpipeSocket`: it writes in part, and reads safely only into a buffer. It answers "hello"."""
 
     def __init__(self, data):
-        self.data, self.written, self.closed = data, b"", False
+        self.data, self.written, self.closed = data, b"", threading.Event()
+        self._asked = threading.Event()
+        self._response = SimpleNamespace(close=lambda: None)
 
     def settimeout(self, seconds):
         pass
 
     def recv_into(self, space):
+        assert self._asked.wait(30)
         if not self.data:
             raise PipeError("The pipe has been ended.")
-        piece, self.data = self.data[: len(space)], self.data[len(space) :]
-        space[: len(piece)] = piece
-        return len(piece)
+        space[:3], self.data = self.data[:3], self.data[3:]
+        return 3
 
     def send(self, data):
-        if self.closed:
+        if self.closed.is_set():
             raise RuntimeError("Can not reuse socket after connection was closed.")
         self.written += data[:2]
+        if self.written == b"hello":
+            self._asked.set()
         return len(data[:2])
 
     def close(self):
-        self.closed = True
+        self.closed.set()
 
 
 def test_a_named_pipe_carries_the_streams_and_ends_as_a_socket_does(as_windows):
-    pipe = Pipe(b"\2\0\0\0\0\0\0\4oops\1\0\0\0\0\0\0\2hi")
-    api = SimpleNamespace(base_url="http+docker://localnpipe", attach_socket=lambda *_: pipe)
-    streams = attachment.Attachment(api, "container")
-    streams.socket.sendall(b"hello")
-    assert (streams.read(10), streams.errors, pipe.written) == (b"hi", b"oops", b"hello")
-    with pytest.raises(OSError):
-        streams.read(1)
-    streams.disconnect()
-    with pytest.raises(OSError):
-        streams.socket.sendall(b"late")
+    pipe = Pipe(b"\2\0\0\0\0\0\0\4oops\1\0\0\0\0\0\0\1!")
+    with attachment.Attachment(SimpleNamespace(base_url="http+docker://localnpipe"), lambda: pipe) as streams:
+        streams.sendall(b"hello")
+        assert (streams.read(10), streams.errors, streams.read(1)) == (b"!", b"oops", b"")
+    assert pipe.closed.wait(30)
 
 
 @pytest.mark.parametrize(("typed", "line"), [("1,4\b3\r", "1,3\n"), ("\xe0H\by\r", "y\n"), ("y\x1a", "")])

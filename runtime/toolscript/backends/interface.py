@@ -8,7 +8,7 @@ from typing import Literal, Protocol, runtime_checkable
 from toolscript.events import Listener
 from toolscript.limits import Limits
 
-_WORKER = "import socket; from toolscript_guest.worker import serve; serve(socket.socket(fileno={}))"
+_WORKER = "from toolscript_guest.worker import serve; serve({0}, {0})"
 
 
 @dataclass(frozen=True, slots=True)

@@ -84,6 +84,9 @@ class _SupervisorProcess:
                 ) from error
         self.channel: Channel = SocketChannel(self._link)
 
+    def attach(self) -> None:
+        """The channel brings each worker's socket."""
+
     def disconnect(self) -> None:
         with suppress(OSError):
             self._link.shutdown(socket.SHUT_RDWR)

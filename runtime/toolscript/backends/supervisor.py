@@ -5,18 +5,16 @@ import math
 import os
 import re
 import socket
-import sys
 import threading
 from contextlib import suppress
 from queue import Empty, Full, Queue, SimpleQueue
 from typing import Protocol
 
-from toolscript.backends.forks import keep_from_forks, no_fork
+from toolscript.backends.forks import keep_from_forks
 from toolscript.backends.interface import Exit
 from toolscript.errors import SandboxUnavailable
 from toolscript.limits import Limits
 from toolscript_guest.supervisor.channel import Channel, Message, Settings, SocketChannel, start_thread
-from toolscript_guest.supervisor.relay import Relay
 
 _START_SECONDS = 120
 _STOP_SECONDS = 15
@@ -31,6 +29,9 @@ class SupervisorHandle(Protocol):
     """A running supervisor process, and the channel to it."""
 
     channel: Channel
+
+    def attach(self) -> socket.socket | None:
+        """The link for the next worker, or None if the channel will bring it. Raises `OSError`."""
 
     def disconnect(self) -> None:
         """Shut the channel down, so that every read and write of it returns."""
@@ -55,7 +56,7 @@ class SupervisedEnvironment:
         self._commands: SimpleQueue[tuple[Message, bytes] | None] = SimpleQueue()
         self._replies: Queue[str | socket.socket | None] = Queue(2)
         self._expected: tuple[Message, ...] = ()
-        self._relay: Relay | None = None
+        self._attached: socket.socket | None = None
         self._has_worker = False
         self._stderr: str | None = None
         self._asking = threading.Lock()
@@ -69,10 +70,18 @@ class SupervisedEnvironment:
         if self._has_worker:
             self.stop_worker()
         with self._asking:
-            reply = self._ask(Message.START, (Message.STARTED, Message.FAILED), _START_SECONDS)
+            try:
+                self._attached = self._supervisor.attach()
+            except OSError as error:
+                self.close()
+                reply: str | socket.socket | None = self._stderr or str(error)
+            else:
+                reply = self._ask(Message.START, (Message.STARTED, Message.FAILED), _START_SECONDS)
             if isinstance(reply, socket.socket):
                 self._has_worker = True
                 return reply
+            if self._attached:
+                self._attached.close()
         reason = printable(reply or self._stderr or "its supervisor has gone")
         raise SandboxUnavailable(f"The sandbox could not start: {reason}. {SEE_DOCTOR}")
 
@@ -91,9 +100,6 @@ class SupervisedEnvironment:
         with self._asking:
             reply = self._ask(Message.STOP, (Message.STOPPED,), _STOP_SECONDS)
             self._has_worker = False
-            relay, self._relay = self._relay, None
-            if relay and not relay.close(_STOP_SECONDS):
-                self.close()
         return explain_exit(reply, self._settings) if isinstance(reply, str) else LOST
 
     def close(self) -> None:
@@ -142,15 +148,10 @@ class SupervisedEnvironment:
         self._supervisor.disconnect()
         if isinstance(self._channel, SocketChannel):
             self._channel.discard()
-        if relay := self._relay:
-            relay.close(_STOP_SECONDS)
         with suppress(Full):
             self._replies.put_nowait(None)
 
     def _take(self, message: Message, payload: bytes) -> None:
-        if message in (Message.DATA, Message.CREDIT) and (relay := self._relay):
-            relay.accept(message, payload)
-            return
         if message not in self._expected:
             raise ValueError(f"{message.name} was not asked for")
         self._expected = ()
@@ -160,16 +161,12 @@ class SupervisedEnvironment:
             self._replies.put_nowait(payload[:_MAX_REASON].decode(errors="replace"))
 
     def _worker_socket(self) -> socket.socket:
-        if isinstance(self._channel, SocketChannel):
-            worker = keep_from_forks(self._channel.take())
-        else:
-            with no_fork:
-                worker, relayed = map(keep_from_forks, socket.socketpair())
-            if sys.platform == "win32":  # The pair is TCP there, which would hold small messages back.
-                for end in (worker, relayed):
-                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            relayed.setblocking(True)
-            self._relay = Relay(relayed, self._channel)
+        worker = (
+            keep_from_forks(self._channel.take())
+            if isinstance(self._channel, SocketChannel)
+            else self._attached
+        )
+        assert worker is not None
         worker.setblocking(True)
         return worker
 

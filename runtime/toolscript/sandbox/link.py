@@ -30,7 +30,7 @@ class Link:
         self.set_hooks()
         self._socket = sock
         self._closing = False
-        self._watcher = Poller(sock) if hasattr(select, "poll") else None
+        self._watcher = Poller(sock.fileno()) if hasattr(select, "poll") else None
         self._intake = Intake(message_limit, lambda request: self._is_wanted(request))
         self._space = memoryview(bytearray(frames.SHARED_FRAME))
         self._unsent: deque[memoryview] = deque()

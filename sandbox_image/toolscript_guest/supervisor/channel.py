@@ -51,9 +51,7 @@ class Message(IntEnum):
     INTERRUPT = 5
     STOP = 6  # Answered by STOPPED, with the name of a cause and, after a space, its detail.
     STOPPED = 7
-    DATA = 8  # This and CREDIT belong to the relay.
-    CREDIT = 9
-    ECHO = 10  # Answered by itself, once all before it is done.
+    ECHO = 8  # Answered by itself, once all before it is done.
 
 
 class Channel:
@@ -77,7 +75,7 @@ class Channel:
 
 
 class SocketChannel(Channel):
-    """A channel over a unix socket. It can carry a worker's socket itself, so that no call is relayed."""
+    """A channel over a unix socket. It also carries each worker's socket to the host."""
 
     def __init__(self, link: socket.socket) -> None:
         super().__init__(self._read_with_descriptor, link.sendall)

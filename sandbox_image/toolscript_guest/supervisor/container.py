@@ -15,7 +15,9 @@ from toolscript_guest.supervisor.procfs import read_counters
 # Where each version of cgroups keeps its figures, and its name for memory that belongs to no file.
 _CGROUPS = {"/sys/fs/cgroup/memory.stat": "anon", "/sys/fs/cgroup/memory/memory.stat": "rss"}
 _IPC_RMID = 0
-_OWN_THREADS = 7  # Its main thread, one that waits, three that monitor and two for the relay.
+_OWN_THREADS = (
+    6  # Its main thread, one that waits, three that monitor, and the process that lends its streams.
+)
 
 
 class ContainerIsolation:

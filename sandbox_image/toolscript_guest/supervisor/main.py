@@ -8,10 +8,10 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from toolscript_guest.supervisor import streams
 from toolscript_guest.supervisor.channel import Channel, Message, Settings, SocketChannel
 from toolscript_guest.supervisor.isolation import Isolation
 from toolscript_guest.supervisor.process import WorkerProcess
-from toolscript_guest.supervisor.relay import Relay
 
 
 def supervise(link: str) -> NoReturn:
@@ -24,7 +24,7 @@ def supervise(link: str) -> NoReturn:
         try:
             isolation.prepare()
             while True:
-                supervisor.handle(*channel.receive())
+                supervisor.handle(channel.receive()[0])
         finally:
             supervisor.stop_worker()
             isolation.remove()
@@ -38,39 +38,33 @@ class Supervisor:
         self._channel = channel
         self._isolation = isolation
         self._worker: WorkerProcess | None = None
-        self._relay: Relay | None = None
 
-    def handle(self, message: Message, payload: bytes) -> None:
+    def handle(self, message: Message) -> None:
         if message is Message.START:
-            self._start_worker()
+            try:
+                self._start_worker()
+            except OSError as error:
+                self._channel.send(Message.FAILED, str(error).encode(errors="replace"))
         elif message is Message.STOP:
             self._channel.send(Message.STOPPED, self.stop_worker().encode())
         elif message is Message.INTERRUPT and self._worker:
             self._worker.interrupt()
         elif message is Message.ECHO:
             self._channel.send(Message.ECHO)
-        elif message in (Message.DATA, Message.CREDIT) and self._relay:
-            self._relay.accept(message, payload)
 
     def stop_worker(self) -> str:
-        worker, relay, self._worker, self._relay = self._worker, self._relay, None, None
-        cause = worker.stop() if worker else "stopped"
-        if relay:
-            relay.close()
-        return cause
+        worker, self._worker = self._worker, None
+        return worker.stop() if worker else "stopped"
 
     def _start_worker(self) -> None:
-        try:
-            self._worker = WorkerProcess(self._isolation)
-        except OSError as error:
-            self._channel.send(Message.FAILED, str(error).encode(errors="replace"))
-            return
         if isinstance(self._channel, SocketChannel):
-            with self._worker.link:
-                self._channel.hand_over(self._worker.link)
+            hosts, workers = socket.socketpair()
+            with hosts:
+                self._worker = WorkerProcess(self._isolation, (workers.detach(),) * 2)
+                self._channel.hand_over(hosts)
         else:
+            self._worker = WorkerProcess(self._isolation, streams.borrow())
             self._channel.send(Message.STARTED)
-            self._relay = Relay(self._worker.link, self._channel)
 
 
 def _connect(link: str) -> Channel:

@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from toolscript_guest import limit_check
@@ -34,26 +34,30 @@ _OPEN_FILES = 4096
 
 
 class WorkerProcess:
-    """A running worker. `link` is the host's end of its socket. Raises `OSError` if it can't be confined."""
+    """A running worker. Raises `OSError` if it can't be confined.
 
-    def __init__(self, isolation: Isolation) -> None:
+    `link` has the descriptors on which it reads from the host and writes to it. They are closed in this process.
+    """
+
+    def __init__(self, isolation: Isolation, link: tuple[int, int]) -> None:
         self._isolation = isolation
         self._ended = threading.Event()
         self._exceeded: str | None = None
         self._oom_kills = _oom_kills()
-        self.link, worker_link = socket.socketpair()
         report, worker_report = socket.socketpair()
         broker_socket, worker_broker_socket = socket.socketpair()
-        with worker_link, worker_report, worker_broker_socket:
+        with ExitStack() as closing, worker_report, worker_broker_socket:
+            for descriptor in set(link):
+                closing.callback(os.close, descriptor)
             self._pid = os.fork()
             if self._pid == 0:
-                _run_worker(isolation, worker_link, worker_report, worker_broker_socket)
+                _run_worker(isolation, link, worker_report, worker_broker_socket)
         self._threads = [
             start_thread(self._await_end),
             start_thread(isolation.serve_worker, self._pid, broker_socket),
         ]
         if (first := report.recv(1)) != _READY:
-            with report, self.link, report.makefile("rb") as rest:
+            with report, report.makefile("rb") as rest:
                 reason = (first + rest.read()).decode(errors="replace")
             cause = self.stop()
             raise OSError(reason or f"the worker ended as it started ({cause})")
@@ -125,12 +129,12 @@ def _oom_kills() -> int:
 
 
 def _run_worker(
-    isolation: Isolation, link: socket.socket, report: socket.socket, broker_socket: socket.socket
+    isolation: Isolation, link: tuple[int, int], report: socket.socket, broker_socket: socket.socket
 ) -> NoReturn:
     """Confine this process, say on `report` how that went, and serve the host on `link`."""
     try:
         try:
-            _keep_descriptors(link.fileno(), report.fileno(), broker_socket.fileno())
+            _keep_descriptors(*link, report.fileno(), broker_socket.fileno())
             _set_up_process(isolation.settings)
             with broker_socket:
                 isolation.confine(broker_socket)
@@ -140,7 +144,7 @@ def _run_worker(
             raise
         report.sendall(_READY)
         limit_check.connect(report)
-        serve(link)
+        serve(*link)
         os._exit(0)
     finally:
         os._exit(1)

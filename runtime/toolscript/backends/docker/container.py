@@ -10,11 +10,19 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from toolscript.backends.docker.attachment import Attachment
-from toolscript.backends.docker.engine import Engine, as_unavailable, cannot_limit, faults, open_api
+from toolscript.backends.docker.engine import (
+    Engine,
+    as_unavailable,
+    cannot_limit,
+    explanation,
+    faults,
+    open_api,
+)
 from toolscript.backends.forks import keep_from_forks, no_fork
 from toolscript.backends.supervisor import printable, settings_for
 from toolscript.errors import SandboxUnavailable
@@ -24,8 +32,10 @@ from toolscript_guest.supervisor.channel import Channel, SocketChannel
 FOLDER = "/tmp"
 
 _SOCKET = "/run/toolscript.sock"
+_STREAMS = ("stdin", "stdout", "stderr", "stream")
 _SUPERVISOR_MEMORY = 64 << 20
-# Its main thread, one that waits and two that monitor. A relay adds two, and counting files under Podman one.
+_LENDER = ["python3", "-S", "-m", "toolscript_guest.supervisor.streams"]
+# Its main thread, one that waits and two that monitor. The lender adds one, as does counting files under Podman.
 _SUPERVISOR_THREADS = 4
 _GVISOR_MEMORY, _GVISOR_THREADS = 64 << 20, 128  # Its kernel runs inside the container's limits.
 _CPU_PERIOD, _LEAST_CPU_QUOTA = 100_000, 1000
@@ -43,32 +53,54 @@ class NoImage(SandboxUnavailable):
 
 
 class Container:
-    """A `SupervisorHandle` for a container. The channel is a mounted unix socket, or else attached stdio."""
+    """A `SupervisorHandle` for a container.
+
+    The channel is a mounted unix socket. Or else it is the container's standard streams, and each worker's link is
+    those of a process of its own, so that no call is relayed.
+    """
 
     def __init__(self, engine: Engine, image: str, limits: Limits, runtime: str | None, mount: bool) -> None:
         self._name = f"toolscript-{secrets.token_hex(8)}"
         self._link: socket.socket | None = None
+        self._lender: Attachment | None = None
         folder = os.path.join(tempfile.gettempdir(), self._name)
         with as_unavailable(), _reaper(self._name, folder), ExitStack() as starting, ExitStack() as undo:
             self._api = undo.enter_context(open_api())
             listener = starting.enter_context(_listen(folder)) if mount else None
             undo.callback(self._remove)
             self._create(engine, image, limits, runtime, listener.getsockname() if listener else None)
-            self._attached = Attachment(self._api, self._name)
-            undo.callback(self._attached.close)
+            attach = partial(self._api.attach_socket, self._name, dict.fromkeys(_STREAMS, 1))
+            self._attached = undo.enter_context(Attachment(self._api, attach))
             self._api.start(self._name)
             if listener:
                 self._link = self._accept(listener)
                 self.channel: Channel = SocketChannel(self._link)
             else:
-                self.channel = Channel(self._attached.read, self._attached.socket.sendall)
+                self.channel = Channel(self._attached.read, self._attached.sendall)
             self._undo = undo.pop_all()
 
-    def disconnect(self) -> None:
-        self._attached.disconnect()
+    def attach(self) -> socket.socket | None:
         if self._link:
+            return None
+        try:
+            process = self._api.exec_create(self._name, _LENDER, stdin=True, stderr=False)
+            self._lender = lender = Attachment(self._api, partial(self._api.exec_start, process, socket=True))
+        except faults() as error:
+            raise OSError(f"the engine started no process in the container: {explanation(error)}") from error
+        with ExitStack() as undo:
+            undo.enter_context(lender).settimeout(_WAIT_SECONDS)
+            lender.sendall(b".")
+            if (answer := lender.read(1000)) != b".":
+                raise OSError(
+                    answer.decode(errors="replace") or "the container's second process ended at once"
+                )
+            undo.pop_all()
+        return lender
+
+    def disconnect(self) -> None:
+        for end in filter(None, (self._attached, self._link, self._lender)):
             with suppress(OSError):
-                self._link.shutdown(socket.SHUT_RDWR)
+                end.shutdown(socket.SHUT_RDWR)
 
     def destroy(self) -> str:
         if self._link:
@@ -113,14 +145,14 @@ class Container:
     def _accept(self, listener: socket.socket) -> socket.socket:
         with selectors.DefaultSelector() as selector:
             selector.register(listener, selectors.EVENT_READ)
-            selector.register(self._attached.socket, selectors.EVENT_READ)
+            selector.register(self._attached, selectors.EVENT_READ)
             ready = [key.fileobj for key, _ in selector.select(_WAIT_SECONDS)]
         if listener in ready:
             with no_fork:
                 link = keep_from_forks(listener.accept()[0])
             link.setblocking(True)
             return link
-        self._attached.socket.settimeout(1)
+        self._attached.settimeout(1)
         with suppress(EOFError, OSError):
             self._attached.read(1)
         raise _no_socket(printable(self._attached.errors.decode(errors="replace")) or "it never connected")
@@ -142,7 +174,7 @@ def _confinement(
     settings = settings_for(limits, FOLDER)
     # Files count as the container's memory. The supervisor holds programs to their own share.
     memory = settings.memory + settings.disk + _SUPERVISOR_MEMORY
-    threads = settings.threads + _SUPERVISOR_THREADS + (0 if socket_path else 2) + engine.is_podman
+    threads = settings.threads + _SUPERVISOR_THREADS + (socket_path is None) + engine.is_podman
     if "runsc" in (runtime or engine.default_runtime):
         memory, threads = memory + _GVISOR_MEMORY, threads + _GVISOR_THREADS
     files = f"noexec,size={max(settings.disk, _BLOCK)},mode=1777"
