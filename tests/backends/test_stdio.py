@@ -35,10 +35,10 @@ def test_frames_may_be_cut_anywhere(seed):
         while data:
             data = data[engine.send(data[: chance.randint(1, 30)]) :]
             with suppress(BlockingIOError):
-                output += attached.read(chance.choice([1, 5, 100]))
+                output += attached.recv(chance.choice([1, 5, 100]))
         engine.close()
         attached.setblocking(True)
-        output += b"".join(iter(lambda: attached.read(7), b""))
+        output += b"".join(iter(lambda: attached.recv(7), b""))
     assert [output, attached.errors] == [b"".join(body for at, body in frames if at == n) for n in (1, 2)]
 
 

@@ -83,7 +83,7 @@ def test_a_named_pipe_carries_the_streams_and_ends_as_a_socket_does(as_windows):
     pipe = Pipe(b"\2\0\0\0\0\0\0\4oops\1\0\0\0\0\0\0\1!")
     with attachment.Attachment(SimpleNamespace(base_url="http+docker://localnpipe"), lambda: pipe) as streams:
         streams.sendall(b"hello")
-        assert (streams.read(10), streams.errors, streams.read(1)) == (b"!", b"oops", b"")
+        assert (streams.recv(10), streams.errors, streams.recv(1)) == (b"!", b"oops", b"")
     assert pipe.closed.wait(30)
 
 

@@ -18,7 +18,7 @@ _PIECE = 1 << 18
 
 
 class Attachment(socket.socket):
-    """A socket that writes to stdin. `recv_into` and `read` give stdout, and the end of stderr is kept in `errors`.
+    """A socket that writes to stdin. Receiving gives stdout, and the end of stderr is kept in `errors`.
 
     `connect` makes the client's request, and returns its stream.
     """
@@ -39,7 +39,9 @@ class Attachment(socket.socket):
                 raise BlockingIOError
         return 0
 
-    def read(self, size: int) -> bytes:
+    def recv(self, size: int, flags: int = 0) -> bytes:
+        if flags & socket.MSG_PEEK:  # It shows only whether the stream has ended.
+            return super().recv(size, flags)
         space = bytearray(size)
         return bytes(space[: self.recv_into(space)])
 

@@ -76,7 +76,7 @@ class Container:
                 self._link = self._accept(listener)
                 self.channel: Channel = SocketChannel(self._link)
             else:
-                self.channel = Channel(self._attached.read, self._attached.sendall)
+                self.channel = Channel(self._attached.recv, self._attached.sendall)
             self._undo = undo.pop_all()
 
     def attach(self) -> socket.socket | None:
@@ -90,7 +90,7 @@ class Container:
         with ExitStack() as undo:
             undo.enter_context(lender).settimeout(_WAIT_SECONDS)
             lender.sendall(b".")
-            if (answer := lender.read(1000)) != b".":
+            if (answer := lender.recv(1000)) != b".":
                 raise OSError(
                     answer.decode(errors="replace") or "the container's second process ended at once"
                 )
@@ -154,7 +154,7 @@ class Container:
             return link
         self._attached.settimeout(1)
         with suppress(EOFError, OSError):
-            self._attached.read(1)
+            self._attached.recv(1)
         raise _no_socket(printable(self._attached.errors.decode(errors="replace")) or "it never connected")
 
     def _remove(self) -> None:
