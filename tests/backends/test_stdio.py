@@ -80,7 +80,8 @@ def test_a_program_that_kills_the_lender_harms_only_itself():
 def test_each_worker_has_the_limit_on_threads():
     with sandbox(threads=12) as box:
         for _ in range(2):
-            code = "import threading, time\nwhile True: threading.Thread(target=time.sleep, args=[60], daemon=True).start()"
+            start = "threading.Thread(target=time.sleep, args=[60], daemon=True).start()"
+            code = f"import threading, time\nwhile True: {start}"
             assert box.run(code).error.kind == "limit"
             assert box.run("threading.active_count()").value in ("12", "13")
             assert box.run("import os; os._exit(1)").error.kind == "crashed"
