@@ -24,7 +24,7 @@ FEATURES += ("control", "sparkline", "definedName", "from", "ser")
 UNSAFE = (
     "cut through|must keep|break up|reads other rows|only Excel|part of the merged|blank rows|array formula"
 )
-UNSAFE += "|filled by one formula|has no value|names a column|into or out of|can't hold merged"
+UNSAFE += "|filled by one formula|has no value|names a column|into or out of|can't hold merged|that it reads"
 
 
 def edit_in_every_way(source, target, name, rows, columns):

@@ -228,11 +228,37 @@ def test_no_row_of_a_plain_table_is_ever_lost(seed):
 @pytest.mark.parametrize(
     ("text", "row"),
     [
-        ("item,qty,amount\na,1,100\nb,2,250\nc,1,50\nNet,,400\nVAT,,80\nGross,,480\n", 5),
-        ("region,amount\nAll regions,425\nNorth,100\nSouth,250\nWest,75\n", 2),
+        ("item,qty,amount\na,1,100\nb,2,250\nc,1,50\nNet,,400\nVAT,,80\nGross,,480\n", "rows 5, 7"),
+        ("region,amount\nAll regions,425\nNorth,100\nSouth,250\nWest,75\n", "row 2"),
+        ("region,amount\nEast,300.4\nWest,200.3\nNorth,400.2\nAll regions,901\n", "row 5"),
+        ("item,amount\nSales,1000\nServices,400\nRefunds,250\nNet,1150\n", "row 5"),
     ],
 )
 def test_a_sum_with_no_word_for_a_total_is_kept_and_named(text, row):
     table = read_text(text)
     assert len(table) == text.count("\n") - 1
-    assert f"Kept row {row}, which may be totals" in notes(table)
+    assert f"Kept {row}, which may be totals" in notes(table)
+
+
+WIDE = "region,q1,q2,q3,q4,q5,q6 / East,1,2,3,4,5,6 / West,4,5,6,7,8,9 / North,2,2,2,2,2,2"
+
+
+def test_a_ledger_above_a_short_wider_table_is_the_one_read(read):
+    ledger = " / ".join(f"2024-01-{day:02},{day}.5" for day in range(1, 21))
+    table = read(f"date,amount / {ledger} /  / region,q1,q2,q3 / East,1,2,3 / West,4,5,6")
+    assert (list(table), len(table)) == (["date", "amount"], 20)
+    assert 'another starts at row 23. Pass range="A23:D"' in notes(table)
+
+
+@pytest.mark.parametrize(
+    ("above", "area", "names"),
+    [
+        ("Sales / item,amount / rent,5 / food,6", "A2:B4", ["item", "amount"]),
+        ("day,who,paid / 2024-01-01,Ann,5", "A1:C2", ["day", "who", "paid"]),
+    ],
+)
+def test_a_table_above_the_main_one_is_named_with_its_range(read, above, area, names):
+    table = read(f"{above} /  / {WIDE}")
+    [note] = [note for note in table.attrs["notes"] if "More than one table" in note]
+    assert f'range="{area}"' in note
+    assert list(read(f"{above} /  / {WIDE}", range=area)) == names

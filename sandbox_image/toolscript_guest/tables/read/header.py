@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 
+from toolscript_guest.notes import SeriousNote
 from toolscript_guest.tables.errors import TableError
 from toolscript_guest.tables.excel.addresses import column_letters
 from toolscript_guest.tables.read.grid import Grid, Row, usual_kinds
@@ -118,6 +119,9 @@ def _table_start(head: list[Row]) -> int:
     for at, (row, widest) in enumerate(zip(head[1:], accumulate(map(len, head), max), strict=False), 1):
         if at > start and len(row) >= widest and _ends_preamble(head, start, at, widest):
             start = at
+    above = [row for row in head[:start] if len(row) > 1]
+    if len(above) > max(len(head) - start, _LOOK_BELOW) and _is_table(above):  # Too long for a summary.
+        return head.index(above[0])
     # A sparse row right above the widest belongs to the header if it names what that one leaves blank.
     while start and _stacks_on(head, start - 1) and head[start - 1].cells.keys() != {1}:
         start -= 1
@@ -188,6 +192,14 @@ def _ends_preamble(head: list[Row], start: int, at: int, widest: int) -> bool:
     if is_table and widest > 2:
         return False
     return stands_out or (after_gap and len(above) < len(below))
+
+
+def _is_table(rows: list[Row]) -> bool:
+    """Whether rows are names over records. Export details have two columns too, with labels in the first."""
+    names, records = rows[0], rows[1:]
+    if len(names) < 2 or not names.is_words or _is_comment(names, 0) or not words_over_values(names, records):
+        return False
+    return len(names) > 2 or is_mostly_naming(names) or min(names.cells) in usual_kinds(records)
 
 
 def _is_header(head: list[Row], at: int) -> bool:
@@ -330,9 +342,11 @@ def _tell(titles: list[Row], rows: list[Row], start: int, notes: list[str]) -> N
         notes.append(f"Stacked header in {rows_named(numbers)}: names were joined. Else pass header_row=.")
     elif numbers != [1] and not titles:
         notes.append(f"The header is row {numbers[0]}.")
-    if titles:
-        has_details = sum(len(row) > 1 for row in titles) > 2
-        what = "details, or more than one table" if has_details else "titles or group names"
-        where = f"above the header in row {numbers[0]}" if rows else "above the data"
+    where = f"above the header in row {numbers[0]}" if rows else "above the data"
+    if len(wide := [row for row in titles if len(row) > 1]) > 1 and _is_table(wide):
+        area = f"A{wide[0].number}:{column_letters(max(max(row.cells) for row in wide))}{wide[-1].number}"
+        notes.append(SeriousNote(f'More than one table: another was left out, {where}. Pass range="{area}".'))
+    elif titles:
+        what = "details" if len(wide) > 2 else "titles or group names"
         left_out = rows_named(row.number for row in titles)
         notes.append(f"Left out {left_out}, {where}: {what}. To change that, pass header_row= or range=.")

@@ -27,6 +27,7 @@ _PLAIN_LABEL = re.compile(rf"{_SUBTOTAL.pattern}|\stotal$|^total for |^{_RESULT}
 _STATISTIC_LABEL = re.compile(rf"(?i){_STATISTIC}\W*")
 _CARRIED_LABEL = re.compile(rf"(?i){_CARRIED}\W*")
 _CLOSING_LABEL = re.compile(rf"(?i){_CLOSING}\W*")
+_OVERALL = re.compile(rf"(?i){any_word('overall')}\W*")
 _ANY_LABEL = re.compile(
     rf"(?i)\W*{_TOTAL}(?:\W.*)?|.*\W(?:{_TOTAL}|ergebnis)[\W\d]*|.*(?:{_UNSPACED}).*"
     rf"|(?:{_STATISTIC}|{_CARRIED}|{_CLOSING}|{_RESULT}|{any_word('opening')})\W*"
@@ -210,14 +211,19 @@ class _Ledger:
 
     def _unlabelled(self, at: int, row: Row) -> Verdict | None:
         (agreeing, stated), gaps = self._agreement(at, fewest=2), self._gaps(at)
-        if not agreeing or not (agreeing == stated or gaps):
-            return None
+        if not agreeing or not (agreeing == stated or gaps):  # A net figure is a sum with some signs changed.
+            return "doubtful" if stated and self._is_overall(at, row) else None
         others = sum(column not in self.amounts for column in row.cells)
         is_bare = others <= 1 and (gaps > others or (gaps > 0 and at >= 5))
         is_no_chance = np.nanmax(np.abs(self.values[at])) >= 100 or (at >= 5 and not others) or agreeing > 2
         if is_bare and agreeing == stated and is_no_chance and at >= 3:
             return "adding_up"
         return "doubtful" if gaps or np.nanmax(np.abs(self.values[at])) >= 20 else None
+
+    def _is_overall(self, at: int, row: Row) -> bool:
+        """Whether the row is labelled "Net" or the like, and none of the records just above it is."""
+        above = self.body.rows(slice(max(at - 12, 0), at))
+        return bool(_OVERALL.fullmatch(row.first)) and all(each.first != row.first for each in above)
 
     def _among_records(self, at: int) -> Verdict | None:
         """A row such as "Net" or "All regions" has no word for a total. It is kept, but named if it is a sum."""
@@ -259,7 +265,7 @@ class _Ledger:
 
 def _agree(stated: Any, computed: Any) -> Any:
     """Equal but for rounding: to the cent, or to the unit for a large whole number."""
-    slack = np.where((stated == np.round(stated)) & (np.abs(stated) >= 1000), 0.51, 0.0101)
+    slack = np.where((stated == np.round(stated)) & (np.abs(stated) >= 100), 0.51, 0.0101)
     return np.abs(computed - stated) <= slack + 1e-11 * np.abs(stated)
 
 
