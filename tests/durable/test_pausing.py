@@ -313,10 +313,8 @@ class Table:
         )
 
 
-@pytest.mark.parametrize(
-    ("first", "tidying"),
-    [("1 / 0", "await clear('t')"), ("1 / 0", "await remove('a')"), ("", "await clear('t')")],
-)
+@pytest.mark.parametrize("first", ["1 / 0", ""])
+@pytest.mark.parametrize("tidying", ["await clear('t')", "await remove('a')"])
 @pytest.mark.parametrize("breaks", ["a pause", "an error", "two errors"])
 def test_a_write_that_a_later_program_undid_is_in_doubt_after_a_resume(first, tidying, breaks):
     table, script = Table(), [program(f"await insert('a')\n{first}"), program(tidying)]
@@ -327,6 +325,31 @@ def test_a_write_that_a_later_program_undid_is_in_doubt_after_a_resume(first, ti
             table.run(*each, HttpError(400))
     result = table.run(program("await insert('a')"), "Done.")
     assert table.rows == [] and "AlreadyDone" in result.programs[-1].summary
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_refused"),
+    [
+        (["sql('INSERT a')", "sql('DELETE a')"], "sql('INSERT a')", True),
+        (["add('a')", "drop('a')"], "add('a')", True),
+        (["add('a')", "drop('a')", "add.again('a')", "drop('a')"], "add('a')", True),
+        (["add('a')", "drop('a')", "add.again('a')"], "add('a')", False),
+        (["add('a')", "add('b')", "sql('INSERT c')"], "add('a')", False),
+    ],
+)
+def test_a_resume_reuses_a_clean_programs_write_only_if_it_still_stands(before, after, is_refused):
+    made = []
+    tools = [
+        tool(lambda text: made.append(text), name=name, effect="write", idempotent=name == "drop")
+        for name in ("sql", "add", "drop")
+    ]
+    options = {"run_dir": "run", "backend": "local", "permissions": Permissions("*")}
+    script = [*(program(f"await {call}") for call in before), HttpError(400)]
+    with pytest.raises(ModelError):
+        run_program_task("Load.", tools, client=ScriptedModel(script).client(), **options)
+    client = ScriptedModel([program(f"await {after}"), "Done."]).client()
+    summary = run_program_task("Load.", tools, client=client, **options).programs[-1].summary
+    assert len(made) == len(before) and ("AlreadyDone" in summary) == is_refused
 
 
 def test_a_program_that_pauses_at_each_write_reuses_them_all():

@@ -107,8 +107,8 @@ class _Program:
         self.writes: list[Write] = []
         self.failed: dict[bytes, int] = {}
         """The order of each write that failed, by key."""
-        self.seen = 0
-        """How many of the task's finished writes it has taken into account."""
+        self.ended = self.seen = 0
+        """How many of the task's writes had finished when it ended, and how many it has taken into account."""
         self._subjects: set[Hashable] | None = None
         self._tools_since: set[str] = set()
         self._subjects_since: set[tuple[str, Hashable]] = set()
@@ -278,6 +278,7 @@ class WriteLog:
 
     def end_program(self, *, clean: bool) -> None:
         program = self._current
+        program.ended = self._dropped + len(self._finished)
         self._programs.append(program)
         self._unindexed += self._new
         for attempt in self._attempts:  # for those of their writes that this program didn't ask for
@@ -303,12 +304,19 @@ class WriteLog:
     def join_programs(self) -> None:
         """Make one attempt of the task's programs. A write that a later one may have undone stays in doubt."""
         self._note_doubts()
-        whole = _Program()
+        whole, end = _Program(), len(self._finished)
+        touched: set[Hashable] = set()  # by later programs: subjects, and the tools that made a broad write
+        undone: dict[bytes, bool] = {}  # by key: of equal writes, the latest speaks for all
         while self._programs:
             program = self._programs.pop()
             whole.failed = program.failed | whole.failed
+            later = self._finished[(start := max(program.ended - self._dropped, 0)) : end]
+            touched.update(write.subject for write in later)
+            touched.update(write.tool for write in later if isinstance(write.subject, _Broad))
+            end = start
             for write in program.owned():
-                write.in_doubt |= whole.ran.came_after(write)
+                is_touched = not program.is_attempt and (write.subject in touched or write.tool in touched)
+                write.in_doubt |= undone.setdefault(write.key, is_touched) or whole.ran.came_after(write)
                 whole.own(write)
             whole.ran.update(program.ran, set)
         self._add_attempt(whole)
