@@ -232,6 +232,8 @@ def test_no_row_of_a_plain_table_is_ever_lost(seed):
         ("region,amount\nAll regions,425\nNorth,100\nSouth,250\nWest,75\n", "row 2"),
         ("region,amount\nEast,300.4\nWest,200.3\nNorth,400.2\nAll regions,901\n", "row 5"),
         ("item,amount\nSales,1000\nServices,400\nRefunds,250\nNet,1150\n", "row 5"),
+        ("code,item,amount\n1,Sales,1000\n2,Services,400\n3,Refunds,250\n4,Net income,1150\n", "row 5"),
+        ("who,memo,amount\nA,a,49.99\nB,b,49.99\nC,c,49.99\nA,d,19.99\nB,e,29.99\nD,,200\n", "row 7"),
     ],
 )
 def test_a_sum_with_no_word_for_a_total_is_kept_and_named(text, row):
@@ -254,6 +256,7 @@ def test_a_ledger_above_a_short_wider_table_is_the_one_read(read):
     ("above", "area", "names"),
     [
         ("Sales / item,amount / rent,5 / food,6", "A2:B4", ["item", "amount"]),
+        ("Payee,Paid / Ann,5 / Bob,6 / Cy,7", "A1:B4", ["Payee", "Paid"]),
         ("day,who,paid / 2024-01-01,Ann,5", "A1:C2", ["day", "who", "paid"]),
     ],
 )
@@ -262,3 +265,21 @@ def test_a_table_above_the_main_one_is_named_with_its_range(read, above, area, n
     [note] = [note for note in table.attrs["notes"] if "More than one table" in note]
     assert f'range="{area}"' in note
     assert list(read(f"{above} /  / {WIDE}", range=area)) == names
+
+
+def test_a_long_summary_does_not_displace_a_longer_table(read):
+    summary = " / ".join(f"kind {n},{n * 101 + 7}" for n in range(55))
+    table = read(f"category,amount / {summary} /  / {WIDE}" + " / South,1,5,9,2,6,3" * 200)
+    assert len(table) == 203 and 'range="A1:B56"' in notes(table)
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Customer name,Acme Company / Account Number,12345678 / Opening balance,100.50",
+        "Report,Sales,Currency,USD / Year,2024,Page,1",
+    ],
+)
+def test_export_details_are_not_called_a_table(read, above):
+    table = read(f"{above} /  / {WIDE}")
+    assert len(table) == 3 and "More than one table" not in notes(table)

@@ -120,8 +120,8 @@ def _table_start(head: list[Row]) -> int:
         if at > start and len(row) >= widest and _ends_preamble(head, start, at, widest):
             start = at
     above = [row for row in head[:start] if len(row) > 1]
-    if len(above) > max(len(head) - start, _LOOK_BELOW) and _is_table(above):  # Too long for a summary.
-        return head.index(above[0])
+    if len(head) < _HEAD_ROWS and len(above) > max(len(head) - start, _LOOK_BELOW) and _is_table(above):
+        return head.index(above[0])  # It is the longer of the two, and too long for a summary.
     # A sparse row right above the widest belongs to the header if it names what that one leaves blank.
     while start and _stacks_on(head, start - 1) and head[start - 1].cells.keys() != {1}:
         start -= 1
@@ -199,7 +199,10 @@ def _is_table(rows: list[Row]) -> bool:
     names, records = rows[0], rows[1:]
     if len(names) < 2 or not names.is_words or _is_comment(names, 0) or not words_over_values(names, records):
         return False
-    return len(names) > 2 or is_mostly_naming(names) or min(names.cells) in usual_kinds(records)
+    if min(names.cells) in usual_kinds(records) or len(records) > _LOOK_BELOW:
+        return True
+    is_details = sum(is_naming(row.first) for row in records) > len(records) / 2
+    return not is_details and (len(records) > 2 or len(names) > 2 or is_mostly_naming(names))
 
 
 def _is_header(head: list[Row], at: int) -> bool:

@@ -27,7 +27,7 @@ _PLAIN_LABEL = re.compile(rf"{_SUBTOTAL.pattern}|\stotal$|^total for |^{_RESULT}
 _STATISTIC_LABEL = re.compile(rf"(?i){_STATISTIC}\W*")
 _CARRIED_LABEL = re.compile(rf"(?i){_CARRIED}\W*")
 _CLOSING_LABEL = re.compile(rf"(?i){_CLOSING}\W*")
-_OVERALL = re.compile(rf"(?i){any_word('overall')}\W*")
+_OVERALL = re.compile(rf"(?i){any_word('overall')}(?:\W+[^\W\d]+){{0,3}}\W*")
 _ANY_LABEL = re.compile(
     rf"(?i)\W*{_TOTAL}(?:\W.*)?|.*\W(?:{_TOTAL}|ergebnis)[\W\d]*|.*(?:{_UNSPACED}).*"
     rf"|(?:{_STATISTIC}|{_CARRIED}|{_CLOSING}|{_RESULT}|{any_word('opening')})\W*"
@@ -211,8 +211,9 @@ class _Ledger:
 
     def _unlabelled(self, at: int, row: Row) -> Verdict | None:
         (agreeing, stated), gaps = self._agreement(at, fewest=2), self._gaps(at)
-        if not agreeing or not (agreeing == stated or gaps):  # A net figure is a sum with some signs changed.
-            return "doubtful" if stated and self._is_overall(at, row) else None
+        if not agreeing or not (agreeing == stated or gaps):  # It may be a rounded sum, or a net one.
+            is_rounded = self._agreement(at, fewest=3, rounded_from=100)[0] == stated
+            return "doubtful" if stated and (is_rounded or self._is_overall(at, row)) else None
         others = sum(column not in self.amounts for column in row.cells)
         is_bare = others <= 1 and (gaps > others or (gaps > 0 and at >= 5))
         is_no_chance = np.nanmax(np.abs(self.values[at])) >= 100 or (at >= 5 and not others) or agreeing > 2
@@ -221,9 +222,9 @@ class _Ledger:
         return "doubtful" if gaps or np.nanmax(np.abs(self.values[at])) >= 20 else None
 
     def _is_overall(self, at: int, row: Row) -> bool:
-        """Whether the row is labelled "Net" or the like, and none of the records just above it is."""
-        above = self.body.rows(slice(max(at - 12, 0), at))
-        return bool(_OVERALL.fullmatch(row.first)) and all(each.first != row.first for each in above)
+        """Whether the row has a label such as "Net pay" that none of the records just above it has."""
+        above = {text for each in self.body.rows(slice(max(at - 12, 0), at)) for text in each.texts.values()}
+        return any(_OVERALL.fullmatch(text) and text not in above for text in row.texts.values())
 
     def _among_records(self, at: int) -> Verdict | None:
         """A row such as "Net" or "All regions" has no word for a total. It is kept, but named if it is a sum."""
@@ -238,7 +239,7 @@ class _Ledger:
     def _so_far(self, at: int) -> tuple[int, Any]:
         return at - len(self.summaries), self.running[at] - self.left_out
 
-    def _agreement(self, at: int, fewest: int) -> tuple[int, int]:
+    def _agreement(self, at: int, fewest: int, rounded_from: float = 1000) -> tuple[int, int]:
         """How many of the row's amounts are sums of a group of rows, and how many amounts it states."""
         values, (count, sums) = self.values[at], self._so_far(at)
         starts = [self.starts[0], *self.outer_starts[-_RECENT_GROUPS:], *self.starts[-_RECENT_GROUPS:]]
@@ -247,7 +248,8 @@ class _Ledger:
             groups = [(len(self.body) - 1, self.running[-1] - np.nan_to_num(values))]
         stated = np.nan_to_num(values) != 0
         sums = np.array([total for size, total in groups if size >= fewest]).reshape(-1, max(len(values), 1))
-        return int((_agree(values, sums) & stated).sum(axis=1).max(initial=0)), int(stated.sum())
+        agreeing = _agree(values, sums, rounded_from) & stated
+        return int(agreeing.sum(axis=1).max(initial=0)), int(stated.sum())
 
     def _records(self, at: int) -> pd.DataFrame:
         return pd.DataFrame(dict(enumerate(each[:at] for each in self.figures))).drop(self.summaries)
@@ -263,9 +265,9 @@ class _Ledger:
         return bool((gaps or is_near) and (np.abs(values) > self._records(at).abs().max().to_numpy()).any())
 
 
-def _agree(stated: Any, computed: Any) -> Any:
+def _agree(stated: Any, computed: Any, rounded_from: float = 1000) -> Any:
     """Equal but for rounding: to the cent, or to the unit for a large whole number."""
-    slack = np.where((stated == np.round(stated)) & (np.abs(stated) >= 100), 0.51, 0.0101)
+    slack = np.where((stated == np.round(stated)) & (np.abs(stated) >= rounded_from), 0.51, 0.0101)
     return np.abs(computed - stated) <= slack + 1e-11 * np.abs(stated)
 
 
