@@ -40,6 +40,8 @@ _LAST_ROWS = 6
 """An invoice's sum may have any label, and a few rows such as tax and shipping below it."""
 _RECENT_GROUPS = 60
 _LONGEST_GROUP = 5000
+_ROUNDED_FROM = 1000
+"""A whole number this large may be a sum rounded to the unit. A smaller one is too often so by chance."""
 
 Verdict = Literal["adding_up", "not_adding_up", "doubtful", "closing"]
 """What a row is. "closing" is a closing balance or a trailer record."""
@@ -239,7 +241,7 @@ class _Ledger:
     def _so_far(self, at: int) -> tuple[int, Any]:
         return at - len(self.summaries), self.running[at] - self.left_out
 
-    def _agreement(self, at: int, fewest: int, rounded_from: float = 1000) -> tuple[int, int]:
+    def _agreement(self, at: int, fewest: int, rounded_from: float = _ROUNDED_FROM) -> tuple[int, int]:
         """How many of the row's amounts are sums of a group of rows, and how many amounts it states."""
         values, (count, sums) = self.values[at], self._so_far(at)
         starts = [self.starts[0], *self.outer_starts[-_RECENT_GROUPS:], *self.starts[-_RECENT_GROUPS:]]
@@ -265,7 +267,7 @@ class _Ledger:
         return bool((gaps or is_near) and (np.abs(values) > self._records(at).abs().max().to_numpy()).any())
 
 
-def _agree(stated: Any, computed: Any, rounded_from: float = 1000) -> Any:
+def _agree(stated: Any, computed: Any, rounded_from: float = _ROUNDED_FROM) -> Any:
     """Equal but for rounding: to the cent, or to the unit for a large whole number."""
     slack = np.where((stated == np.round(stated)) & (np.abs(stated) >= rounded_from), 0.51, 0.0101)
     return np.abs(computed - stated) <= slack + 1e-11 * np.abs(stated)
