@@ -1,1 +1,1 @@
-"""What a `run_dir` stores, so that a task survives a crash."""
+"""What a `run_dir` stores, so that a task survives a crash. `agent/runner.py` resumes a task from it."""
